@@ -1,0 +1,1 @@
+"""The shipped suites, and the adapters that `libraries.yaml` names."""

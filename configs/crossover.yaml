@@ -1,0 +1,13 @@
+# From which batch size is the GPU worth it? Clips of 1 s, against one and four CPU threads.
+version: 1
+benchmarks:
+  crossover:
+    transform: mel_spectrogram
+    params:
+      n_fft: [256, 1024, 4096]
+      n_mels: 40
+    input:
+      batch: [1, 4, 16, 64, 256]
+      samples: 16000
+    devices: [cpu, cuda]
+    threads: [1, 4]

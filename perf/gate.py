@@ -1,0 +1,106 @@
+"""How often is the gate right, beside `asv continuous` on the same commits?"""
+
+import argparse
+import contextlib
+import json
+import statistics
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+from perf.common import git, show, timed
+
+SUITE = """
+benchmarks:
+  mel:
+    transform: mel_spectrogram
+    implementations: {mine: "features:build"}
+    params: {n_fft: [256, 400, 512, 1024, 2048, 4096], n_mels: 40}
+    input: {batch: 4, samples: 16000}
+"""
+# Only the forward pass of one size slows down, by a share of whatever it took.
+FEATURES = """
+import time
+import torchaudio
+
+def build(**keywords):
+    transform = torchaudio.transforms.MelSpectrogram(**keywords)
+    factor = {factor} if keywords["n_fft"] == 1024 else 1.0
+
+    def call(x):
+        start = time.perf_counter()
+        y = transform(x)
+        end = start + factor * (time.perf_counter() - start)
+        while time.perf_counter() < end:
+            pass
+        return y
+
+    return call
+"""
+SCENARIOS = {  # slowdown, threshold, whether another process loads one core
+    "identical code": (1.0, 10, False),
+    "identical code, one core loaded": (1.0, 10, True),
+    "one case 20% slower": (1.2, 10, False),
+    "one case 10% slower, threshold 5": (1.1, 5, False),
+}
+
+
+@contextlib.contextmanager
+def repository(factor: float, loaded: bool) -> Iterator[Path]:
+    with tempfile.TemporaryDirectory() as scratch, contextlib.ExitStack() as stack:
+        folder = Path(scratch)
+        git(folder, "init")
+        (folder / "spectrobench.yaml").write_text(SUITE)
+        timed(folder, "spectrobench", "init")
+        for each in (1.0, factor):
+            (folder / "features.py").write_text(FEATURES.format(factor=each))
+            git(folder, "add", ".")
+            git(folder, "commit", "--allow-empty", "-m", f"factor {each}")
+        if loaded:
+            stack.callback(subprocess.Popen([sys.executable, "-c", "while True: pass"]).kill)
+        yield folder
+
+
+def gate(folder: Path, threshold: int) -> tuple[list[str], bool, float]:
+    """The cases called slower, whether any was inconclusive, and seconds."""
+    arguments = "--baseline", "HEAD~1", "--threshold", str(threshold), "--json", "gate.json"
+    done, seconds = timed(folder, "spectrobench", "gate", *arguments)
+    if done.returncode not in (0, 3):
+        raise SystemExit(done.stdout + done.stderr)
+    outcomes = {c["id"]: c["comparison"]["outcome"] for c in json.loads((folder / "gate.json").read_text())["cases"]}
+    return [case for case in outcomes if outcomes[case] == "slower"], "inconclusive" in outcomes.values(), seconds
+
+
+def continuous(folder: Path, threshold: int) -> tuple[list[str], bool, float]:
+    arguments = "--factor", str(1 + threshold / 100), "--bench", r"\.time_", "HEAD~1", "HEAD"
+    done, seconds = timed(folder, "asv", "continuous", *arguments)
+    if "BENCHMARKS" not in done.stdout:
+        raise SystemExit(done.stdout + done.stderr)
+    return [line for line in done.stdout.splitlines() if line.startswith("| +")], False, seconds
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--gates", type=int, default=20, help="per slowdown; identical code splits them by load")
+    parser.add_argument("--continuous", type=int, default=20, help="the same for asv continuous")
+    options, rows = parser.parse_args(), []
+    for name, (factor, threshold, loaded) in SCENARIOS.items():
+        for tool, count in ((gate, options.gates), (continuous, options.continuous)):
+            if not (count := count // 2 if factor == 1 else count):
+                continue
+            with repository(factor, loaded) as folder:
+                trials = [tool(folder, threshold) for _ in range(count)]
+            planted = [[factor > 1 and ("=1024/" in c or "(1024," in c) for c in slower] for slower, _, _ in trials]
+            caught = f"{sum(map(any, planted))} of {count}" if factor > 1 else "-"
+            false = f"{sum(not all(each) for each in planted)} of {count}"
+            seconds = statistics.median(trial[2] for trial in trials)
+            row: list[object] = [name, tool.__name__, caught, false, sum(t[1] for t in trials), f"{seconds:.0f}"]
+            print(*row, sep="; ", file=sys.stderr, flush=True)
+            rows.append(row)
+    show(["scenario", "tool", "caught", "false alarm", "with an inconclusive case", "median seconds"], rows)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,3 @@
+from spectrobench.cli import main
+
+raise SystemExit(main())

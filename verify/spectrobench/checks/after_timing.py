@@ -1,0 +1,23 @@
+"""Was the callable still right once it had been timed, and does it still look at its input?"""
+
+from collections.abc import Iterator
+
+from spectrobench.checks.trial import Trial, digest
+from spectrobench.verdict import Check, Evidence
+from spectrobench.workload.passes import Pass
+
+
+def after_timing(timed: Pass, verified: Evidence) -> Iterator[Check]:
+    trial = Trial(timed.workload)
+    for draw, label in enumerate(("the last timed call", "new data after timing")):
+        if draw:
+            timed.x.data.copy_(timed.workload.tensor(trial.sample(draw)))
+            timed.time_once()
+        results = {"value": trial.output(timed.results["value"], timed.x)}
+        if "gradient" in timed.results:
+            results["gradient"] = trial.like_input(timed.results["gradient"], timed.x)
+        # Bits that have already been held against the oracle need not be again.
+        if all(digest(draw, *item) in verified.digests for item in results.items()):
+            yield Check.measured(0.0, 0.0, f"{label}: the same bits as verified")
+        else:
+            yield from trial.compare("after_timing", results, trial.drawn(draw), label)

@@ -1,0 +1,70 @@
+"""Do torch's own gradcheck and gradgradcheck agree? Asked once per implementation and device."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+
+import torch
+from torch import Tensor
+from torch.autograd.gradcheck import GradcheckError
+
+from spectrobench.checks.trial import Trial
+from spectrobench.errors import Unsupported, describe
+from spectrobench.suite.case import Case
+from spectrobench.verdict import Check
+from spectrobench.workload import signals
+
+SMALL = {"n_fft": 16, "win_length": 16, "hop_length": 8, "n_mels": 3}
+ENTRIES = 24  # of input and of output: the Jacobian stays small where the factory takes no n_fft
+
+
+def small_case(case: Case) -> Case:
+    """The factory gets the same keywords as ever, with small values."""
+    keywords = case.keywords
+    if "n_fft" in keywords:
+        keywords = {key: SMALL.get(key, value) for key, value in keywords.items()}
+    keywords = keywords | ({"pad": min(keywords["pad"], 2)} if "pad" in keywords else {})
+    small = replace(case.front_end, keywords=keywords, dtype="float64", mode="eager", recording=None)
+    return replace(small, batch=1, samples=2 * small.params.n_fft)
+
+
+def gradcheck(trial: Trial) -> Iterator[Check]:
+    trial.require("backward", "float64")
+    return _ask(trial, torch.autograd.gradcheck)
+
+
+def gradgradcheck(trial: Trial) -> Iterator[Check]:
+    trial.require("backward", "float64", "second_order")
+    return _ask(trial, torch.autograd.gradgradcheck)
+
+
+def _ask(trial: Trial, checker: Callable[..., bool]) -> Iterator[Check]:
+    case = small_case(trial.case)
+    probe = f"torch.autograd.{checker.__name__} at n_fft {case.params.n_fft}"
+    ran = False
+    try:
+        with trial.variant(**vars(case)) as small:
+            function, point = _few_entries(small)
+            function(point)
+            ran = True
+            torch.manual_seed(case.seed)
+            checker(function, (point,), nondet_tol=small.limits.repeat(small.workload.device.repeats_bitwise))
+    except GradcheckError as error:
+        yield Check("fail", probe=probe, detail=str(error).splitlines()[0].rstrip(","))
+    except Exception as error:
+        if ran:
+            raise
+        # A kernel written for a few sizes is no worse for refusing one that the suite never asked for.
+        raise Unsupported(f"does not run at n_fft {case.params.n_fft} in float64: {describe(error)}") from None
+    else:
+        yield Check("pass", probe=probe)
+
+
+def _few_entries(trial: Trial) -> tuple[Callable[[Tensor], Tensor], Tensor]:
+    workload, rng = trial.workload, signals.generator(trial.case, "entries")
+    x = workload.tensor(trial.x)
+    inputs, outputs = (workload.tensor(rng.permutation(a.size)[:ENTRIES]) for a in (trial.x, trial.g))
+
+    def function(change: Tensor) -> Tensor:
+        return workload.function(x.index_add(1, inputs, change[None])).flatten()[outputs]
+
+    return function, x.new_zeros(len(inputs)).requires_grad_()

@@ -1,0 +1,56 @@
+"""Is the transform finite and right from silence to 16-bit integer scale?"""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from spectrobench.checks.trial import Trial
+from spectrobench.checks.zero_gradient import exactly_zero
+from spectrobench.verdict import Check
+from spectrobench.workload import signals
+
+QUIET = 1e-5  # -100 dB, below the last bit of 16-bit audio
+INTEGER_SCALE = 32767
+
+
+def levels(trial: Trial) -> Iterator[Check]:
+    trial = trial.front_end
+    case, shape = trial.case, trial.probe_shape(2)
+    noise, time = signals.noise(case, "levels", shape), np.arange(shape[1])
+    first_half = (time < shape[1] // 2) ^ (np.arange(shape[0])[:, None] % 2 == 1)
+    inputs = {
+        "a full-scale tone": np.broadcast_to(np.sin(2 * np.pi * time / 16), shape),  # 1 kHz at 16 kHz
+        "digital silence": np.zeros(shape),
+        "half-silent clips": np.where(first_half, noise, 0),
+    }
+    gains = [1.0, 0.0, 0.1, 2.0]
+    if case.mode == "float16":
+        yield Check("unsupported", probe="very quiet and integer-scale audio", detail="outside float16's range")
+    else:
+        inputs["very quiet audio"] = QUIET * noise
+        inputs["16-bit integer scale"] = np.round(INTEGER_SCALE * np.clip(noise / 3, -1, 1))
+        gains = [INTEGER_SCALE / 4, QUIET, 0.0, 1.0]
+    mixed = signals.noise(case, "mixed", trial.probe_shape(len(gains)))
+    inputs["rows of very different loudness"] = mixed * np.resize(gains, len(mixed))[:, None]
+    for label, x in inputs.items():
+        yield from (_explained(trial, each) for each in trial.probe("levels", label, x.astype(case.dtype)))
+    if case.supports("backward"):
+        gradient = trial.run(np.zeros(shape, case.dtype), 0 * signals.cotangent(case, shape))["gradient"]
+        yield exactly_zero(trial, gradient, "on digital silence for a zero cotangent")
+
+
+def _explained(trial: Trial, result: Check) -> Check:
+    power = trial.case.params.power
+    if result.probe.startswith("non-finite gradient") and power is not None and power < 1:
+        return replace(result, detail=f"{result.detail}; power {power:g} is singular where a bin is zero")
+    return result
+
+
+def subnormals(trial: Trial) -> Iterator[Check]:
+    """A 440 Hz tone that decays through the dtype's subnormal range, as a reverb tail does."""
+    trial = trial.front_end
+    rows, samples = trial.probe_shape(1, at_least=16000)
+    time, depth = np.arange(samples), {"float32": 100, "float64": 740}[trial.case.dtype]
+    tail = np.sin(2 * np.pi * 440 * time / 16000) * np.exp(-depth * time / samples)
+    return trial.probe("subnormals", "a subnormal tail", np.tile(tail, (rows, 1)).astype(trial.case.dtype))

@@ -1,0 +1,58 @@
+"""Does a call leave its arguments and earlier results alone, and keep no state?"""
+
+from collections.abc import Iterator
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from spectrobench.checks.locate import locate
+from spectrobench.checks.trial import Trial
+from spectrobench.verdict import Check
+
+
+def purity(trial: Trial) -> Iterator[Check]:
+    for each in dict.fromkeys([trial, trial.front_end]):
+        yield from _reuse_one_buffer(each, recorded=False)
+        if each.case.supports("backward"):
+            yield from _reuse_one_buffer(each, recorded=True)
+            yield from _two_calls_in_one_graph(each)
+
+
+def _reuse_one_buffer(trial: Trial, recorded: bool) -> Iterator[Check]:
+    workload = trial.workload
+    x, g = workload.tensor(trial.x), workload.tensor(trial.g)
+    y = workload.record(x) if recorded else workload.forward(x)
+    held = {"an earlier output": (y, trial.output(y, x))}
+    if recorded:
+        gradient = workload.backward(x, y, g)
+        held["an earlier gradient"] = gradient, trial.like_input(gradient, x)
+    yield _unchanged(trial, x, trial.x, "the input was changed by the call")
+    yield _unchanged(trial, g, trial.g, "the cotangent was changed by the call")
+    x.data.copy_(workload.tensor(trial.sample(1)))  # same tensor, address and version counter
+    results = trial.run(x, trial.g) if recorded else {"value": trial.output(workload.forward(x), x)}
+    yield from trial.compare_drawn("purity", results, 1, "new data at the same address")
+    for name, (tensor, before) in held.items():
+        yield _unchanged(trial, tensor, before, f"{name} was overwritten by a later call")
+
+
+def _two_calls_in_one_graph(trial: Trial) -> Iterator[Check]:
+    workload = trial.workload
+    xs = [workload.tensor(trial.sample(draw)) for draw in (0, 1)]
+    ys = [workload.record(x) for x in xs]
+    gradients = torch.autograd.grad(ys, xs, [workload.tensor(trial.g) for _ in xs], allow_unused=True)
+    for draw, (x, y, gradient) in enumerate(zip(xs, ys, gradients)):
+        results = {"value": trial.output(y, x), "gradient": trial.like_input(gradient, x)}
+        yield from trial.compare("purity", results, trial.drawn(draw), "two calls in one graph")
+
+
+def _unchanged(trial: Trial, tensor: Tensor, before: np.ndarray, problem: str) -> Check:
+    now = tensor.detach().cpu()
+    after = (now if now.is_complex() else now.to(getattr(torch, trial.case.dtype))).resolve_conj().numpy()
+    if np.array_equal(after, before):
+        return Check("pass")
+    if after.shape != before.shape:
+        return Check("fail", probe=problem, detail=f"its shape is now {after.shape}")
+    row = int((after != before).reshape(len(after), -1).any(1).argmax())
+    distance = np.nan_to_num(np.abs(after[row] - before[row]), nan=np.inf, posinf=np.inf)
+    return Check("fail", probe=problem, detail=locate(trial.case, distance, row))

@@ -1,0 +1,125 @@
+"""The command line. It imports nothing heavy, so that help and mistakes are answered at once."""
+
+import argparse
+import math
+import os
+import re
+import signal
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from spectrobench.errors import Exit, SpectrobenchError
+
+EXIT_CODES = """exit codes:
+  0  all that ran passed
+  1  an implementation is wrong, crashed or hung
+  2  bad arguments or suite; nothing ran
+  3  slower than the baseline
+  4  not measured: a required device or the baseline is unavailable, or no case ran"""
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    options = _parser().parse_args(arguments)
+    for number in (signal.SIGTERM, signal.SIGHUP):  # a cancelled CI job cleans up as Ctrl-C does
+        if signal.getsignal(number) == signal.SIG_DFL:
+            signal.signal(number, signal.default_int_handler)
+    try:
+        from spectrobench import commands
+
+        return int(getattr(commands, options.command + "_command")(options))
+    except KeyboardInterrupt:
+        return _fail("interrupted; earlier results are unchanged", Exit.INTERRUPTED)
+    except SpectrobenchError as error:
+        print(error, file=sys.stderr)
+        return error.exit_code
+    except BrokenPipeError:  # `| head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 128 + signal.SIGPIPE
+    except OSError as error:
+        return _fail(f"{error.strerror or error}: {error.filename or 'while writing results'}", Exit.NOT_MEASURED)
+
+
+def _fail(message: str, code: Exit) -> int:
+    print(f"spectrobench: {message}", file=sys.stderr)
+    return code
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="spectrobench",
+        description="Verify spectrogram and mel transforms, then time them. A timing counts only if its case passed.",
+        epilog=EXIT_CODES,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    choosing = argparse.ArgumentParser(add_help=False)
+    add = choosing.add_argument
+    add("suite", nargs="?", metavar="SUITE", help="a YAML file, or a shipped suite such as quick, default or full")
+    add("--case", action="append", default=[], metavar="PATTERN", help="only these cases, like mel/*/n_fft=512/cpu")
+    add("--shard", type=_shard, default=(1, 1), metavar="I/N", help="only share I of N, counted from 1")
+
+    running = argparse.ArgumentParser(add_help=False, parents=[choosing])
+    add = running.add_argument
+    add("--list", action="store_true", help="print the selected cases and stop")
+    add("--require", action="append", default=[], type=_device, metavar="DEVICE", help="exit 4 unless it is measured")
+    add("--machine", metavar="NAME", help="a stable name for this host (default: $SPECTROBENCH_MACHINE or its own)")
+    add("--json", type=_output, metavar="FILE", help="write a JSON report")
+    add("--junit", type=_output, metavar="FILE", help="write JUnit XML")
+    add("--markdown", type=_output, metavar="FILE", help="write a summary for a pull request")
+
+    def command(name: str, text: str, *parents: argparse.ArgumentParser) -> argparse.ArgumentParser:
+        return commands.add_parser(name, help=text, description=text, parents=parents)
+
+    command("verify", "check values, gradients and determinism", running)
+    command("run", "verify, time through asv, publish, and print the table", running)
+    gate = command("gate", "decide whether the working tree may be released", running)
+    add = gate.add_mutually_exclusive_group().add_argument
+    add("--baseline", type=_text, metavar="REV", help="compare with this commit or tag")
+    add("--baseline-python", type=_text, metavar="EXE", help="compare with this interpreter's environment")
+    gate.add_argument("--threshold", type=_positive, metavar="PERCENT", help="the slowdown that blocks (default: 10)")
+    gate.add_argument("--budget", type=_positive, metavar="SECONDS", help="time to spend on process pairs")
+    gate.add_argument("--strict", action="store_true", help="exit 4 if a comparison is inconclusive")
+    command("list", "print the cases of a suite", choosing)
+    command("init", "add a suite, an asv configuration and a CI workflow to this repository")
+    command("publish", "write asv's site and report.html from the stored results")
+    command("schema", "print the JSON Schema of a suite")
+    return parser
+
+
+def _shard(text: str) -> tuple[int, int]:
+    match = re.fullmatch(r"(\d+)/(\d+)", text)
+    if not (match and 1 <= int(match[1]) <= int(match[2])):
+        raise argparse.ArgumentTypeError(f"{text!r} should be I/N with I from 1 to N, like 2/4")
+    return int(match[1]), int(match[2])
+
+
+def _device(text: str) -> str:
+    from spectrobench.suite.fields import device_name
+
+    try:
+        return device_name(text)
+    except ValueError as error:
+        raise argparse.ArgumentTypeError(f"{text!r} {error}") from None
+
+
+def _positive(text: str) -> float:
+    if not re.fullmatch(r"\d*\.?\d+([eE]-?\d+)?%?", text) or not 0 < float(text.removesuffix("%")) < math.inf:
+        raise argparse.ArgumentTypeError(f"{text!r} should be a positive number")
+    return float(text.removesuffix("%"))
+
+
+def _text(text: str) -> str:
+    if not text.strip():  # an unset variable in CI must not turn the comparison off
+        raise argparse.ArgumentTypeError("should not be empty")
+    return text
+
+
+def _output(text: str) -> Path:
+    path = Path(text)
+    folder = next(parent for parent in path.absolute().parents if parent.exists()) if path.name else path
+    special = path.exists() and not path.is_file()
+    if path.is_dir() or not folder.is_dir() or not os.access(path if special else folder, os.W_OK):
+        raise argparse.ArgumentTypeError(f"cannot write a file at {text!r}")
+    return path

@@ -1,0 +1,53 @@
+"""Exit codes, and the errors that end a command with one."""
+
+from enum import IntEnum
+
+
+class Exit(IntEnum):
+    PASSED = 0
+    WRONG = 1
+    BAD_INPUT = 2
+    SLOWER = 3
+    NOT_MEASURED = 4
+    INTERRUPTED = 130
+
+
+class SpectrobenchError(Exception):
+    """Shown to the user as one message, without a traceback."""
+
+    exit_code = Exit.BAD_INPUT
+
+
+class SuiteError(SpectrobenchError):
+    """A suite that cannot be run as written."""
+
+
+class NotMeasured(SpectrobenchError):
+    """Something that the run depends on is unavailable."""
+
+    exit_code = Exit.NOT_MEASURED
+
+
+class BuildFailed(SpectrobenchError):
+    """The project's declared build step failed."""
+
+    exit_code = Exit.WRONG
+
+
+class Unsupported(Exception):
+    """A check does not apply to this implementation, mode or device."""
+
+
+class CannotRun(Exception):
+    """The device cannot run the case's dtype or mode, which makes the whole case unsupported."""
+
+
+def describe(error: BaseException) -> str:
+    """The type and first paragraph of an exception, on one line of bounded length."""
+    text = one_line(str(error).strip().split("\n\n")[0][:600])
+    return f"{type(error).__name__}: {text}".removesuffix(": ")
+
+
+def one_line(text: str) -> str:
+    """With control characters spelled out, so that it can neither steer a terminal nor break XML."""
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in " ".join(text.split()))

@@ -1,0 +1,1 @@
+"""Paired comparison with a baseline, and the release decision."""

@@ -1,0 +1,96 @@
+"""One pair of fresh processes, baseline and candidate, alternating short blocks of the timed calls."""
+
+import contextlib
+import math
+import statistics
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+import psutil
+
+from spectrobench.isolation.client import Worker, WorkerError
+from spectrobench.isolation.sources import Sources
+from spectrobench.verification import Interpreter, Verified
+
+BLOCK_SECONDS = 0.004  # shorter than a scheduler's time slice, so that both sides meet the same load
+PASS_SECONDS = 0.12
+MIN_BLOCKS = 4
+
+
+@dataclass
+class Side:
+    """A case on one side. Its verdict is amended with whatever goes wrong while it is timed."""
+
+    interpreter: Interpreter
+    sources: Sources
+    verified: Verified
+    samples: dict[str, list[float]] = field(default_factory=dict)
+
+    @contextlib.contextmanager
+    def blamed(self) -> Iterator[None]:
+        try:
+            yield
+        except WorkerError as error:
+            self.verified = self.verified.amended(("timing", str(error)))
+            raise
+
+
+def run_pair(baseline: Side, candidate: Side, names: Sequence[str], index: int) -> dict[str, float] | None:
+    """The log of candidate over baseline for each pass, or None if either side lost its verdict."""
+    sides = [baseline, candidate][:: 1 if index % 2 else -1]
+    ratios = {}
+    with contextlib.suppress(WorkerError), contextlib.ExitStack() as stack:
+        running = []
+        for side in sides:
+            case = side.verified.case
+            server = side.interpreter.first if index // 2 % 2 else side.interpreter.second
+            with side.blamed():
+                running.append((side, stack.enter_context(server.worker(side.sources, case.timeout, case.memory_limit))))
+            running[-1][1].send("open", case, list(names))
+        for side, worker in running:
+            with side.blamed():
+                worker.result()
+        if candidate.verified.case.threads == 1:
+            _share_a_core([worker for _, worker in running])
+        for name in names:
+            ratios[name] = _alternate(running, name) * (1 if sides[1] is candidate else -1)
+        for side, worker in running:
+            _pin(worker, [])
+            worker.send("recheck", side.verified.evidence)
+        for side, worker in running:
+            with side.blamed():
+                side.verified = side.verified.amended(worker.result())
+    return ratios if all(side.verified.verdict.counts for side in sides) else None
+
+
+def _alternate(running: list[tuple[Side, Worker]], name: str) -> float:
+    """The median log ratio of neighbouring blocks, second side over first, in the order ABBA."""
+    end = time.monotonic() + PASS_SECONDS
+    ratios: list[float] = []
+    while len(ratios) < MIN_BLOCKS or len(ratios) % 2 or time.monotonic() < end:
+        medians = {}
+        for position in (1, 0) if len(ratios) % 2 else (0, 1):
+            side, worker = running[position]
+            with side.blamed():
+                block = worker.call("time_for", name, BLOCK_SECONDS)
+            side.samples.setdefault(name, []).extend(block)
+            medians[position] = statistics.median(block)
+        ratios.append(math.log(medians[1] / medians[0]))
+    return statistics.median(ratios)
+
+
+def _share_a_core(workers: list[Worker]) -> None:
+    """Cores differ in speed and load. Both sides get the one that the scheduler picks for a waking process."""
+    if hasattr(psutil.Process, "cpu_num"):
+        with contextlib.suppress(psutil.Error):
+            core = workers[0].process.cpu_num()
+            for worker in workers:
+                _pin(worker, [core])
+
+
+def _pin(worker: Worker, cores: list[int]) -> None:
+    """No cores means those of this process. A worker that has died is reported by its next task."""
+    if hasattr(psutil.Process, "cpu_affinity"):
+        with contextlib.suppress(psutil.Error):
+            worker.process.cpu_affinity(cores or psutil.Process().cpu_affinity())

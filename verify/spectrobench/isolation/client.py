@@ -1,0 +1,182 @@
+"""Starting fork servers, and talking to their workers under a time and memory limit."""
+
+import contextlib
+import os
+import re
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from collections.abc import Iterator
+from multiprocessing.connection import Connection
+from pathlib import Path
+from typing import IO, Any
+
+import psutil
+
+from spectrobench.errors import NotMeasured
+from spectrobench.isolation.sources import Sources
+
+# With glibc's moving thresholds, page faults make one transform read 0.74 to 1.48 times itself under load.
+ALLOCATOR = {"MALLOC_MMAP_THRESHOLD_": str(32 * 2**20), "MALLOC_TRIM_THRESHOLD_": str(256 * 2**20)}
+# The oracle's BLAS and torch's compiler stay on the one core that a worker is counted for.
+SINGLE_CORE = {"OPENBLAS_NUM_THREADS": "1", "TORCHINDUCTOR_COMPILE_THREADS": "1"}
+START_TIMEOUT = 300
+POLL = 0.05
+
+
+class WorkerError(Exception):
+    """A task raised, crashed, hung or outgrew its memory. `kind` names the exception that it raised."""
+
+    def __init__(self, reason: str, kind: str | None = None) -> None:
+        super().__init__(reason)
+        self.kind = kind
+
+
+def forking() -> bool:
+    """Apple's GPU frameworks do not survive a fork after import."""
+    return os.environ.get("SPECTROBENCH_LAUNCH", "spawn" if sys.platform == "darwin" else "fork") != "spawn"
+
+
+class Server:
+    """Starts in the background. Closing it, or dying, ends all its workers."""
+
+    def __init__(self, python: str = sys.executable) -> None:
+        self.python, self._lock, self._log = python, threading.Lock(), tempfile.TemporaryFile()  # noqa: SIM115
+        self._control, theirs = socket.socketpair()
+        self._control.settimeout(START_TIMEOUT)
+        self._spawned: set[Server] = set()
+        self._started = self._closed = False
+        try:
+            self._process = subprocess.Popen(
+                [python, str(Path(__file__).with_name("server.py")), str(theirs.fileno())],
+                stdin=subprocess.DEVNULL,
+                stdout=self._log,
+                stderr=self._log,
+                env=ALLOCATOR | SINGLE_CORE | dict(os.environ),
+                pass_fds=[theirs.fileno()],
+                start_new_session=True,  # Ctrl-C goes to the client, which cleans up in order
+            )
+        except OSError as error:
+            raise NotMeasured(f"cannot start {python}: {error.strerror}. Give a Python executable.") from None
+        finally:
+            theirs.close()
+
+    @contextlib.contextmanager
+    def worker(self, sources: Sources, timeout: float, memory: float = float("inf")) -> Iterator["Worker"]:
+        with contextlib.ExitStack() as stack:
+            server = self
+            if not forking() and not self._closed:  # a new interpreter for each worker
+                server = stack.enter_context(contextlib.closing(Server(self.python)))
+                self._spawned.add(server)
+                stack.callback(self._spawned.discard, server)
+            worker = stack.enter_context(contextlib.closing(Worker(server, timeout, memory)))
+            worker.call("enter", sources)
+            yield worker
+
+    def request(self, pid: int, descriptors: list[int]) -> int:
+        with self._lock:
+            try:
+                socket.send_fds(self._control, [pid.to_bytes(8, "little")], descriptors)
+                reply = self._control.recv(8)
+            except OSError:
+                reply = b""
+            except BaseException:  # interrupted between request and reply: later replies would not match
+                self.close()
+                raise
+            if not reply:
+                said = "" if self._closed else "".join(_tail(self._log).splitlines()[-1:])
+                raise NotMeasured(f"{self.python} cannot run torch and NumPy: {said or 'it stopped'}")
+            self._started = True
+            return int.from_bytes(reply, "little", signed=True)
+
+    def close(self) -> None:
+        self._closed = True
+        for server in list(self._spawned):
+            server.close()
+        with contextlib.suppress(OSError):
+            self._control.shutdown(socket.SHUT_RDWR)
+        if not self._started:  # still importing torch
+            self._process.kill()
+        self._process.wait()
+        self._control.close()
+        self._log.close()
+
+
+class Worker:
+    """One fresh process, which runs the methods of `tasks.Worker` by name."""
+
+    def __init__(self, server: Server, timeout: float, memory: float) -> None:
+        self._server, self._timeout, self._memory = server, timeout, memory
+        self._log = tempfile.TemporaryFile()  # noqa: SIM115
+        ours, theirs = socket.socketpair()
+        self._connection = Connection(ours.detach())
+        with theirs:
+            self.process = psutil.Process(server.request(0, [theirs.fileno(), self._log.fileno()]))
+        self._exit_code: int | None = None
+
+    def call(self, task: str, *arguments: Any) -> Any:
+        self.send(task, *arguments)
+        return self.result()
+
+    def stream(self, task: str, *arguments: Any) -> Iterator[Any]:
+        """The items of a task that is a generator. Each restarts the time limit."""
+        self.send(task, *arguments)
+        while (message := self._receive())[0] == "item":
+            yield message[1]
+
+    def send(self, task: str, *arguments: Any) -> None:
+        with contextlib.suppress(ConnectionError):  # the next receive says why it died
+            self._connection.send((task, arguments))
+
+    def result(self) -> Any:
+        return self._receive()[1]
+
+    def _receive(self) -> tuple[str, Any]:
+        deadline = time.monotonic() + self._timeout
+        try:
+            while not self._connection.poll(POLL):
+                if time.monotonic() > deadline:
+                    raise WorkerError(f"timed out after {self._timeout:g} s. If it needs longer, raise `timeout`")
+                if self.process.memory_info().rss > self._memory or _machine_is_full(self.process):
+                    held = self.process.memory_info().rss / 1e9
+                    raise WorkerError(f"out of memory: stopped at {held:.1f} GB")
+                if self.process.status() == psutil.STATUS_ZOMBIE and not self._connection.poll():
+                    raise EOFError  # a child of its own still holds the channel open
+            kind, content = self._connection.recv()
+        except (EOFError, OSError, psutil.NoSuchProcess):
+            raise WorkerError(self._cause_of_death()) from None
+        if kind == "raised":
+            raise WorkerError(content[1], content[0])
+        return kind, content
+
+    def _cause_of_death(self) -> str:
+        code = self._exit_code = self._server.request(self.process.pid, [])
+        if code >= 0:
+            return f"the process exited with status {code}"
+        if code == -signal.SIGKILL:
+            return "killed by SIGKILL, most likely for lack of memory"
+        frames = re.findall(r'File "(.+)", line (\d+)', _tail(self._log))
+        place = f" at {Path(frames[0][0]).name}:{frames[0][1]}" if frames else ""
+        return f"crashed with {signal.Signals(-code).name}, {signal.strsignal(-code)}{place}"
+
+    def close(self) -> None:
+        if self._exit_code is None:
+            with contextlib.suppress(NotMeasured):  # a closed server has ended its workers itself
+                self._exit_code = self._server.request(self.process.pid, [])
+        self._connection.close()
+        self._log.close()
+
+
+def _machine_is_full(process: psutil.Process) -> bool:
+    """Stop a large worker before the kernel picks a victim of its own."""
+    memory = psutil.virtual_memory()
+    return memory.available < 0.03 * memory.total and process.memory_info().rss > 0.25 * memory.total
+
+
+def _tail(log: IO[bytes]) -> str:
+    size = os.fstat(log.fileno()).st_size
+    return os.pread(log.fileno(), 16384, max(0, size - 16384)).decode(errors="replace").strip()

@@ -1,0 +1,79 @@
+"""The JSON report, which is also the format of stored verdicts."""
+
+import functools
+import json
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel, TypeAdapter, ValidationError
+
+from spectrobench.report import speedup
+from spectrobench.run_report import SCHEMA, Report
+from spectrobench.suite.case import PASSES
+from spectrobench.verdict import Verdict
+
+
+def render(report: Report, indent: int | None = 1) -> str:
+    pairs = speedup.speedups(report.cases)
+    content = {
+        "schema": SCHEMA,
+        "exit_code": int(report.exit_code),
+        "reasons": [reason for _, reason in report.objections],
+        **vars(report),
+        "cases": [_case(case) for case in report.cases],
+        "speedups": pairs,
+        "crossovers": speedup.crossovers(pairs),
+    }
+    return json.dumps(content, indent=indent, allow_nan=False, default=asdict) + "\n"
+
+
+def _case(case: Verdict) -> dict[str, Any]:
+    sensitivity = case.check("sensitivity")
+    return vars(case) | {
+        "checks": [{"name": check.name, "passed": check.passed, **vars(check)} for check in case.checks],
+        "timings": case.timings and {name: case.timing(name) for name in PASSES},
+        "sensitivity": sensitivity and sensitivity.error,
+        "share": case.share,
+    }
+
+
+class CaseSummary(BaseModel):
+    id: str
+    status: str
+    share: float | None
+
+
+class Summary(BaseModel):
+    """As much of a report as a history needs; far cheaper to read than the whole."""
+
+    machine: str
+    commit: str | None
+    uncommitted: bool
+    created: str
+    environment: dict[str, str]
+    cases: list[CaseSummary]
+
+
+def read(path: Path) -> Report:
+    """Raises ValueError, with the cause, for a damaged file or a newer format."""
+    return _parse(path, Report)
+
+
+def read_summary(path: Path) -> Summary:
+    return _parse(path, Summary)
+
+
+_adapter = functools.cache(TypeAdapter)
+
+
+def _parse(path: Path, kind: Any) -> Any:
+    try:
+        content = json.loads(path.read_bytes())
+        if content["schema"] > SCHEMA:
+            raise NotImplementedError(f"written in format {content['schema']} by a newer spectrobench")
+        return _adapter(kind).validate_python(content)
+    except NotImplementedError as newer:
+        raise ValueError(str(newer)) from None
+    except (ValidationError, ValueError, KeyError, TypeError, RecursionError):
+        raise ValueError("damaged") from None

@@ -1,0 +1,49 @@
+"""A summary for a pull request."""
+
+import re
+
+from spectrobench.report import wording
+from spectrobench.run_report import Report
+
+MAX_ITEMS = 100  # GitHub refuses a comment of more than 65,536 characters
+
+
+def render(report: Report) -> str:
+    headers, rows = wording.comparison_table(report) if report.baseline else wording.verdict_table(report)
+    rows.sort(key=lambda row: (row[1] not in ("fail", "error"), row[2] != "slower", row[1] == "skipped"))
+    table = [headers, ["---"] * len(headers)]
+    table += [[_code(row[0]).replace("|", "\\|"), *row[1:]] for row in rows[:MAX_ITEMS]]
+    failures = [wording.failure(case) for case in report.cases if case.wrong or case.status == "known"]
+    blocks = [
+        f"## {wording.DECISIONS[report.exit_code]}",
+        _bullets([reason for _, reason in report.objections]),
+        wording.counts(report) + ".",
+        "\n".join(f"| {' | '.join(row)} |" for row in table) if rows else "",
+        f"{len(rows) - MAX_ITEMS} more cases are in the JSON report." if len(rows) > MAX_ITEMS else "",
+        "Ratios are candidate time over baseline time, with confidence intervals." if report.baseline else "",
+        *(_fenced(failure) for failure in failures[: MAX_ITEMS // 5]),
+        _bullets(wording.notes(report)),
+        "### Measured on",
+        "\n".join(f"- {name}: {_code(text)}" for name, text in wording.provenance(report).items()),
+    ]
+    return "\n\n".join(filter(None, blocks)) + "\n"
+
+
+def _bullets(items: list[str]) -> str:
+    shown = [f"- {_code(item)}" for item in items[: MAX_ITEMS // 5]]
+    return "\n".join(shown + [f"- and {len(items) - len(shown)} more"] * (len(items) > len(shown)))
+
+
+def _code(text: str) -> str:
+    """Users' text goes in a code span, where no markup, mention or link is live."""
+    fence = "`" * (1 + _longest_fence(text))
+    return f"{fence} {text} {fence}" if "`" in text else f"`{text}`"
+
+
+def _fenced(text: str) -> str:
+    fence = "`" * max(3, 1 + _longest_fence(text))
+    return f"{fence}text\n{text}\n{fence}"
+
+
+def _longest_fence(text: str) -> int:
+    return max(map(len, re.findall("`+", text)), default=0)

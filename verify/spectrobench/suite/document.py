@@ -1,0 +1,109 @@
+"""YAML to plain data that remembers the line of every key."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import yaml
+
+from spectrobench.errors import SuiteError
+
+MAX_BYTES = 256 * 1024
+MAX_VALUES = 100_000  # counted with aliases expanded
+MAX_DEPTH = 20
+
+Location = tuple[str | int, ...]
+_TAG = "tag:yaml.org,2002:"
+
+
+@dataclass
+class Document:
+    name: str
+    data: Any = None
+    lines: dict[Location, int] = field(default_factory=dict)
+
+    def error(self, location: Location, message: str, key: str | None = None) -> SuiteError:
+        """An error at `location`, on the line of its `key` or else of the nearest part that was written."""
+        nearest = location if key is None else (*location, key)
+        while nearest and nearest not in self.lines:
+            nearest = nearest[:-1]
+        place = f"{self.name}:{self.lines.get(nearest, 1)}" if self.lines else self.name
+        return SuiteError(": ".join(filter(None, [place, ".".join(map(str, location)), message])))
+
+
+def parse(name: str, content: bytes) -> Document:
+    if len(content) > MAX_BYTES:
+        raise SuiteError(f"{name}:1: larger than {MAX_BYTES // 1024} KB. Use lists as axes, or split it.")
+    reader = _Reader(Document(name, lines={(): 1}))
+    try:
+        _refuse_deep_nesting(name, content)
+        root = yaml.compose(content, Loader=yaml.SafeLoader)
+        reader.document.data = root and reader.read(root, (), 0)
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        opened = f" ({error.context} on line {error.context_mark.line + 1})" if error.context_mark else ""
+        remedy = "Indent with spaces, close every bracket, and quote text that holds * or a colon."
+        raise SuiteError(f"{name}:{line}: not valid YAML: {error.problem}{opened}. {remedy}") from None
+    except yaml.reader.ReaderError as error:
+        line = content[: error.position].count(b"\n") + 1
+        raise SuiteError(f"{name}:{line}: not UTF-8 text ({error.reason}). Save it as UTF-8.") from None
+    return reader.document
+
+
+def _refuse_deep_nesting(name: str, content: bytes) -> None:
+    """PyYAML composes by recursion, and scans nested brackets in quadratic time."""
+    depth = 0
+    for event in yaml.parse(content, Loader=yaml.SafeLoader):
+        depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
+        if depth > MAX_DEPTH:
+            line = event.start_mark.line + 1
+            raise SuiteError(f"{name}:{line}: nested more than {MAX_DEPTH} deep. Check the brackets.")
+
+
+@dataclass
+class _Reader:
+    document: Document
+    count: int = 0
+
+    def read(self, node: yaml.Node, location: Location, depth: int) -> Any:
+        self.count += 1
+        if self.count > MAX_VALUES or depth > MAX_DEPTH:
+            problem = f"aliases expand past {MAX_VALUES:,} values or {MAX_DEPTH} levels. Remove nested aliases."
+            raise self.document.error(location[:4], problem)
+        self.document.lines.setdefault(location, node.start_mark.line + 1)
+        if not node.tag.startswith(_TAG) or "python/" in node.tag:
+            raise self.document.error(location, f"the tag {node.tag} is not supported. Write a plain value.")
+        if isinstance(node, yaml.MappingNode):
+            return self.mapping(node, location, depth + 1)
+        if isinstance(node, yaml.SequenceNode):
+            return [self.read(item, (*location, index), depth + 1) for index, item in enumerate(node.value)]
+        return _scalar(node)
+
+    def mapping(self, node: yaml.MappingNode, location: Location, depth: int) -> dict[str, Any]:
+        own: dict[str, Any] = {}
+        merged: dict[str, Any] = {}
+        for key, value in sorted(node.value, key=lambda pair: pair[0].tag != _TAG + "merge"):
+            if not isinstance(key, yaml.ScalarNode):
+                raise self.document.error(location, "a key must be a plain name.")
+            here = (*location, key.value)
+            if key.tag == _TAG + "merge":
+                for source in value.value if isinstance(value, yaml.SequenceNode) else [value]:
+                    if not isinstance(source, yaml.MappingNode):
+                        raise self.document.error(location, "`<<` takes a mapping or a list of mappings.")
+                    merged = self.read(source, location, depth) | merged
+                continue
+            first = self.document.lines.get(here)
+            self.document.lines[here] = key.start_mark.line + 1
+            if key.value in own:
+                problem = f'duplicate key "{key.value}", first on line {first}. Remove or rename one.'
+                raise self.document.error(location, problem, key.value)
+            own[key.value] = self.read(value, here, depth)
+        return merged | own
+
+
+def _scalar(node: yaml.Node) -> Any:
+    """Numbers stay text for the schema to read, so `1e-10` is a number and `0400` is not octal."""
+    if node.tag == _TAG + "null":
+        return None
+    if node.tag == _TAG + "bool":
+        return node.value.lower() in ("true", "yes", "on")
+    return node.value.strip()

@@ -1,0 +1,154 @@
+"""A validated suite to its cases."""
+
+import itertools
+import math
+import os
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+from spectrobench.suite import recording, rules, schema
+from spectrobench.suite.case import Case, Implementation, KnownIssue, Log, Params, Tolerance, digest
+from spectrobench.suite.document import Document, Location
+from spectrobench.suite.select import matches
+
+MAX_CASES = 10_000
+LOSS_PARAMS = {"n_fft": [200], "n_mels": [64]}
+LOSS_LAYERS = (200, 150, 200)
+
+
+def expand(document: Document, suite: schema.SuiteSection, folder: Path) -> tuple[Case, ...]:
+    benchmarks = [_Benchmark(document, suite, name) for name in suite.benchmarks]
+    for benchmark, total in zip(benchmarks, itertools.accumulate(each.size for each in benchmarks)):
+        if total > MAX_CASES:
+            count = sum(each.size for each in benchmarks)
+            raise benchmark.error((), f"{count:,} cases; the limit is {MAX_CASES:,}. Shorten some lists.")
+    cases: dict[str, Case] = {}
+    for benchmark in benchmarks:
+        for case in benchmark.cases(folder):
+            if cases.setdefault(case.id, case) is not case:
+                raise benchmark.error((), f"two cases are named {case.id}. Rename one.")
+    return tuple(cases.values())
+
+
+class _Benchmark:
+    def __init__(self, document: Document, suite: schema.SuiteSection, name: str) -> None:
+        self.document, self.name = document, name
+        self.own = own = suite.benchmarks[name]
+        for location, problem in rules.benchmark_problems(own):
+            raise self.error(location, problem)
+        inherited = {key: getattr(suite, key) for key in schema.Settings.model_fields.keys() - own.model_fields_set}
+        self.section = section = own.model_copy(update=inherited)
+        self.tolerances = [*suite.tolerances, *own.tolerances]
+        self.known_issues = [*(suite.known_issues or ()), *(own.known_issues or ())]
+        self.input = schema.InputSection.model_validate(_given(suite.input) | _given(own.input))
+        self.params = (LOSS_PARAMS if section.transform == "spectral_loss" else {}) | _given(section.params)
+        self.grid: dict[str, list[Any]] = {"n_fft": [Params.n_fft], **self.params}
+        self.grid |= {"batch": self.input.batch, "samples": self.input.samples, "threads": section.threads}
+        default = "torchaudio.transforms:" + ("Spectrogram" if own.transform == "spectrogram" else "MelSpectrogram")
+        entries = section.implementations or {"torchaudio": schema.ImplementationSection(factory=default)}
+        implementations = [_implementation(*entry) for entry in entries.items()]
+        self.axes = [implementations, *self.grid.values(), section.devices, section.dtypes, section.modes]
+        self.size = math.prod(map(len, self.axes))
+
+    def error(self, location: Location, problem: str) -> Exception:
+        if location[:1] == ("input",) and self.own.input is None and "input" in self.document.data:
+            return self.document.error(location, problem)
+        return self.document.error(("benchmarks", self.name, *location), problem)
+
+    def cases(self, folder: Path) -> list[Case]:
+        cases = list(self._product())
+        for case in cases:
+            for location, problem in rules.case_problems(case):
+                raise self.error(location, problem)
+        heard = None
+        if self.input.file is not None:
+            longest = max(self.input.batch) * max(self.input.samples)
+            try:
+                heard = recording.read(folder / os.path.expanduser(self.input.file), longest)
+            except ValueError as error:
+                raise self.error(("input", "file"), str(error)) from None
+            for case in cases:
+                if case.has_mel and case.params.sample_rate != heard.sample_rate:
+                    problem = (
+                        f"the recording's sample rate is {heard.sample_rate} Hz, but params.sample_rate is "
+                        f"{case.params.sample_rate}. Set sample_rate: {heard.sample_rate}, or resample the file."
+                    )
+                    raise self.error(("input", "file"), problem)
+        # An asv history continues while these stay the same. Axis values are asv parameters instead.
+        fixed = sorted((k, _label(v[0])) for k, v in self.grid.items() if k not in cases[0].axes)
+        first = cases[0]
+        shared = first.transform, fixed, sorted(first.axes), first.seed, heard and heard.digest
+        meaning = (*shared, first.log and vars(first.log), first.layers, first.l2_cache)
+        return [
+            replace(c, recording=heard, meaning=digest((meaning, c.implementation.factory, c.dtype, c.mode)))
+            for c in cases
+        ]
+
+    def _product(self) -> Iterator[Case]:
+        section = self.section
+        memory_limit = section.memory_limit * 1e9 if section.memory_limit else psutil.virtual_memory().total
+        log = None
+        if section.transform in ("log_mel", "spectral_loss"):
+            given = section.log or schema.LogSection()
+            offset = given.offset if given.offset is not None else 0.0 if given.floor else Log.offset
+            log = Log(offset, given.floor, given.base)
+        for implementation, *values, device, dtype, mode in itertools.product(*self.axes):
+            point = dict(zip(self.grid, values))
+            case = Case(
+                benchmark=self.name,
+                transform=section.transform,
+                implementation=implementation,
+                keywords={key: _keyword(point[key], point["n_fft"]) for key in self.params},
+                axes={k: _label(v) for k, v in point.items() if k == "n_fft" or len(self.grid[k]) > 1},
+                batch=point["batch"],
+                samples=point["samples"],
+                seed=self.input.seed,
+                recording=None,
+                device=device,
+                dtype=dtype,
+                mode=mode,
+                threads=point["threads"],
+                log=log,
+                layers=tuple(section.layers or LOSS_LAYERS) if section.transform == "spectral_loss" else (),
+                l2_cache=section.l2_cache,
+                tolerances=tuple(
+                    Tolerance(t.check, t.limit, 10 * t.limit if t.max_limit is None else t.max_limit)
+                    for t in self.tolerances
+                    if t.device in (None, device, device.partition(":")[0]) and t.dtype in (None, dtype)
+                ),
+                known_issues=(),
+                extra_checks=tuple(section.extra_checks),
+                repeats=section.repeats,
+                timeout=section.timeout * (5 if mode == "compile" else 1),
+                memory_limit=memory_limit,
+            )
+            known = [KnownIssue(tuple(k.check), k.reason) for k in self.known_issues if matches(case.id, k.case)]
+            yield replace(case, known_issues=tuple(known)) if known else case
+
+
+def _given(section: schema.Section | None) -> dict[str, Any]:
+    """The keys that the user wrote, in the schema's order."""
+    return {key: value for key, value in section if key in section.model_fields_set} if section else {}
+
+
+def _implementation(name: str, entry: schema.ImplementationSection) -> Implementation:
+    floor = entry.floor or schema.FloorSection()
+    return Implementation(name, entry.factory, tuple(entry.unsupported), floor.add, floor.clamp, entry.takes_log)
+
+
+def _keyword(value: Any, n_fft: int) -> Any:
+    if isinstance(value, schema.Ratio):
+        return round(value.n_fft_ratio * n_fft) or 1
+    return _given(value) if isinstance(value, schema.Section) else value
+
+
+def _label(value: Any) -> str:
+    if isinstance(value, schema.Ratio):
+        return f"{_label(value.n_fft_ratio)}n"
+    if isinstance(value, schema.Section):
+        return "+".join(f"{key}:{_label(option)}" for key, option in _given(value).items()) or "default"
+    return str(value).lower().removesuffix(".0")
