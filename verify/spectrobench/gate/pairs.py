@@ -13,7 +13,7 @@ from spectrobench.isolation.client import Worker, WorkerError
 from spectrobench.isolation.sources import Sources
 from spectrobench.verification import Interpreter, Verified
 
-BLOCK_SECONDS = 0.004  # shorter than a scheduler's time slice, so that both sides meet the same load
+BLOCK_SECONDS = 0.001  # one call, mostly: the closer in time, the more alike the load on both sides
 PASS_SECONDS = 0.12
 MIN_BLOCKS = 4
 
