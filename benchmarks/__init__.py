@@ -1,0 +1,38 @@
+"""asv benchmarks, generated from the plan that the plugin derives from a suite.
+
+Nothing here can produce a timing on its own: the call to time is handed over by the plugin's worker, which
+exists only for a case that has just passed.
+"""
+
+import json
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from spectrobench.timing import cell
+
+
+def generate() -> dict[str, Callable[..., None]]:
+    if cell.PLAN_VARIABLE not in os.environ:
+        raise RuntimeError(cell.NO_PLUGIN)
+    plan = json.loads(Path(os.environ[cell.PLAN_VARIABLE]).read_bytes())
+    names = [cell.granted[0]] if cell.granted else plan  # a worker needs only its own
+    return {f"benchmark_{index}": _benchmark(plan[name]) for index, name in enumerate(names)}
+
+
+def _benchmark(attributes: dict[str, Any]) -> Callable[..., None]:
+    """asv reruns `setup` before every call, and does not time it."""
+
+    def setup(*_: object) -> None:
+        if not cell.granted:
+            raise RuntimeError(cell.NO_PLUGIN)
+        cell.granted[1].prepare()
+
+    def benchmark(*_: object) -> None:
+        assert cell.granted
+        cell.granted[1].run()
+
+    vars(setup).update(pretty_source="")
+    vars(benchmark).update(attributes, setup=setup)
+    return benchmark

@@ -1,0 +1,19 @@
+"""Verify spectrogram and mel transforms from Python. The command line does the same, and times them."""
+
+from spectrobench.api import VerificationError, assert_suite_passes, assert_verified, verify
+from spectrobench.errors import SuiteError
+from spectrobench.run_report import Report
+from spectrobench.verdict import Check, Verdict
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "Check",
+    "Report",
+    "SuiteError",
+    "Verdict",
+    "VerificationError",
+    "assert_suite_passes",
+    "assert_verified",
+    "verify",
+]

@@ -123,7 +123,8 @@ class MelSpectrogram(Spectrogram):
         ends = torch.tensor([f_min, f_max or sample_rate // 2], dtype=torch.float64)
         steps = torch.linspace(0, 1, n_mels + 2, dtype=torch.float64)
         if mel_scale == "htk":
-            edges = 700 * torch.lerp(*(ends / 700).log1p().unbind(), steps).expm1()
+            low, high = (ends / 700).log1p()
+            edges = 700 * torch.lerp(low, high, steps).expm1()
         else:  # linear below 1 kHz, logarithmic above
             slope = 15 * math.log(6.4) / 27
             low, high = torch.where(ends < 1000, ends / 1000, 1 + (ends / 1000).log() / slope)

@@ -93,7 +93,9 @@ def schema_command(_: Namespace) -> Exit:
 def _choose(options: Namespace) -> tuple[Suite, list[Case]]:
     suite = load(options.suite or suite_name(Workspace.here().config))
     cases = select(suite.cases, options.case, options.shard)
-    unmatched = [f"--case {p} matches nothing; see `spectrobench list`." for p in options.case if not select(suite.cases, [p])]
+    unmatched = [
+        f"--case {p} matches nothing; see `spectrobench list`." for p in options.case if not select(suite.cases, [p])
+    ]
     for warning in [*unmatched, *warnings(cases)]:
         print(f"warning: {warning}", file=sys.stderr)
     return suite, cases

@@ -13,10 +13,11 @@ from spectrobench.workspace import create_results_folder
 RUN, GATE = ".verdicts", ".gate"
 
 
-def store_run(path: Path, report: Report, keep_older_timings: bool) -> None:
-    """Cases that this run left out stay as they were, as their timings do in asv's file."""
+def store_run(path: Path, report: Report, suite_ids: set[str], keep_older_timings: bool) -> None:
+    """Cases that this run did not select stay, as their timings do in asv's file, unless their suite lost them."""
     try:
-        older = {case.id: case for case in json_report.read(path).cases}
+        stored = json_report.read(path).cases
+        older = {case.id: case for case in stored if case.suite != report.suite or case.id in suite_ids}
     except FileNotFoundError:
         older = {}
     except ValueError:  # damaged, or from a newer release: set aside, not overwritten

@@ -139,6 +139,7 @@ class Verdict:
     measures: dict[str, dict[str, float]] | None = None
     comparison: Comparison | None = None
     rerun: str | None = None
+    suite: str | None = None  # the name of the file that it came from
     graph: str | None = None  # the case's place on asv's site
 
     @classmethod

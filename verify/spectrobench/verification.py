@@ -1,6 +1,5 @@
 """The verify stage: every case in a process of its own, and once more in a second."""
 
-import importlib.metadata
 import os
 import platform
 import shlex
@@ -14,6 +13,7 @@ from typing import Any
 
 import psutil
 
+from spectrobench import __version__
 from spectrobench.isolation.client import START_TIMEOUT, Server, WorkerError
 from spectrobench.isolation.sources import Sources
 from spectrobench.report.progress import Progress
@@ -55,7 +55,7 @@ class Interpreter:
 
     @cached_property
     def environment(self) -> dict[str, str]:
-        own = {"spectrobench": importlib.metadata.version("spectrobench"), "cpu": cpu_model(), "cores": str(cores())}
+        own = {"spectrobench": __version__, "cpu": cpu_model(), "cores": str(cores())}
         return self._ask(["cpu"]) | own | {"os": f"{platform.system()} {platform.release()}"}
 
     def why_absent(self, device: str) -> str | None:

@@ -42,7 +42,7 @@ def _extent(case: Case, bad: np.ndarray) -> str:
     if case.layers:
         return ""
     if bad.ndim == 2:
-        axes = {"band" if case.has_mel else "bin": bad.any(1), "frame": bad.any(0)}
+        axes = {"band" if case.has_mel else "bin": np.any(bad, axis=1), "frame": np.any(bad, axis=0)}
         spans = [span for name, hits in axes.items() if (span := _span(name, hits))]
         return f"; all errors lie in {' and '.join(spans)}" if spans else "; errors are spread over the row"
     hits, edge = np.flatnonzero(bad), case.params.n_fft

@@ -46,7 +46,9 @@ def run_pair(baseline: Side, candidate: Side, names: Sequence[str], index: int) 
             case = side.verified.case
             server = side.interpreter.first if index // 2 % 2 else side.interpreter.second
             with side.blamed():
-                running.append((side, stack.enter_context(server.worker(side.sources, case.timeout, case.memory_limit))))
+                running.append(
+                    (side, stack.enter_context(server.worker(side.sources, case.timeout, case.memory_limit)))
+                )
             running[-1][1].send("open", case, list(names))
         for side, worker in running:
             with side.blamed():

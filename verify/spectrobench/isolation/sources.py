@@ -28,7 +28,9 @@ class Sources:
         if self.tree and self.checkout and real.is_relative_to(self.tree):
             inside = real.relative_to(self.tree)
             prefix = Path(sys.base_prefix).resolve()
-            installed = "site-packages" in inside.parts or (real.is_relative_to(prefix) and prefix.is_relative_to(self.tree))
+            installed = "site-packages" in inside.parts or (
+                real.is_relative_to(prefix) and prefix.is_relative_to(self.tree)
+            )
             if not installed and not real.is_relative_to(self.checkout):
                 return self.checkout / inside
         return Path(path)

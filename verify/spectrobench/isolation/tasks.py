@@ -76,9 +76,9 @@ class Worker:
     def time_for(self, name: str, seconds: float) -> list[float]:
         return self.passes[name].time_for(seconds)
 
-    def time_with_asv(self, benchmark: str, arguments: tuple[str, ...]) -> None:
+    def time_with_asv(self, plan: str, benchmark: str, arguments: tuple[str, ...]) -> None:
         (timed,) = self.passes.values()
-        cell.run(benchmark, timed, arguments)
+        cell.run(plan, benchmark, timed, arguments)
 
     def measure(self, case: Case) -> dict[str, dict[str, float]]:
         devices.get(case.device).watch_memory()

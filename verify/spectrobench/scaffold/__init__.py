@@ -32,7 +32,9 @@ def init(workspace: Workspace) -> Iterator[str]:
         config_file: json.dumps(config, indent=2) + "\n",
         Path(folder, "__init__.py"): "",
         Path(folder, "spectrobench_suite.py"): (files("spectrobench.benchmarks") / "spectrobench_suite.py").read_text(),
-        Path(config["repo"], ".github/workflows/spectrobench.yml"): workflow.render(here=here, site=site, results=results),
+        Path(config["repo"], ".github/workflows/spectrobench.yml"): workflow.render(
+            here=here, site=site, results=results
+        ),
     }
     for path, content in contents.items():
         if os.path.lexists(path):

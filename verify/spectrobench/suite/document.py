@@ -55,7 +55,7 @@ def _refuse_deep_nesting(name: str, content: bytes) -> None:
     for event in yaml.parse(content, Loader=yaml.SafeLoader):
         depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
         if depth > MAX_DEPTH:
-            line = event.start_mark.line + 1
+            line = event.start_mark.line + 1 if event.start_mark else 1
             raise SuiteError(f"{name}:{line}: nested more than {MAX_DEPTH} deep. Check the brackets.")
 
 

@@ -12,8 +12,8 @@ _SPELLINGS = {
     **dict.fromkeys(["none", "null", "complex"]),
     "true": True,
     "false": False,
-    **{"fp32": "float32", "fp64": "float64", "double": "float64", "bf16": "bfloat16", "fp16": "float16"},
-    **{"autocast_bfloat16": "bfloat16", "autocast_float16": "float16", "boxcar": "rectangular"},
+    "fp32": "float32", "fp64": "float64", "double": "float64", "bf16": "bfloat16", "fp16": "float16",
+    "autocast_bfloat16": "bfloat16", "autocast_float16": "float16", "boxcar": "rectangular",
 }
 
 
@@ -92,9 +92,7 @@ Dtype = Annotated[Literal["float32", "float64"], Word]
 Mode = Annotated[Literal["eager", "compile", "bfloat16", "float16", "tf32", "deterministic"], Word]
 Transform = Annotated[Literal["spectrogram", "mel_spectrogram", "log_mel", "spectral_loss"], Word]
 Window = Annotated[Literal["hann", "hamming", "blackman", "bartlett", "kaiser", "rectangular"], Word]
-Feature = Annotated[
-    Literal["float64", "second_order", "ranks", "odd_sizes", "backward", "cpu", "cuda", "mps"], Word
-]
+Feature = Annotated[Literal["float64", "second_order", "ranks", "odd_sizes", "backward", "cpu", "cuda", "mps"], Word]
 ExtraCheck = Literal["subnormals", "second_order_at_silence"]
 ToleranceCheck = Literal[
     "value", "gradient", "determinism", "second_order", "finite_differences", "levels", "layout", "ranks",

@@ -34,9 +34,12 @@ def benchmark_problems(section: BenchmarkSection) -> Problems:
 def case_problems(case: Case) -> Problems:
     p = case.params
     if not 1 <= p.win_length <= p.n_fft:
-        yield ("params", "win_length"), (
-            f"win_length {p.win_length} must lie between 1 and n_fft {p.n_fft}. Change it, or write "
-            "{n_fft_ratio: 1}."
+        yield (
+            ("params", "win_length"),
+            (
+                f"win_length {p.win_length} must lie between 1 and n_fft {p.n_fft}. Change it, or write "
+                "{n_fft_ratio: 1}."
+            ),
         )
     if p.hop_length < 1:
         yield ("params", "hop_length"), f"hop_length comes to 0 at n_fft {p.n_fft}. Give 1 or more."
@@ -45,16 +48,22 @@ def case_problems(case: Case) -> Problems:
     shortest = {"reflect": p.n_fft // 2 + 1, "circular": p.n_fft // 2}.get(p.pad_mode, 1) if p.center else p.n_fft
     if case.samples + 2 * p.pad < shortest:
         need = f"{p.pad_mode} padding" if p.center else "one frame"
-        yield ("input", "samples"), (
-            f"{case.samples} samples are too short for {need} at n_fft {p.n_fft}. "
-            f"Give at least {shortest - 2 * p.pad}."
+        yield (
+            ("input", "samples"),
+            (
+                f"{case.samples} samples are too short for {need} at n_fft {p.n_fft}. "
+                f"Give at least {shortest - 2 * p.pad}."
+            ),
         )
     if case.has_mel:
         yield from _mel_problems(case)
     if (needed := memory_estimate(case)) > case.memory_limit:
-        yield ("input",), (
-            f"{case.id} needs about {needed / 1e9:,.1f} GB of memory; the limit is "
-            f"{case.memory_limit / 1e9:,.1f} GB. Lower batch or samples, or raise hop_length."
+        yield (
+            ("input",),
+            (
+                f"{case.id} needs about {needed / 1e9:,.1f} GB of memory; the limit is "
+                f"{case.memory_limit / 1e9:,.1f} GB. Lower batch or samples, or raise hop_length."
+            ),
         )
 
 
@@ -65,9 +74,12 @@ def _mel_problems(case: Case) -> Problems:
     if not p.onesided:
         yield ("params", "onesided"), "mel bands need a one-sided spectrogram. Remove it."
     if p.f_max > p.sample_rate / 2:
-        yield ("params", "f_max"), (
-            f"f_max {p.f_max:g} is above the Nyquist frequency, {p.sample_rate / 2:g} Hz. "
-            "Lower it, or raise sample_rate."
+        yield (
+            ("params", "f_max"),
+            (
+                f"f_max {p.f_max:g} is above the Nyquist frequency, {p.sample_rate / 2:g} Hz. "
+                "Lower it, or raise sample_rate."
+            ),
         )
     if p.f_min >= p.f_max:
         yield ("params", "f_min"), f"f_min {p.f_min:g} is not below f_max {p.f_max:g}. Lower it."

@@ -5,7 +5,16 @@ import json
 import math
 from typing import Annotated, Any, Literal, get_args
 
-from pydantic import AfterValidator, AliasChoices, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
+from pydantic import (
+    AfterValidator,
+    AliasChoices,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    model_validator,
+)
 from pydantic_core import PydanticCustomError
 
 from spectrobench.errors import one_line
@@ -57,7 +66,7 @@ class ParamsSection(Section):
     win_length: Axis[Length] = []
     hop_length: Axis[Length] = []
     pad: Axis[Whole] = []
-    window_fn: Axis[fields.Window] = Field([], validation_alias=AliasChoices("window_fn", "window"))
+    window_fn: Axis[fields.Window] = Field(default=[], validation_alias=AliasChoices("window_fn", "window"))
     wkwargs: Axis[WindowOptions] = []
     power: Axis[Annotated[Positive | Literal["complex"] | None, Word]] = []
     normalized: Axis[Annotated[Literal[True, False, "window", "frame_length"], Word]] = []
@@ -153,10 +162,10 @@ class Settings(Section):
     l2_cache: Annotated[Literal["warm", "flushed"], Word] = "warm"
     tolerances: Tolerances = []
     known_issues: list[KnownIssueSection] | None = None
-    extra_checks: Many[fields.ExtraCheck] = Field([], description="Checks that torch itself fails.")
-    repeats: Annotated[int, Field(ge=10, le=10_000), Numeric] = Field(10, description="Determinism runs.")
-    timeout: Annotated[Positive, Field(le=86_400)] = Field(60, description="Seconds for one check or timing.")
-    memory_limit: Positive | None = Field(None, description="GB for one case.")
+    extra_checks: Many[fields.ExtraCheck] = Field(default=[], description="Checks that torch itself fails.")
+    repeats: Annotated[int, Field(ge=10, le=10_000), Numeric] = Field(default=10, description="Determinism runs.")
+    timeout: Annotated[Positive, Field(le=86_400)] = Field(default=60, description="Seconds for one check or timing.")
+    memory_limit: Positive | None = Field(default=None, description="GB for one case.")
 
 
 class BenchmarkSection(Settings):
@@ -164,17 +173,17 @@ class BenchmarkSection(Settings):
     implementations: Annotated[dict[fields.Name, ImplementationEntry], Field(min_length=1)] | None = None
     params: ParamsSection | None = None
     log: LogSection | None = None
-    layers: Annotated[list[Count], Field(min_length=2)] | None = Field(None, description="Network widths.")
+    layers: Annotated[list[Count], Field(min_length=2)] | None = Field(default=None, description="Network widths.")
 
 
 class GateSection(Section):
-    threshold: Positive = Field(10.0, description="The slowdown that blocks a release, in percent.")
-    budget: Positive | None = Field(None, description="Seconds to spend on process pairs.")
+    threshold: Positive = Field(default=10.0, description="The slowdown that blocks a release, in percent.")
+    budget: Positive | None = Field(default=None, description="Seconds to spend on process pairs.")
 
 
 class ProjectSection(Section):
-    build: Many[str] = Field([], description="Shell commands that build a copy of the project in place.")
-    paths: Many[str] = Field([], description="Folders to import from, besides `.` and `src`.")
+    build: Many[str] = Field(default=[], description="Shell commands that build a copy of the project in place.")
+    paths: Many[str] = Field(default=[], description="Folders to import from, besides `.` and `src`.")
 
 
 class SuiteSection(Settings):

@@ -1,5 +1,6 @@
 """One timed cell, inside its worker. The generated benchmarks find their call here."""
 
+import os
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -12,10 +13,10 @@ NO_PLUGIN = 'no verdict, so no timing: add ".spectrobench.timing.plugin" to "plu
 granted: "tuple[str, Pass] | None" = None
 
 
-def run(benchmark: str, timed: "Pass", arguments: tuple[str, ...]) -> None:
+def run(plan: str, benchmark: str, timed: "Pass", arguments: tuple[str, ...]) -> None:
     """Hand over to asv's own runner, which imports the benchmark folder and takes the samples."""
     from asv_runner.run import _run
 
     global granted
-    granted = benchmark, timed
+    granted, os.environ[PLAN_VARIABLE] = (benchmark, timed), plan
     _run(arguments)

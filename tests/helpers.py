@@ -1,0 +1,154 @@
+"""Cases, in-process verification and scratch repositories."""
+
+import itertools
+import json
+import os
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+
+import torch
+
+from spectrobench.isolation.tasks import Worker
+from spectrobench.suite.document import Document
+from spectrobench.suite.load import build
+from spectrobench.verdict import Check, judge
+
+ROOT = Path(__file__).parents[1]
+
+
+def make_suite(factory=None, transform="spectrogram", params=None, declares=None, **settings):
+    benchmark = {"transform": transform, "params": {"n_fft": 128} if params is None else params, **settings}
+    benchmark["input"] = {"batch": 4, "samples": 4000, **settings.get("input", {})}
+    if factory:
+        benchmark["implementations"] = {"mine": {"factory": factory, **(declares or {})}}
+    return build(Document("test", {"benchmarks": {"bench": benchmark}}), None, Path.cwd())
+
+
+def make_case(*arguments, **keywords):
+    (case,) = make_suite(*arguments, **keywords).cases
+    return case
+
+
+def check_here(case, gradcheck=False):
+    """The verdict of the checks that need no second process. Far quicker than an isolated run."""
+    try:
+        return judge(case, [item for item in Worker().verify(case, gradcheck) if isinstance(item, Check)])
+    finally:
+        torch.set_default_dtype(torch.float32)
+        torch.set_deterministic_debug_mode("default")
+
+
+def failed(verdict):
+    return {check.name for check in verdict.checks if check.status == "fail"}
+
+
+class Folder:
+    """A user's directory, with its own home and temporary folders."""
+
+    def __init__(self, parent, hide_gpu=True):
+        self.path, self.temporary = parent / "project", parent / "tmp"
+        self.path.mkdir()
+        self.temporary.mkdir()
+        inherited = {k: v for k, v in os.environ.items() if not k.startswith(("SPECTROBENCH", "GIT_"))}
+        identity = {f"GIT_{who}_{what}": "test" for who in ("AUTHOR", "COMMITTER") for what in ("NAME", "EMAIL")}
+        self.env = inherited | identity | {"HOME": str(parent), "TMPDIR": str(self.temporary)}
+        self.env |= {"SPECTROBENCH_MACHINE": "host"} | ({"CUDA_VISIBLE_DEVICES": ""} if hide_gpu else {})
+
+    def write(self, name, text):
+        (self.path / name).parent.mkdir(parents=True, exist_ok=True)
+        (self.path / name).write_text(textwrap.dedent(text))
+
+    def start(self, module, *arguments, **env):
+        return subprocess.Popen(
+            [sys.executable, "-P", "-m", module, *map(str, arguments)], cwd=self.path, env=self.env | env, text=True,
+            stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, start_new_session=True,
+        )  # fmt: skip
+
+    def run(self, module, *arguments, expect=0, **env):
+        process = self.start(module, *arguments, **env)
+        output = process.communicate(timeout=400)[0]
+        assert process.returncode == expect, output
+        assert "Traceback" not in output, output
+        return output
+
+    def spectrobench(self, *arguments, **options):
+        return self.run("spectrobench", *arguments, **options)
+
+    def asv(self, *arguments, **options):
+        return self.run("asv", *arguments, **options)
+
+    def git(self, *arguments):
+        return subprocess.check_output(["git", *arguments], cwd=self.path, env=self.env, text=True).strip()
+
+    def commit(self):
+        if not (self.path / ".git").exists():
+            self.git("init", "--quiet")
+        self.git("add", "--all")
+        self.git("commit", "--quiet", "--allow-empty", "--message", "change")
+        return self.git("rev-parse", "HEAD")
+
+    def json(self, name):
+        def refuse(token):
+            raise AssertionError(f"{token} is not JSON")
+
+        return json.loads((self.path / name).read_text(), parse_constant=refuse)
+
+    def stored(self, commit):
+        """asv's results for a commit, as {benchmark: {n_fft: value}} on the CPU."""
+        (path,) = self.path.glob(f".asv/results/host/{commit[:8]}-*.json")
+        found = {}
+        for name, (values, params, *_) in json.loads(path.read_text())["results"].items():
+            cells = zip(itertools.product(*params), values or itertools.repeat(None))
+            found[name] = {int(key[0]): value for key, value in cells if key[1] == "'cpu'"}
+        return found
+
+
+# A user's module. `fault` in the source, or $FAULT, says what goes wrong at n_fft 64.
+FEATURES = """
+import itertools, os, pathlib, time
+import torchaudio
+
+def build(n_fft):
+    right, calls = torchaudio.transforms.Spectrogram(n_fft), itertools.count()
+    fault = os.environ.get("FAULT", "{fault}") if n_fft == 64 else ""
+
+    def call(x):
+        y = right(x)
+        if fault == "gradient":
+            return y + (y - y.detach()) / 100
+        if fault == "slow":
+            time.sleep(0.01)
+        if fault == "tires" and next(calls) > 150:
+            return y * 1.01
+        if fault == "once" and next(calls) > 150 and not pathlib.Path(os.environ["MARK"]).exists():
+            pathlib.Path(os.environ["MARK"]).touch()
+            raise NotImplementedError("only this once")
+        return y
+
+    return call
+"""
+SUITE = """
+benchmarks:
+  spec:
+    transform: spectrogram
+    implementations: {mine: "mylib.features:build"}
+    params: {n_fft: [64, 128]}
+    input: {batch: 1, samples: 1000}
+    devices: [cpu, cuda]
+"""
+
+
+def adopt(folder):
+    """A repository with a package under src/, taken through `init`. Returns its first commit."""
+    folder.git("init", "--quiet")
+    folder.spectrobench("init")
+    folder.write("spectrobench.yaml", SUITE)
+    folder.write("src/mylib/__init__.py", "")
+    return change(folder, "")
+
+
+def change(folder, fault):
+    folder.write("src/mylib/features.py", FEATURES.format(fault=fault))
+    return folder.commit()

@@ -1,0 +1,136 @@
+"""The gate on timings, under real asv runs."""
+
+import json
+import math
+import shutil
+
+import pytest
+
+from helpers import Folder, adopt, change
+
+TIMES = [f"spec.mine.time_{name}" for name in ("forward", "backward", "forward_backward")]
+BRIEF = ("-a", "repeat=3")
+
+
+@pytest.fixture(scope="module")
+def history(tmp_path_factory):
+    """A right commit, one with a wrong gradient at n_fft 64, and a slower one, all run by one `asv run`."""
+    folder = Folder(tmp_path_factory.mktemp("history"))
+    commits = [adopt(folder), change(folder, "gradient"), change(folder, "slow")]
+    # Uncommitted, and first on the path as an editable install would be: no commit may be measured with it.
+    folder.write("src/mylib/features.py", "raise SystemExit('uncommitted')")
+    output = folder.asv("run", "ALL", *BRIEF, expect=2, ASV_PYTHONPATH=str(folder.path / "src"))
+    folder.git("checkout", ".")
+    return folder, commits, output
+
+
+@pytest.fixture
+def measured(history, folder):
+    """A copy, with HEAD at the right commit."""
+    shutil.copytree(history[0].path, folder.path, dirs_exist_ok=True)
+    folder.git("checkout", "--quiet", "--detach", history[1][0])
+    return folder, history[1][0]
+
+
+def timed_sizes(stored):
+    return [[size for size, value in stored[name].items() if value and not math.isnan(value)] for name in TIMES]
+
+
+def test_commit_range_times_only_what_passed(history):
+    folder, (right, wrong, slow), output = history
+    assert timed_sizes(folder.stored(right)) == timed_sizes(folder.stored(slow)) == [[64, 128]] * 3
+    assert timed_sizes(folder.stored(wrong)) == [[128]] * 3
+    assert "FAIL  spec / mine / n_fft=64 / cpu / float32" in output
+
+
+def test_errors_are_tracked_for_a_failed_case_but_its_measures_are_not(history):
+    stored = history[0].stored(history[1][1])
+    assert stored["spec.mine.track_gradient_error"][64] == pytest.approx(0.01, rel=1e-3)
+    assert stored["spec.mine.track_forward_throughput"][64] is None
+    assert stored["spec.mine.track_forward_throughput"][128] == pytest.approx(1000 / 16000 / stored[TIMES[0]][128])
+
+
+def test_backward_is_timed_without_forward(history):
+    stored = history[0].stored(history[1][2])  # forward sleeps for 10 ms
+    assert stored[TIMES[1]][64] < 0.01 <= min(stored[TIMES[0]][64], stored[TIMES[2]][64])
+
+
+def test_results_carry_torch_torchaudio_and_gpu(history):
+    params = json.loads(next(history[0].path.glob(".asv/results/host/*-*.json")).read_text())["params"]
+    assert params["torch"].startswith("2.")
+    assert params["torchaudio"].startswith("2.")
+    assert params["gpu"] == "none"
+
+
+def test_failure_under_a_filter_removes_every_older_timing_of_that_case(measured):
+    folder, commit = measured
+    before = folder.stored(commit)
+    folder.asv("run", "-b", r"time_forward\(64", expect=2, FAULT="gradient")
+    after = folder.stored(commit)
+    assert timed_sizes(after) == [[128]] * 3
+    assert [after[name][128] for name in TIMES] == [before[name][128] for name in TIMES]
+    record = json.loads(next(folder.path.glob(f".asv/results/host/{commit[:8]}*.verdicts")).read_text())
+    assert {c["params"]["n_fft"]: bool(c["timings"]) for c in record["cases"] if c["device"] == "cpu"} == {
+        64: False,
+        128: True,
+    }
+
+
+def test_quick_is_gated_and_leaves_real_timings_alone(measured):
+    folder, commit = measured
+    before = folder.stored(commit)
+    folder.asv("run", "--quick", expect=2, FAULT="gradient")
+    assert timed_sizes(folder.stored(commit)) == [[128]] * 3
+    assert folder.stored(commit)[TIMES[0]][128] == before[TIMES[0]][128]
+
+
+def test_failure_in_one_round_outlasts_later_rounds(measured):
+    folder, commit = measured
+    arguments = "--interleave-rounds", "-a", "rounds=2", "-a", "repeat=200", "-b", r"time_forward\("
+    output = folder.asv("run", *arguments, expect=2, FAULT="once", MARK=str(folder.temporary / "mark"))
+    assert "NotImplementedError: only this once" in output
+    assert timed_sizes(folder.stored(commit)) == [[128]] * 3
+
+
+def test_callable_that_goes_wrong_while_timed_loses_its_timing(measured):
+    folder, commit = measured
+    arguments = "--python=same", "--set-commit-hash", commit, "-a", "repeat=200", "-b", r"time_forward\("
+    shutil.rmtree(folder.path / ".asv")
+    assert "after_timing" in folder.asv("run", *arguments, expect=2, FAULT="tires")
+    assert folder.stored(commit)[TIMES[0]][64] is None
+    assert folder.stored(commit)[TIMES[0]][128] > 0
+
+
+def test_without_the_plugin_there_is_no_timing(measured):
+    folder, _ = measured
+    folder.write("asv.conf.json", json.dumps(folder.json("asv.conf.json") | {"plugins": []}))
+    folder.asv("machine", "--yes", "--machine", "host")
+    process = folder.start("asv", "run", "--python=same", "--machine", "host")
+    assert "no verdict, so no timing" in process.communicate()[0]
+    assert process.returncode == 1
+
+
+def test_bad_suite_stops_asv_with_exit_2(measured):
+    folder, _ = measured
+    folder.write("spectrobench.yaml", "benchmark: {}")
+    assert 'spectrobench.yaml:1: unknown key "benchmark"' in folder.asv("run", expect=2)
+
+
+def test_check_compare_and_publish(history):
+    folder, (right, wrong, slow), _ = history
+    assert "No problems found" in folder.asv("check")
+    table = folder.asv("compare", right, wrong)
+    assert any("failed" in line and "time_forward(64, 'cpu')" in line for line in table.splitlines())
+    assert "track_noise" not in table
+    folder.asv("publish")
+    assert len(folder.json(".asv/html/index.json")["revision_to_hash"]) == 3
+    assert 'href="report.html"' in (folder.path / ".asv/html/index.html").read_text()
+    assert folder.git("status", "--porcelain") == ""
+
+
+def test_continuous_and_find_see_the_slow_commit(history, measured):
+    folder, (right, _, slow) = measured[0], history[1]
+    selection = r"time_forward\(64, 'cpu'"
+    assert "PERFORMANCE DECREASED" in folder.asv("continuous", "-b", selection, right, slow, expect=1)
+    commits = [change(folder, fault) for fault in ("", "", "slow", "slow")]
+    assert f"Greatest regression found: {commits[2][:8]}" in folder.asv("find", f"{right}..HEAD", selection)

@@ -1,0 +1,174 @@
+"""`verify`, `run`, `init` and the Python API, as a user meets them."""
+
+import json
+import shlex
+import subprocess
+import sys
+import zipfile
+from xml.etree import ElementTree
+
+import pytest
+import yaml
+
+import spectrobench
+from helpers import FEATURES, ROOT, SUITE, adopt
+from spectrobench.cli import main
+from spectrobench.project import Project
+from spectrobench.suite.load import load
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        ["nowhere.yaml"],
+        ["--shard", "3/2"],
+        ["--require", "gpu"],
+        ["--json", "."],
+        ["--baseline", ""],
+        ["--threshold", "-5"],
+    ],
+)
+def test_bad_arguments_exit_2(folder, arguments):
+    assert folder.spectrobench("gate", *arguments, expect=2)
+
+
+def test_cases_can_be_listed_and_selected(capsys):
+    assert main(["verify", "default", "--list", "--case", "mel/builtin/*/cpu", "--shard", "1/3"]) == 0
+    assert capsys.readouterr().out.split() == [f"mel/builtin/n_fft={n}/cpu/float32" for n in (256, 1024)]
+
+
+def test_failure_is_reported_in_every_format_and_its_rerun_command_works(folder):
+    folder.write("my suite/s.yaml", SUITE.replace("mylib.", "").replace("spec:", '"it\'s <b>|`x":'))
+    folder.write("my suite/features.py", FEATURES.format(fault="gradient"))
+    outputs = "--json", "out/r.json", "--junit", "r.xml", "--markdown", "r.md"
+    output = folder.spectrobench("verify", "my suite/s.yaml", "--require", "cuda", *outputs, expect=1)
+    wrong, skipped, right, _ = folder.json("out/r.json")["cases"]
+    assert [case["status"] for case in (wrong, skipped, right)] == ["fail", "skipped", "pass"]
+    assert [(c["name"], c["passed"]) for c in wrong["checks"]] == [
+        ("value", True),
+        ("gradient", False),
+        ("determinism", True),
+    ]
+    assert wrong["timings"] is None
+    assert "gradient: error 1.0e-02" in output
+    assert "\r" not in output
+    assert ElementTree.parse(folder.path / "r.xml").find("testsuite").get("failures") == "2"
+    assert (folder.path / "r.md").read_text().startswith("## BLOCKED")
+    assert "0 passed, 1 failed\n" in folder.spectrobench(*shlex.split(wrong["rerun"])[1:], expect=1)
+
+
+def test_run_files_only_committed_code_under_a_commit(folder):
+    commit = adopt(folder)
+    folder.spectrobench("run", "--case", "n_fft=64", "--json", "out.json")
+    before = folder.stored(commit)["spec.mine.time_forward"][64]
+    assert folder.json("out.json")["cases"][0]["timings"]["forward"]["median"] == pytest.approx(before)
+    folder.write("src/mylib/features.py", FEATURES.format(fault="gradient"))
+    folder.spectrobench("run", "--case", "n_fft=64", expect=1)
+    assert folder.stored(commit)["spec.mine.time_forward"][64] == before
+    assert folder.stored("worktree")["spec.mine.time_forward"][64] is None
+    assert "with uncommitted changes" in (folder.path / ".asv/html/report.html").read_text()
+
+
+@pytest.mark.parametrize(
+    ("files", "uncommitted"),
+    [
+        ({}, False),
+        ({"out.json": "{}"}, False),
+        ({"src/mylib/extra.py": ""}, True),
+        ({"src/mylib/__init__.py": "#"}, True),
+    ],
+)
+def test_what_counts_as_uncommitted_code(folder, monkeypatch, files, uncommitted):
+    adopt(folder)
+    for name, text in files.items():
+        folder.write(name, text)
+    monkeypatch.chdir(folder.path)
+    assert Project(load("spectrobench.yaml")).has_uncommitted_code() == uncommitted
+
+
+def test_ignored_factory_is_uncommitted_code(folder, monkeypatch):
+    folder.write(".gitignore", "features.py")
+    adopt(folder)
+    monkeypatch.chdir(folder.path)
+    assert Project(load("spectrobench.yaml")).has_uncommitted_code()
+
+
+def test_two_runs_in_one_directory_outside_git_keep_both_results(folder):
+    folder.write("spectrobench.yaml", SUITE.replace("mylib.", ""))
+    folder.write("features.py", FEATURES.format(fault=""))
+    for process in [folder.start("spectrobench", "run", "--shard", f"{index}/2") for index in (1, 2)]:
+        output = process.communicate(timeout=300)[0]
+        assert process.returncode == 0, output
+    assert all(value > 0 for value in folder.stored("worktree")["spec.mine.time_backward"].values())
+
+
+def test_wheel_has_one_top_level_name_and_runs_in_an_empty_directory(folder, tmp_path):
+    source, site = tmp_path / "source", tmp_path / "site"
+    subprocess.run(
+        [
+            "cp",
+            "-r",
+            *[ROOT / n for n in ("verify", "benchmarks", "configs", "pyproject.toml", "README.md")],
+            source.mkdir() or source,
+        ],
+        check=True,
+    )
+    pip = [sys.executable, "-m", "pip", "wheel", "--quiet", "--no-deps", "--no-build-isolation", "--no-index"]
+    subprocess.run([*pip, "--wheel-dir", tmp_path, source], check=True, capture_output=True)
+    with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
+        assert {name.split("/")[0].split("-")[0] for name in wheel.namelist()} == {"spectrobench"}
+        wheel.extractall(site)
+    installed = {"PYTHONPATH": str(site), "ASV_PYTHONPATH": str(site)}
+    assert "1 passed" in folder.spectrobench("run", "quick", "--case", "builtin/n_fft=400", **installed)
+    assert (folder.path / ".asv/html/report.html").exists()
+    folder.spectrobench("init", **installed)
+    assert "mel/torchaudio" in folder.spectrobench("list", **installed)
+
+
+def test_init_fits_beside_an_asv_suite_and_overwrites_nothing(folder):
+    theirs = {
+        "asv.conf.json": '{"version": 1, "repo": "."} // mine',
+        "benchmarks/__init__.py": "# mine",
+        "spectrobench.yaml": SUITE,
+    }
+    for name, text in theirs.items():
+        folder.write(name, text)
+    folder.commit()
+    assert "asv run --config asv.spectrobench.json" in folder.spectrobench("init")
+    assert "wrote" not in folder.spectrobench("init")
+    assert {name: (folder.path / name).read_text() for name in theirs} == theirs
+    assert [path.name for path in (folder.path / "benchmarks").iterdir()] == ["__init__.py"]
+    assert "No problems found" in folder.asv("check", "--config", "asv.spectrobench.json")
+    workflow = yaml.safe_load((folder.path / ".github/workflows/spectrobench.yml").read_text())
+    assert {"pull_request", "push"} <= set(workflow[True])  # YAML 1.1 reads `on` as true
+    assert ".asv/spectrobench/html" in json.dumps(workflow["jobs"])
+
+
+def plain(n_fft):
+    from torchaudio.transforms import Spectrogram
+
+    return Spectrogram(n_fft)
+
+
+SMALL = {"transform": "spectrogram", "params": {"n_fft": 128}, "input": {"batch": 2, "samples": 2000}}
+
+
+def test_api_verifies_a_function_of_the_calling_test_module():
+    assert spectrobench.assert_verified(plain, **SMALL).counts == {"pass": 1}
+
+
+def test_api_fails_with_the_message_of_the_command_line():
+    with pytest.raises(
+        AssertionError, match=r"FAIL  spectrogram / one_wrong_bin / n_fft=128 / cpu / float32\n  value: error"
+    ):
+        spectrobench.assert_verified("faults:one_wrong_bin", **SMALL)
+
+
+def test_api_does_not_pass_what_it_did_not_measure():
+    with pytest.raises(spectrobench.VerificationError, match="no case was selected"):
+        spectrobench.assert_suite_passes("quick", cases=["nothing"])
+
+
+def test_api_refuses_what_another_process_cannot_import():
+    with pytest.raises(spectrobench.SuiteError, match="top level"):
+        spectrobench.assert_verified(lambda n_fft: None)

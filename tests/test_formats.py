@@ -1,0 +1,137 @@
+"""Exit codes, output formats, speed-ups and stored records, on made-up verdicts."""
+
+import errno
+import json
+from dataclasses import replace
+from pathlib import Path
+from xml.etree import ElementTree
+
+import pytest
+
+from helpers import ROOT, make_suite
+from spectrobench.files import write_atomically
+from spectrobench.report import json_report, junit, markdown, speedup, terminal, wording
+from spectrobench.run_report import Baseline, Report
+from spectrobench.verdict import Check, Comparison, Ratio, Timing, Verdict
+
+CASES = make_suite(devices=["cpu", "cuda"], input={"batch": [1, 4, 16]}, threads=2).cases
+PASSED = Verdict.of(CASES[0], "pass")
+HOSTILE = "``` <img src=x> | @someone [a](b) & ]]>"
+
+
+def report(*cases, **fields):
+    return Report("suite.yaml", {"torch": "2.11"}, cases, "host", "abc123", **fields)
+
+
+def compared(outcome):
+    return replace(PASSED, comparison=Comparison(outcome, passes={"forward": Ratio(outcome, 1.3, 1.2, 1.4, 6, 0.02)}))
+
+
+FAILED, SKIPPED = replace(PASSED, status="fail", reason="wrong"), Verdict.of(CASES[1], "skipped", "no GPU")
+
+
+@pytest.mark.parametrize(
+    ("given", "code"),
+    [
+        (report(PASSED, SKIPPED), 0),
+        (report(replace(PASSED, status="known")), 0),
+        (report(compared("inconclusive"), baseline=Baseline("v1", 10)), 0),
+        (report(FAILED, compared("slower"), SKIPPED, required=("cuda",)), 1),
+        (report(compared("slower"), SKIPPED, required=("cuda",)), 3),
+        (report(PASSED, SKIPPED, required=("cuda",)), 4),
+        (report(PASSED, required=("mps",)), 4),
+        (report(SKIPPED), 4),
+        (report(), 4),
+        (report(compared("inconclusive"), baseline=Baseline("v1", 10, strict=True)), 4),
+        (report(PASSED, baseline=Baseline("v1", 10, unusable="gone")), 4),
+    ],
+)
+def test_exit_code(given, code):
+    assert given.exit_code == code
+
+
+@pytest.mark.parametrize("error", [float("nan"), float("inf")])
+def test_nan_never_passes_and_json_stays_strict(error):
+    check = Check.measured(error, 1.0, "on noise")
+    assert check.passed is False
+    assert (
+        json.loads(json_report.render(report(replace(FAILED, checks=(check,)))))["cases"][0]["checks"][0]["error"]
+        is None
+    )
+
+
+def test_users_text_stays_text_in_junit_and_markdown():
+    given = report(replace(FAILED, id=HOSTILE, benchmark=HOSTILE, status="error", reason=HOSTILE))
+    test = ElementTree.fromstring(junit.render(given)).findall("testsuite/testcase")[1]
+    assert test.get("name") == test.find("error").get("message") == HOSTILE
+    lines = markdown.render(given).splitlines()
+    assert f"- ```` {HOSTILE}: {HOSTILE} ````" in lines
+    assert any(line.startswith("| ```` " + HOSTILE.replace("|", r"\|") + " ```` | error |") for line in lines)
+    assert "````text" in lines
+
+
+@pytest.mark.parametrize(
+    "render", [markdown.render, junit.render, json_report.render, lambda r: terminal.render(r, gate=True)]
+)
+def test_every_format_gives_the_reason_before_the_cases_and_names_its_origin(render):
+    text = render(
+        report(compared("same"), replace(compared("slower"), id="late"), baseline=Baseline("v1", 10, commit="def456"))
+    )
+    assert text.index("30% slower") < text.index(PASSED.id)
+    assert all(word in text for word in ("abc123", "def456", "2.11", "host"))
+
+
+def timed(case, seconds, with_copies=None):
+    timings = {"forward": Timing.of([seconds] * 3)}
+    return replace(Verdict.of(case, "pass"), timings=timings, measures={"forward": {"with_copies": with_copies}})
+
+
+SWEEP = [timed(c, c.batch * 1e-3) if c.device == "cpu" else timed(c, 2e-3, 8e-3) for c in CASES]
+
+
+def test_speed_up_and_crossover_with_and_without_copies():
+    pairs = speedup.speedups(SWEEP)
+    assert [(p.batch, p.speedup, p.with_copies, p.cpu_threads) for p in pairs] == [
+        (1, 0.5, 0.125, 2),
+        (4, 2, 0.5, 2),
+        (16, 8, 2, 2),
+    ]
+    assert [(c.batch, c.batch_with_copies) for c in speedup.crossovers(pairs)] == [(4, 16)]
+    assert "8.0x (2 CPU threads)" in terminal.render(report(*SWEEP))
+
+
+def test_speed_up_needs_both_sides_verified():
+    assert speedup.speedups([replace(SWEEP[0], status="fail"), SWEEP[1]]) == []
+
+
+def test_noisy_timing_is_marked_with_a_remedy():
+    text = terminal.render(report(replace(PASSED, timings={"forward": Timing.of([0.001, 0.002, 0.003])})))
+    assert "~2.00 ms" in text
+    assert "Stop other work" in text
+
+
+def test_times_have_readable_units():
+    assert [wording.seconds(s) for s in (12.3e-6, 0.99999e-3, 0.25, 61)] == ["12.3 µs", "1.00 ms", "250 ms", "61.0 s"]
+
+
+def test_failed_write_leaves_the_old_file_and_no_draft(tmp_path, monkeypatch):
+    def full(path, text, **_):
+        path.write_bytes(b"half")
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    (tmp_path / "out.json").write_text("old")
+    monkeypatch.setattr(Path, "write_text", full)
+    with pytest.raises(OSError, match="out.json"):
+        write_atomically(tmp_path / "out.json", "new")
+    assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [("out.json", "old")]
+
+
+@pytest.mark.parametrize("name", ["run.verdicts", "gate.json"])
+def test_format_1_opens_whole(name):
+    def contains(new, old):
+        if isinstance(old, dict):
+            return all(key in new and contains(new[key], value) for key, value in old.items())
+        return len(new) == len(old) and all(map(contains, new, old)) if isinstance(old, list) else new == old
+
+    path = ROOT / "tests/format_1" / name
+    assert contains(json.loads(json_report.render(json_report.read(path))), json.loads(path.read_text()))

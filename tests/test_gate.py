@@ -1,0 +1,145 @@
+"""`spectrobench gate` on real repositories."""
+
+import signal
+import subprocess
+import sys
+import sysconfig
+import time
+import venv
+from pathlib import Path
+
+import pytest
+
+from helpers import FEATURES, SUITE, adopt, change
+from spectrobench.errors import NotMeasured
+from spectrobench.project import Project
+from spectrobench.suite.load import load
+
+# Wide enough that the tests beside this one cannot turn it red; the planted slowdown is tenfold.
+BRIEF = ("--threshold", "100", "--budget", "8", "--json", "../gate.json")
+ONE = ("--case", "n_fft=64")
+
+
+def outcomes(folder):
+    cases = folder.json("../gate.json")["cases"]
+    return {case["params"]["n_fft"]: case["comparison"] for case in cases if case["device"] == "cpu"}
+
+
+def test_new_repository_from_init_to_every_exit_code(folder):
+    adopt(folder)
+    folder.git("tag", "v1")
+    folder.write("README", "harmless")
+    folder.commit()
+    assert "PASS" in folder.spectrobench("gate", "--baseline", "v1", *ONE, *BRIEF)
+    assert outcomes(folder)[64]["moved"] == {"value": 0, "gradient": 0}
+
+    change(folder, "gradient")
+    assert "gradient: error" in folder.spectrobench("gate", "--baseline", "v1", *ONE, *BRIEF, expect=1)
+
+    folder.write("src/mylib/features.py", FEATURES.format(fault="slow"))  # not even committed
+    index, status = (folder.path / ".git/index").read_bytes(), "M src/mylib/features.py"
+    output = folder.spectrobench("gate", "--baseline", "v1", *BRIEF[:2], *BRIEF[4:], "--require", "cuda", expect=3)
+    assert "spec/mine/n_fft=64/cpu/float32: forward" in output
+    assert outcomes(folder)[64]["outcome"] == "slower" != outcomes(folder)[128]["outcome"]
+    assert (folder.path / ".git/index").read_bytes() == index
+    assert folder.git("status", "--porcelain") == status
+    assert not list(folder.temporary.glob("spectrobench-*"))
+
+    assert "cuda is required" in folder.spectrobench("gate", *ONE, "--require", "cuda", expect=4)
+
+
+def test_new_repaired_and_dropped_cases_have_no_ratio(folder):
+    adopt(folder)
+    change(folder, "gradient")
+    folder.write("spectrobench.yaml", SUITE.replace("128", "256"))
+    change(folder, "")
+    output = folder.spectrobench("gate", "--baseline", "HEAD~1", *BRIEF)
+    assert {n: (c["outcome"], c["passes"]) for n, c in outcomes(folder).items()} == {
+        64: ("wrong in baseline", {}),
+        256: ("new", {}),
+    }
+    assert "spec/mine/n_fft=128/cpu/float32: dropped" in output
+
+
+def test_baseline_that_cannot_be_imported_exits_4(folder):
+    adopt(folder)
+    folder.write("src/mylib/__init__.py", "import no_such_dependency")
+    folder.commit()
+    folder.write("src/mylib/__init__.py", "")
+    assert "No module named 'no_such_dependency'" in folder.spectrobench("gate", "--baseline", "HEAD", *ONE, expect=4)
+
+
+def test_build_step_runs_in_a_copy_of_each_side(folder):
+    adopt(folder)
+    folder.git("mv", "src/mylib/features.py", "features.in")
+    folder.write("spectrobench.yaml", SUITE + "project: {build: cp features.in src/mylib/features.py}")
+    folder.commit()
+    folder.write("features.in", FEATURES.format(fault="slow"))
+    folder.spectrobench("gate", "--baseline", "HEAD", *ONE, *BRIEF, expect=3)
+    assert not (folder.path / "src/mylib/features.py").exists()
+
+
+def test_other_python_needs_only_torch_numpy_and_the_implementation(folder, tmp_path):
+    venv.create(tmp_path / "old", symlinks=True)
+    theirs = next(tmp_path.glob("old/lib/*/site-packages"))
+    needed = ("torch", "functorch", "numpy", "nvidia", "cuda", "sympy", "mpmath", "typing_extensions")
+    for package in Path(sysconfig.get_path("purelib")).iterdir():
+        if package.name.startswith(needed):
+            (theirs / package.name).symlink_to(package)
+    (theirs / "gain.py").write_text("GAIN = 1 + 2e-6")
+    folder.write("spectrobench.yaml", SUITE.replace("mylib.", ""))
+    folder.write("features.py", """
+        import torchaudio
+        try:
+            from gain import GAIN
+        except ImportError:
+            GAIN = 1
+        def build(n_fft):
+            right = torchaudio.transforms.Spectrogram(n_fft)
+            return lambda x: right(x) * GAIN
+    """)  # fmt: skip
+    folder.spectrobench("gate", "--baseline-python", tmp_path / "old/bin/python", *ONE, *BRIEF)
+    assert outcomes(folder)[64]["moved"] == pytest.approx({"value": 2e-6, "gradient": 2e-6}, rel=0.1)
+
+
+def test_python_without_torch_is_an_unusable_baseline(folder, tmp_path):
+    venv.create(tmp_path / "bare", symlinks=True)
+    output = folder.spectrobench(
+        "gate", "quick", "--case", "builtin/n_fft=400", "--baseline-python", tmp_path / "bare/bin/python", expect=4
+    )
+    assert "cannot run torch and NumPy: ModuleNotFoundError" in output
+
+
+def test_unknown_revision_and_shallow_clone_name_the_remedy(folder, tmp_path, monkeypatch):
+    adopt(folder)
+    head = change(folder, "slow")
+    subprocess.run(["git", "clone", "--quiet", "--depth=1", folder.path.as_uri(), tmp_path / "shallow"], check=True)
+    for where, revision, remedy in (
+        (folder.path, "--all", "Check the name"),
+        (tmp_path / "shallow", "HEAD~1", "shallow"),
+    ):
+        monkeypatch.chdir(where)
+        project = Project(load("spectrobench.yaml"))
+        with pytest.raises(NotMeasured, match=remedy):
+            project.resolve(revision)
+        with project.at(head) as sources:
+            assert "slow" in sources.translate("src/mylib/features.py").read_text()
+
+
+def test_ctrl_c_during_a_build_leaves_no_checkout(folder):
+    adopt(folder)
+    folder.write("spectrobench.yaml", SUITE + f"project: {{build: 'touch {folder.temporary}/started; sleep 600'}}")
+    process = folder.start("spectrobench", "gate", "--baseline", "HEAD")
+    while not (folder.temporary / "started").exists():
+        assert process.poll() is None, process.stdout.read()
+        time.sleep(0.1)
+    process.send_signal(signal.SIGINT)
+    assert "interrupted" in process.communicate(timeout=60)[0]
+    assert process.returncode == 130
+    assert not list(folder.temporary.glob("spectrobench-*"))
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs /dev/full")
+def test_full_disk_is_named_and_not_green(folder):
+    output = folder.spectrobench("gate", "quick", "--case", "builtin/n_fft=400", "--json", "/dev/full", expect=4)
+    assert "No space left on device" in output

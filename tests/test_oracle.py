@@ -1,0 +1,130 @@
+import subprocess
+import sys
+
+import librosa
+import numpy as np
+import pytest
+import scipy.signal
+
+from helpers import check_here, make_case
+from spectrobench.oracle import melbank, transform, windows
+from spectrobench.oracle.training import TrainingStep
+from spectrobench.workload import signals
+
+WINDOWS = {"hann": "hann", "hamming": "hamming", "blackman": "blackman", "bartlett": "bartlett"}
+WINDOWS |= {"kaiser": ("kaiser", 12.0), "rectangular": "boxcar"}
+
+
+def random_case(seed, factory=None, even=False, dtype="float64"):
+    rng = np.random.default_rng(seed)
+
+    def pick(*options):
+        return options[rng.integers(len(options))]
+
+    kind, n_fft = pick("spectrogram", "mel_spectrogram", "log_mel"), int(rng.integers(16, 300))
+    n_fft += even and kind != "spectrogram" and n_fft % 2
+    params = {
+        "n_fft": n_fft,
+        "win_length": int(rng.integers(n_fft // 2, n_fft + 1)),
+        "hop_length": int(rng.integers(4, n_fft + 20)),
+        "pad": pick(0, 0, 7),
+        "window_fn": pick(*WINDOWS),
+        "power": pick(1, 2, 2, 1.5, 3, *[None] * (kind == "spectrogram")),
+        "normalized": pick(False, True, "window", "frame_length"),
+        "center": pick(True, True, False),
+        "pad_mode": pick("reflect", "constant", "replicate", "circular"),
+    }
+    if kind == "spectrogram":
+        params["onesided"] = pick(True, False)
+    else:
+        params |= {"sample_rate": pick(8000, 16000, 44100), "f_min": pick(0, 90.5), "f_max": pick(None, 3800)}
+        params |= {"n_mels": pick(5, 12), "norm": pick(None, "slaney"), "mel_scale": pick("htk", "slaney")}
+    log = {"log": pick({"offset": 1e-6}, {"floor": 1e-2, "base": 10})} if kind == "log_mel" else {}
+    shape = {"batch": 1, "samples": int(rng.integers(900, 2500)), "seed": seed}
+    name = factory and factory + ("Spectrogram" if kind == "spectrogram" else "MelSpectrogram")
+    return make_case(name, kind, params, input=shape, dtypes=[dtype], **log)
+
+
+def by_librosa(case, x):
+    p = case.params
+    window = scipy.signal.get_window(WINDOWS[p.window_fn], p.win_length)
+    mode = {"replicate": "edge", "circular": "wrap"}.get(p.pad_mode, p.pad_mode)
+    padded = np.pad(np.pad(x, p.pad), p.n_fft // 2 * p.center, mode)
+    y = librosa.stft(
+        padded, n_fft=p.n_fft, hop_length=p.hop_length, win_length=p.win_length, window=window, center=False
+    )
+    y /= {False: 1, "frame_length": np.sqrt(p.n_fft)}.get(p.normalized, np.sqrt(np.sum(window**2)))
+    if not p.onesided:
+        y = np.concatenate([y, y[1 : (p.n_fft + 1) // 2][::-1].conj()])
+    y = y if p.power is None else np.abs(y) ** p.power
+    if case.has_mel:
+        scale = {"fmin": p.f_min, "fmax": p.f_max, "htk": p.mel_scale == "htk", "norm": p.norm}
+        y = librosa.filters.mel(sr=p.sample_rate, n_fft=p.n_fft, n_mels=p.n_mels, dtype=float, **scale) @ y
+    return np.log(np.maximum(y + case.log.offset, case.log.floor)) / np.log(case.log.base) if case.log else y
+
+
+def error(found, expected):
+    return np.linalg.norm(found - expected) / (np.linalg.norm(expected) or 1)
+
+
+def assert_derivatives_match_differences(oracle, x, g, v, step):
+    found = oracle.evaluate(x, g, v)
+    above, below = oracle.evaluate(x + step * v, g), oracle.evaluate(x - step * v, g)
+    assert error(found["tangent"], (above["value"] - below["value"]) / (2 * step)) < 1e-5
+    assert error(found["curvature"], (above["gradient"] - below["gradient"]) / (2 * step)) < 1e-5
+    assert found["gradient"] @ v == pytest.approx(np.vdot(g, found["tangent"]).real, rel=1e-9)
+
+
+@pytest.mark.filterwarnings("ignore:Empty filters")
+@pytest.mark.parametrize("seed", range(40))
+def test_value_matches_librosa(seed):
+    case = random_case(seed)
+    x = signals.audio(case, 0)[0]
+    assert error(transform.Transform(case).evaluate(x)["value"], by_librosa(case, x)) < 1e-12
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_derivatives_match_finite_differences(seed, monkeypatch):
+    monkeypatch.setattr(transform, "BLOCK", 1000)  # several blocks even on these short clips
+    case = random_case(seed)
+    x, v = signals.audio(case, 0), signals.audio(case, 1)
+    assert_derivatives_match_differences(
+        transform.Transform(case), x[0], signals.cotangent(case, x.shape)[0], v[0], 1e-7
+    )
+
+
+def test_training_step_matches_finite_differences():
+    case = make_case(None, "spectral_loss", {"n_fft": 32, "n_mels": 4}, layers=[10, 7, 6, 10], dtypes=["float64"])
+    rng = np.random.default_rng(0)
+    oracle = TrainingStep(case, rng.normal(size=(2, 95)), rng.normal(size=(2, 95)))
+    weights, v = rng.normal(size=(2, 77 + 48 + 70))
+    assert_derivatives_match_differences(oracle, weights, np.array([0.7]), v, 1e-7)
+
+
+@pytest.mark.parametrize("seed", range(16))
+@pytest.mark.parametrize("factory", ["torchaudio.transforms:", "spectrobench.builtin:"])
+def test_implementations_agree_with_it_over_random_parameters(factory, seed):
+    case = random_case(seed, factory, even="torchaudio" in factory, dtype="float64" if seed % 4 == 0 else "float32")
+    verdict = check_here(case)
+    assert verdict.status == "pass", (case.keywords, verdict.reason)
+
+
+@pytest.mark.parametrize("name", list(WINDOWS)[:5])
+def test_symmetric_windows_match_scipy(name):
+    params = make_case(params={"n_fft": 33, "window_fn": name, "wkwargs": {"periodic": False}}).params
+    assert error(windows.window(params), scipy.signal.get_window(WINDOWS[name], 33, fftbins=False)) < 1e-14
+
+
+def test_second_derivative_at_silence_is_18():
+    oracle, direction = transform.Transform(make_case(params={"n_fft": 16})), np.eye(64)[32]
+    assert oracle.evaluate(np.zeros(64), np.ones((9, 9)), direction)["curvature"][32] == pytest.approx(18)
+
+
+def test_empty_bands_of_torchaudios_defaults():
+    params = make_case(None, "mel_spectrogram", {}).params
+    assert melbank.empty_bands(params) == [0, 3, 6, 13]
+
+
+def test_oracle_and_suite_import_no_torch():
+    code = "import sys, spectrobench.oracle.training, spectrobench.commands; print('torch' in sys.modules)"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "False"

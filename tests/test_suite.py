@@ -1,0 +1,195 @@
+import json
+
+import jsonschema
+import numpy as np
+import pytest
+import soundfile
+import yaml
+
+from helpers import ROOT
+from spectrobench.errors import SuiteError
+from spectrobench.suite.load import load, shipped, warnings
+from spectrobench.suite.schema import json_schema
+from spectrobench.suite.select import select
+from spectrobench.timing import grid
+from spectrobench.workload import signals
+
+CLEAN = """version: 1
+benchmarks:
+  mel:
+    transform: mel_spectrogram
+    params:
+      n_fft: [256, 512]
+      n_mels: 40
+    input: {batch: 2, samples: 4000}
+    devices: [cpu, cuda]
+    tolerances: {determinism: 0.0000000001}
+"""
+ALIAS_BOMB = "a0: &a0 [x, x, x, x]\n" + "".join(f"a{i}: &a{i} [{f'*a{i - 1}, ' * 9}]\n" for i in range(1, 12))
+
+
+@pytest.fixture
+def loaded(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+    def load_text(text):
+        (tmp_path / "suite.yaml").write_bytes(text if isinstance(text, bytes) else text.encode())
+        return load("suite.yaml").cases
+
+    return load_text
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        CLEAN.replace("0.0000000001", "1e-10"),
+        CLEAN.replace("512", "512.0"),
+        CLEAN.replace("512", '"512"'),
+        CLEAN.replace("512", "0512"),
+        CLEAN.replace("4000", "4_000"),
+        CLEAN.replace("4000", "4e3"),
+        CLEAN.replace("cuda", "CUDA"),
+        CLEAN.replace("      n_mels: 40", "      <<: {n_mels: 40, n_fft: 64}"),
+        CLEAN + "    dtypes: torch.float32\n    known_issues:\n",
+        "\ufeff" + CLEAN.replace("\n", "\r\n"),
+        CLEAN.encode("utf-16"),
+    ],
+    ids=range(11),
+)
+def test_other_spellings_give_the_same_cases(loaded, text):
+    assert loaded(text) == loaded(CLEAN)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("n_fft", "nfft", 'suite.yaml:6: benchmarks.mel.params: unknown key "nfft". Did you mean "n_fft"?'),
+        ("n_mels: 40", "n_fft: 40", 'suite.yaml:7: benchmarks.mel.params: duplicate key "n_fft", first on line 6'),
+        ("n_mels: 40", "win_length: 300", "suite.yaml:7: benchmarks.mel.params.win_length: win_length 300 must lie"),
+        ("n_mels: 40", "hop_length: {ratio: 2}", 'suite.yaml:7: benchmarks.mel.params.hop_length: unknown key "ratio"'),
+        ("n_mels: 40", "hop_length: 0", "suite.yaml:7: benchmarks.mel.params.hop_length: should be greater"),
+        ("n_mels: 40", "f_max: 9000", "suite.yaml:7: benchmarks.mel.params.f_max: f_max 9000 is above the Nyquist"),
+        ("n_mels: 40", "power: complex", "suite.yaml:7: benchmarks.mel.params.power: mel bands need a real"),
+        ("n_mels: 40", "n_mels: yes", "suite.yaml:7: benchmarks.mel.params.n_mels: should be a number"),
+        ("n_mels: 40", "f_min: .nan", "suite.yaml:7: benchmarks.mel.params.f_min: should be a number"),
+        ("512", "512.5", "suite.yaml:6: benchmarks.mel.params.n_fft.1: should be a valid integer"),
+        ("512", "256.0", "suite.yaml:6: benchmarks.mel.params.n_fft: should list each value once"),
+        ("4000", "200", "suite.yaml:8: benchmarks.mel.input.samples: 200 samples are too short"),
+        ("4000", "1e11", "suite.yaml:8: benchmarks.mel.input: mel/torchaudio/n_fft=256/cpu/float32 needs about"),
+        ("batch: 2", "file: gone.wav", "suite.yaml:8: benchmarks.mel.input.file: no recording at"),
+        ("batch: 2", "file: suite.yaml", "suite.yaml:8: benchmarks.mel.input.file: cannot read"),
+        (
+            "batch: 2",
+            f"batch: {list(range(1, 2502))}",
+            "suite.yaml:3: benchmarks.mel: 10,004 cases; the limit is 10,000",
+        ),
+        ("cuda", "gpu", "suite.yaml:9: benchmarks.mel.devices.1: should be cpu, cuda, cuda:N or mps"),
+        (
+            "mel_spectrogram",
+            "spectrogram",
+            "suite.yaml:7: benchmarks.mel.params.n_mels: a spectrogram takes no such key",
+        ),
+        ("    transform: mel_spectrogram\n", "", 'suite.yaml:3: benchmarks.mel: missing key "transform"'),
+        ("version: 1", "version: 2", "suite.yaml:1: version: this spectrobench reads version 1"),
+        ("    params", "\tparams", "suite.yaml:5: not valid YAML"),
+        ("40\n", "!!python/object/apply:os.getcwd []\n", "is not supported"),
+        (CLEAN, "", 'suite.yaml:1: missing key "benchmarks"'),
+        (CLEAN, "[1]", "suite.yaml:1: should be a mapping"),
+        (CLEAN, ALIAS_BOMB, "aliases expand past"),
+        (CLEAN, "a: &a [*a]", "aliases expand past"),
+        (CLEAN, "[" * 5000, "nested more than 20 deep"),
+        (CLEAN, "#" * 300_000, "larger than 256 KB"),
+    ],
+    ids=range(28),
+)
+def test_bad_suite_names_file_line_key_and_remedy(loaded, old, new, message):
+    with pytest.raises(SuiteError) as raised:
+        loaded(CLEAN.replace(old, new))
+    assert message in str(raised.value)
+
+
+def test_text_in_another_encoding_is_named(loaded):
+    with pytest.raises(SuiteError, match=r"suite.yaml:11: not UTF-8"):
+        loaded((CLEAN + "# größe\n").encode("cp1252"))
+
+
+@pytest.mark.parametrize("name", ["clip.wav", "clip.flac"])
+def test_recording_is_mixed_down_and_cut_into_rows(loaded, name):
+    audio = np.random.default_rng(0).integers(-9000, 9000, (6000, 2)) / 32768
+    soundfile.write(name, audio, 16000, subtype="PCM_16")
+    cases = loaded(CLEAN.replace("batch: 2", f"batch: 2, file: {name}"))
+    assert np.array_equal(signals.audio(cases[0], 0), np.resize(audio.mean(1), (2, 4000)))
+    assert any("looped" in warning for warning in warnings(cases))
+
+
+@pytest.mark.parametrize(
+    ("audio", "rate", "message"),
+    [([0.1] * 99, 44100, "Set sample_rate: 44100"), ([], 16000, "holds no samples"), ([np.nan], 16000, "holds NaN")],
+)
+def test_unfit_recording_is_refused(loaded, audio, rate, message):
+    soundfile.write("clip.wav", np.array(audio), rate, subtype="FLOAT")
+    with pytest.raises(SuiteError, match=message):
+        loaded(CLEAN.replace("batch: 2", "file: clip.wav"))
+
+
+def test_factory_gets_exactly_the_written_keywords(loaded):
+    cases = loaded(CLEAN.replace("n_mels: 40", "hop_length: {n_fft_ratio: 0.25}"))
+    assert [case.keywords for case in cases[::2]] == [
+        {"n_fft": 256, "hop_length": 64},
+        {"n_fft": 512, "hop_length": 128},
+    ]
+
+
+def test_empty_mel_bands_are_warned_about(loaded):
+    cases = loaded("benchmarks: {mel: {transform: mel_spectrogram}}")
+    assert list(warnings(cases)) == [
+        "mel: mel bands 0, 3, 6, 13 of 128 are empty at n_fft 400. Lower n_mels, or raise n_fft."
+    ]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "kept"),
+    [
+        ("512]", "512, 1024]", True),
+        ("[cpu, cuda]", "[cpu]", True),
+        ("devices", "dtypes: [float32, float64]\n    modes: [eager, compile]\n    devices", True),
+        ("0.0000000001", "0.001", True),
+        ("4000", "5000", False),
+        ("n_mels: 40", "n_mels: 41", False),
+        ("devices", "threads: 2\n    devices", False),
+        ("batch: 2", "batch: 2, seed: 1", False),
+        ("devices", "implementations: {torchaudio: other:build}\n    devices", False),
+    ],
+)
+def test_history_continues_only_while_the_meaning_does(loaded, old, new, kept):
+    before, after = (
+        grid.layout(loaded(text))["mel.torchaudio.time_forward"] for text in (CLEAN, CLEAN.replace(old, new))
+    )
+    assert (before.attributes()["version"] == after.attributes()["version"]) == kept
+
+
+def test_selection_matches_whole_parts():
+    cases = load("default").cases
+    assert len(select(cases, ["mel"])) == 24
+    assert len(select(cases, ["n_fft=400"])) == len(select(cases, ["*/n_fft=400/*"])) == 8
+    assert select(cases, ["n_fft=40"]) == []
+    assert select(cases, [cases[5].id]) == [cases[5]]
+
+
+def test_shards_partition_the_suite_and_share_each_device():
+    cases = load("default").cases
+    shards = [select(cases, shard=(index, 2)) for index in (1, 2)]
+    assert sorted(case.id for shard in shards for case in shard) == sorted(case.id for case in cases)
+    assert [sum(case.device == "cpu" for case in shard) for shard in shards] == [12, 12]
+
+
+def test_published_schema_is_current():
+    assert json.loads((ROOT / "verify/spectrobench/suite/suite.schema.json").read_text()) == json.loads(json_schema())
+
+
+@pytest.mark.parametrize(
+    "path", [*shipped().values(), ROOT / "verify/spectrobench/scaffold/suite.yaml"], ids=lambda p: p.name
+)
+def test_shipped_suite_loads_and_satisfies_the_schema(path):
+    assert load(path).cases
+    jsonschema.validate(yaml.safe_load(path.read_text().replace("1e-8", "1.0e-8")), json.loads(json_schema()))

@@ -1,0 +1,111 @@
+"""The Python API. Workers import this package with only torch and NumPy at hand, so imports wait for a call."""
+
+import atexit
+import functools
+import os
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from spectrobench.errors import SuiteError
+from spectrobench.report import wording
+from spectrobench.run_report import Report, machine_name
+from spectrobench.suite.case import Suite
+from spectrobench.suite.select import select
+
+if TYPE_CHECKING:
+    from spectrobench.verification import Interpreter
+
+
+class VerificationError(AssertionError):
+    """Carries the message that `spectrobench verify` prints, and the whole `report`."""
+
+    def __init__(self, message: str, report: Report | None = None) -> None:
+        super().__init__(message)
+        self.report = report
+
+
+def verify(suite: str | os.PathLike[str], *, cases: Sequence[str] = (), require: Sequence[str] = ()) -> Report:
+    """Verify a suite file or shipped suite. `cases` and `require` are `--case` and `--require`."""
+    from spectrobench.suite.load import load
+
+    return _verify(load(os.fspath(suite)), cases, require)
+
+
+def assert_suite_passes(
+    suite: str | os.PathLike[str], *, cases: Sequence[str] = (), require: Sequence[str] = ()
+) -> Report:
+    """As `verify`, but raises `VerificationError` wherever the command would not exit 0."""
+    __tracebackhide__ = True
+    return _passed(verify(suite, cases=cases, require=require))
+
+
+def assert_verified(
+    factory: str | Callable[..., Any],
+    transform: str = "mel_spectrogram",
+    params: Mapping[str, Any] | None = None,
+    *,
+    declares: Mapping[str, Any] | None = None,
+    require: Sequence[str] = (),
+    **settings: Any,
+) -> Report:
+    """Verify one implementation, or raise `VerificationError`.
+
+    `factory` is "module:name", or a class or function at the top level of a module. `declares` holds the
+    other keys of an implementation, such as `unsupported`. `settings` are those of a benchmark in a suite.
+    """
+    __tracebackhide__ = True
+    from spectrobench.suite.document import Document
+    from spectrobench.suite.load import build
+
+    if not isinstance(factory, str):
+        module, name = getattr(factory, "__module__", ""), getattr(factory, "__qualname__", "<instance>")
+        if "<" in name or module == "__main__":
+            raise SuiteError(
+                f"{factory!r} cannot be imported by the process that checks it. "
+                "Give a class or function at the top level of an importable module."
+            )
+        factory = f"{module}:{name}"
+    entry = {factory.rpartition(":")[2]: {"factory": factory, **(declares or {})}}
+    benchmark = {"transform": transform, "implementations": entry, "params": dict(params or {}), **settings}
+    suite = build(Document("assert_verified", {"benchmarks": {transform: benchmark}}), None, Path.cwd())
+    return _passed(_verify(suite, (), require))
+
+
+def _passed(report: Report) -> Report:
+    __tracebackhide__ = True
+    if report.exit_code:
+        failures = [wording.failure(case) for case in report.cases if case.wrong]
+        raise VerificationError("\n\n".join(failures or [reason for _, reason in report.objections]), report)
+    return report
+
+
+def _verify(suite: Suite, patterns: Sequence[str], require: Sequence[str]) -> Report:
+    from spectrobench.project import Project
+    from spectrobench.verification import Verifier
+
+    patterns, require = ([each] if isinstance(each, str) else each for each in (patterns, require))
+    project, python = Project(suite), _interpreter()
+    try:
+        with project.working_tree() as sources:
+            # pytest puts the folders of its test modules on the path.
+            sources = replace(sources, roots=(*sources.roots, *map(os.path.abspath, sys.path)))
+            found = Verifier(python, sources, suite).verify(select(suite.cases, patterns), title=None)
+    except BaseException:
+        _interpreter.cache_clear()
+        python.close()
+        raise
+    about = machine_name(), project.head, project.has_uncommitted_code(), tuple(map(str.lower, require))
+    return Report(suite.name, python.environment, tuple(each.verdict for each in found), *about)
+
+
+@functools.cache
+def _interpreter() -> "Interpreter":
+    """Kept between calls: importing torch takes longer than verifying a small case."""
+    from spectrobench.verification import Interpreter
+
+    python = Interpreter()
+    atexit.register(python.close)
+    return python

@@ -1,0 +1,87 @@
+"""report.html: one file that needs no network. The answer is plain HTML; `page.js` draws the rest."""
+
+from dataclasses import asdict
+from importlib.resources import files
+from typing import Any
+
+import jinja2
+
+from spectrobench.report import speedup, wording
+from spectrobench.report.archive import Archive
+from spectrobench.report.json_report import Summary
+from spectrobench.run_report import Report
+from spectrobench.verdict import Verdict
+
+
+def render(project: str, archive: Archive) -> str:
+    from plotly.offline import get_plotlyjs
+
+    def asset(name: str) -> str:
+        return files("spectrobench.report").joinpath(name).read_text(encoding="utf-8")
+
+    machines = [report.machine for report in archive.latest]
+    labels = [
+        r.machine
+        if machines.count(r.machine) == 1
+        else f"{r.machine}, torch {r.environment.get('torch')}, GPU {r.environment.get('gpu')}"
+        for r in archive.latest
+    ]
+    data = {
+        "runs": [_run(label, report) for label, report in zip(labels, archive.latest)],
+        "history": [_history(machine, runs) for machine, runs in archive.history.items() if runs],
+        "gates": [_gate(report) for report in archive.gates],
+        "noisy": wording.NOISY,
+    }
+    templates = jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True)
+    templates.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "default": asdict}
+    return templates.from_string(asset("page.jinja")).render(
+        project=project,
+        archive=archive,
+        runs=list(zip(labels, archive.latest)),
+        has_gpu=any(run["speedups"] for run in data["runs"]),  # type: ignore[attr-defined]
+        wording=wording,
+        data=data,
+        style=asset("page.css"),
+        scripts=[get_plotlyjs(), asset("widgets.js"), asset("page.js")],
+    )
+
+
+def _run(label: str, report: Report) -> dict[str, Any]:
+    pairs = speedup.speedups(report.cases)
+    cases = [_case(case) for case in report.cases]
+    return {"label": label, "cases": cases, "speedups": pairs, "crossovers": speedup.crossovers(pairs)}
+
+
+def _case(case: Verdict) -> dict[str, Any]:
+    checks = {
+        check.name: [
+            check.status,
+            min(check.share, 1e30),
+            check.error,
+            check.limit,
+            check.probe,
+            check.detail,
+            check.notes,
+        ]
+        for check in case.checks
+    }
+    return vars(case) | {"checks": checks, "timings": case.timings if case.counts else None}
+
+
+def _history(machine: str, runs: list[Summary]) -> dict[str, Any]:
+    """For each case, its status and share of the limit in every run; null where it was absent."""
+    cases: dict[str, list[Any]] = {}
+    for position, run in enumerate(runs):
+        for case in run.cases:
+            share = None if case.share is None else float(f"{case.share:.3g}")
+            cases.setdefault(case.id, [None] * len(runs))[position] = [case.status, share]
+    columns = [
+        {"commit": "working tree" if run.uncommitted else str(run.commit)[:8], "torch": run.environment.get("torch")}
+        for run in runs
+    ]
+    return {"machine": machine, "columns": columns, "cases": cases}
+
+
+def _gate(report: Report) -> dict[str, Any]:
+    cases = [{"id": case.id, "status": case.status, "comparison": case.comparison} for case in report.cases]
+    return {"threshold": report.baseline and report.baseline.threshold, "cases": cases}

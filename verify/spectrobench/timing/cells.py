@@ -1,0 +1,101 @@
+"""Answers asv's requests to run a cell, for one commit in one environment. No verdict, no timing."""
+
+import contextlib
+import json
+import math
+import os
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from spectrobench.isolation.client import Server, Worker, WorkerError
+from spectrobench.isolation.sources import Sources
+from spectrobench.timing.grid import REPEAT, Entry
+from spectrobench.verdict import Timing, Verdict
+from spectrobench.verification import Verified
+
+
+class Cells:
+    """Has the interface of asv's `Spawner`. Timed cells are forked from the server that verified them."""
+
+    def __init__(
+        self, entries: dict[str, Entry], plan: str, benchmark_dir: str, server: Server, sources: Sources
+    ) -> None:
+        self.entries, self.plan, self.benchmark_dir = entries, plan, os.path.abspath(benchmark_dir)
+        self.server, self.sources = server, sources
+        self.verified: dict[str, Verified] = {}
+        self.on_timed: Callable[[str], None] = lambda text: None
+        self._samples: dict[str, dict[str, list[float]]] = {}
+        self._measures: dict[str, dict[str, dict[str, float]]] = {}
+
+    def preimport(self) -> tuple[bool, str]:
+        return True, ""
+
+    def interrupt(self) -> None:
+        """Workers end with the task that they were started for."""
+
+    close = interrupt
+
+    def run(
+        self, name: str, params_str: str, profile_path: str, result_file_name: str, timeout: float, cwd: str
+    ) -> tuple[str, int]:
+        """Leaves the cell's result in the file. Returns its output and exit status."""
+        benchmark, _, index = name.partition("-")
+        entry, result = self.entries[benchmark], Path(result_file_name)
+        case, value = entry.cases[int(index)], None
+        if self.verified[case.id].verdict.counts:
+            if entry.timed in case.passes:
+                with self._worker(case.id) as worker:
+                    worker.call("open", case, [entry.timed])
+                    arguments = self.benchmark_dir, name, params_str, profile_path, result_file_name
+                    worker.call("time_with_asv", self.plan, benchmark, arguments)
+                    value = json.loads(result.read_bytes())
+                    self._samples.setdefault(case.id, {}).setdefault(str(entry.timed), []).extend(value["samples"])
+                self.on_timed(f"{entry.timed} {case.id}")
+            elif entry.track and entry.track.gated:
+                self._measure(case.id, entry.track.needs_timing)
+        verdict = self.verdict(case.id)
+        if entry.track:
+            value = entry.track.read(verdict)
+        if verdict.wrong and (entry.gated or value is None):
+            return f"{verdict.status}: {verdict.reason}", 1
+        withheld = value is None or (entry.gated and not verdict.counts)
+        result.write_text(json.dumps(math.nan if withheld else value))  # NaN is asv's "skipped"
+        return "", 0
+
+    def verdict(self, case_id: str) -> Verdict:
+        """With what has been measured so far, if it counts."""
+        case, verdict = self.verified[case_id].case, self.verified[case_id].verdict
+        if not verdict.counts:
+            return verdict
+        timings = {name: Timing.of(samples) for name, samples in self._samples.get(case_id, {}).items()}
+        measures = {name: dict(some) for name, some in self._measures.get(case_id, {}).items()}
+        for name, timing in timings.items():
+            some = measures.setdefault(name, {})
+            some["throughput"] = case.audio_seconds / timing.median
+            if "floor" in some:
+                some["floor_ratio"] = timing.median / some["floor"]
+        return replace(verdict, timings=dict(timings) or None, measures=measures or None)
+
+    def _measure(self, case_id: str, needs_timing: str | None) -> None:
+        case = self.verified[case_id].case
+        if case_id not in self._measures:
+            with self._worker(case_id) as worker:
+                self._measures[case_id] = worker.call("measure", case)
+        untimed = needs_timing in case.passes and needs_timing not in self._samples.get(case_id, {})
+        if needs_timing and untimed and self.verified[case_id].verdict.counts:  # -b selected the track alone
+            with self._worker(case_id) as worker:
+                worker.call("open", case, [needs_timing])
+                samples = worker.call("time_for", needs_timing, REPEAT[2])
+                self._samples.setdefault(case_id, {})[needs_timing] = samples
+
+    @contextlib.contextmanager
+    def _worker(self, case_id: str) -> Iterator[Worker]:
+        """Checks the callable once more when the block ends. Whatever goes wrong sticks to the case."""
+        verified = self.verified[case_id]
+        try:
+            with self.server.worker(self.sources, verified.case.timeout, verified.case.memory_limit) as worker:
+                yield worker
+                self.verified[case_id] = verified.amended(worker.call("recheck", verified.evidence))
+        except WorkerError as error:
+            self.verified[case_id] = verified.amended(("timing", str(error)))

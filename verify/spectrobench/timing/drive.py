@@ -1,0 +1,63 @@
+"""`spectrobench run` and `publish`: asv's commands, driven from this process with no set-up first."""
+
+import contextlib
+import io
+import logging
+import sys
+from collections.abc import Iterator, Sequence
+from importlib.resources import files
+from pathlib import Path
+
+from asv.commands.publish import Publish
+from asv.commands.run import Run
+from asv.config import Config
+from asv.util import UserError
+
+from spectrobench.errors import NotMeasured
+from spectrobench.project import Project
+from spectrobench.run_report import WORKING_TREE
+from spectrobench.suite.case import Case
+from spectrobench.timing import environment, plugin, site
+from spectrobench.timing.history import History
+from spectrobench.timing.session import Session
+from spectrobench.verdict import Verdict
+from spectrobench.verification import Interpreter
+from spectrobench.workspace import Workspace
+
+
+def run(
+    workspace: Workspace, project: Project, cases: Sequence[Case], python: Interpreter, machine: str | None
+) -> list[Verdict]:
+    commit = WORKING_TREE if project.has_uncommitted_code() else project.head
+    with _asv(workspace) as conf:
+        environment.INTERPRETERS[sys.executable] = python
+        plugin.session = session = Session(project, cases)
+        conf.environment_type, conf.benchmark_dir = "spectrobench", str(files("spectrobench.benchmarks"))
+        Run.run(conf, range_spec=[commit], machine=machine, pull=False)
+        verdicts = session.verdicts()
+    return [verdicts[case.id] for case in cases]
+
+
+def publish(workspace: Workspace) -> Path:
+    with _asv(workspace) as conf:
+        Publish.run(conf, pull=False)
+    for path, cause in site.SKIPPED.items():
+        print(f"warning: skipped {path}: {cause}", file=sys.stderr)
+    return Path(conf.html_dir)
+
+
+@contextlib.contextmanager
+def _asv(workspace: Workspace) -> Iterator[Config]:
+    """asv's own console output is dropped: the table says the same, once."""
+    plugin.setup()
+    plugin.driven = True
+    logging.getLogger().addHandler(logging.NullHandler())
+    try:
+        with contextlib.redirect_stdout(io.StringIO()):
+            yield Config.from_json(workspace.config | {"dvcs": History.dvcs})
+    except UserError as error:
+        if str(error) == "Interrupted.":
+            raise KeyboardInterrupt from None
+        raise NotMeasured(f"asv: {error}") from None
+    finally:
+        plugin.close()

@@ -1,0 +1,100 @@
+"""Where each case sits among asv's benchmarks and parameters.
+
+dtype and mode go in the name, not the parameters, so that adding either keeps the existing histories.
+"""
+
+import itertools
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+from urllib.parse import quote, urlencode
+
+from spectrobench.suite.case import PASSES, Case, digest
+from spectrobench.timing import tracks
+
+ROUNDS = 2
+REPEAT = (5, 200, 0.3)  # in each round: at least 5 calls, at most 200, until 0.3 s have passed
+# asv's pages treat names as HTML in some places and as text in others. Look-alikes are safe in both.
+_INERT = str.maketrans("<>&\"'", "＜＞＆＂＇")
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One asv benchmark. `cases` are in asv's order of cells."""
+
+    name: str
+    cases: tuple[Case, ...]
+    axes: dict[str, list[int | str]]
+    timed: str | None  # the pass, for a `time_` benchmark
+    track: tracks.Track | None
+
+    @property
+    def gated(self) -> bool:
+        return self.track is None or self.track.gated
+
+    def attributes(self) -> dict[str, Any]:
+        case = self.cases[0]
+        variant = [case.implementation.name, *_variant(case), self.name.rpartition(".")[2]]
+        title = f"{case.benchmark} / {' / '.join(variant)}".translate(_INERT)
+        found = {
+            "benchmark_name": self.name,
+            "pretty_name": title,
+            "pretty_source": f"{title}: {case.transform} from {case.implementation.factory}",
+            "param_names": list(self.axes),
+            "params": list(self.axes.values()),
+            "version": case.meaning,
+            "timeout": case.timeout,
+        }
+        if self.track:
+            return found | {"unit": self.track.unit}
+        return found | {"rounds": ROUNDS, "repeat": REPEAT, "number": 1, "warmup_time": 0.02}
+
+
+def layout(cases: Sequence[Case]) -> dict[str, Entry]:
+    groups: dict[str, list[Case]] = {}
+    for case in cases:
+        groups.setdefault(_prefix(case), []).append(case)
+    entries = []
+    for prefix, group in groups.items():
+        points = [_point(case) for case in group]
+        axes = {name: list(dict.fromkeys(point[name] for point in points)) for name in points[0]}
+        by_point = {tuple(point.values()): case for point, case in zip(points, group)}
+        cells = tuple(by_point[point] for point in itertools.product(*axes.values()))
+        entries += [Entry(f"{prefix}.time_{name}", cells, axes, name, None) for name in PASSES]
+        on_gpu = any(case.device != "cpu" for case in group)
+        entries += [
+            Entry(f"{prefix}.{tracks.PREFIX}{name}", cells, axes, None, track)
+            for name, track in tracks.TRACKS.items()
+            if on_gpu or not track.needs_gpu
+        ]
+    return {entry.name: entry for entry in entries}
+
+
+def cell_key(case: Case) -> tuple[str, ...]:
+    """The case's parameters as asv stores them."""
+    return tuple(map(repr, _point(case).values()))
+
+
+def graph_link(case: Case) -> str:
+    selection = {f"p-{name}": repr(value) for name, value in _point(case).items()}
+    return f"index.html#{_prefix(case)}.time_{case.passes[-1]}?{urlencode(selection, quote_via=quote)}"
+
+
+def _point(case: Case) -> dict[str, int | str]:
+    labels = {"n_fft": "", "device": case.device} | case.axes
+    return {name: int(label) if label.isdigit() else label for name, label in labels.items()}
+
+
+def _variant(case: Case) -> list[str]:
+    return [part for part in (case.dtype, case.mode) if part not in ("float32", "eager")]
+
+
+def _prefix(case: Case) -> str:
+    return ".".join([_slug(case.benchmark), _slug(case.implementation.name), *_variant(case)])
+
+
+def _slug(name: str) -> str:
+    """asv splits names at `.` and `-`, and makes file names and links of them."""
+    plain = re.sub(r"\W", "_", name, flags=re.ASCII)
+    return name if plain == name else f"{plain}_{digest(name)[:6]}"

@@ -1,0 +1,136 @@
+"""One asv command over one suite: verify what it selects, let asv time it, and keep the record."""
+
+import contextlib
+import json
+import os
+import tempfile
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from asv.benchmarks import Benchmarks
+from asv.console import log
+from asv.environment import Environment, ExistingEnvironment
+from asv.results import Results
+
+from spectrobench import records
+from spectrobench.errors import BuildFailed
+from spectrobench.isolation.sources import Sources
+from spectrobench.project import Project
+from spectrobench.report import wording
+from spectrobench.report.progress import Progress
+from spectrobench.run_report import WORKING_TREE, Report
+from spectrobench.suite.case import Case
+from spectrobench.timing import cell, definitions, grid, stored
+from spectrobench.timing.cells import Cells
+from spectrobench.timing.environment import CurrentPython, interpreter
+from spectrobench.verdict import Verdict, judge
+from spectrobench.verification import Verified, Verifier
+
+
+class Session:
+    def __init__(self, project: Project, chosen: Sequence[Case] | None = None) -> None:
+        """`chosen` is given by `spectrobench run`, which measures the working tree and prints its own table."""
+        self.project, self.chosen = project, chosen
+        self.suite_name = project.suite.path.name if project.suite.path else ""
+        self.entries = grid.layout(project.suite.cases)
+        self._runs: dict[tuple[str | None, str], Cells] = {}  # kept, so that a failure outlasts its round
+        self._unsaved: dict[Results, tuple[Report, bool]] = {}
+        self._definitions: definitions.Definitions = {}
+        self._scratch = tempfile.TemporaryDirectory(prefix="spectrobench-")
+        plan = Path(self._scratch.name, "plan.json")
+        plan.write_text(json.dumps({name: entry.attributes() for name, entry in self.entries.items()}))
+        os.environ[cell.PLAN_VARIABLE] = self.plan = str(plan)
+
+    def close(self) -> None:
+        self._scratch.cleanup()
+
+    def discovered(self, benchmarks: Benchmarks) -> Benchmarks:
+        """Notes asv's definitions for the record, and narrows them to the chosen cases."""
+        self._definitions = {name: each for name, each in benchmarks._all_benchmarks.items() if name in self.entries}
+        if self.chosen is None:
+            return benchmarks
+        ids, selection = {case.id for case in self.chosen}, benchmarks.benchmark_selection
+        for name, entry in self.entries.items():
+            selection[name] = [index for index, case in enumerate(entry.cases) if case.id in ids]
+        return benchmarks.filter_out({name for name in benchmarks if not selection[name]})
+
+    def verdicts(self) -> dict[str, Verdict]:
+        return {case_id: cells.verdict(case_id) for cells in self._runs.values() for case_id in cells.verified}
+
+    def run(
+        self, time: Callable[..., Results], benchmarks: Benchmarks, env: Environment, results: Results, **options: Any
+    ) -> None:
+        """`time` is asv's own `run_benchmarks`."""
+        ours = benchmarks.filter_out(set(benchmarks) - set(self.entries))
+        selected = [
+            (self.entries[name], self.entries[name].cases[i]) for name in ours for i in ours.benchmark_selection[name]
+        ]
+        cases = list({case.id: case for _, case in selected}.values())
+        python = interpreter(env)
+        snapshot = stored.Snapshot(results) if options.get("quick") else None
+        with contextlib.ExitStack() as stack:
+            blank = Cells(self.entries, self.plan, benchmarks.benchmark_dir, python.first, self.project.sources)
+            cells = self._runs.setdefault((results.commit_hash, env.name), blank)
+            unverified = [case for case in cases if case.id not in cells.verified]
+            try:
+                cells.sources = stack.enter_context(self._sources(env, results.commit_hash))
+                log.flush()
+                found = Verifier(python, cells.sources, self.project.suite).verify(unverified)
+            except BuildFailed as error:
+                found = [Verified(case, judge(case, [], ("build", str(error)))) for case in cases]
+            cells.verified |= {each.case.id: each for each in found}
+            timed = sum(e.timed in c.passes and cells.verified[c.id].verdict.counts for e, c in selected)
+            progress = stack.enter_context(Progress("time", grid.ROUNDS * timed, silent=self.chosen is None))
+            cells.on_timed = progress.step
+            if ours:
+                time(ours, env, results, **options | {"launch_method": cells})
+            if theirs := benchmarks.filter_out(set(self.entries)):
+                if isinstance(env, CurrentPython):  # a user's own benchmarks must see the commit too
+                    env.import_path = [str(cells.sources.translate(root)) for root in cells.sources.roots]
+                time(theirs, env, results, **options)
+        verdicts = {
+            case_id: replace(cells.verdict(case_id), suite=self.suite_name, graph=grid.graph_link(each.case))
+            for case_id, each in cells.verified.items()
+        }
+        if snapshot:
+            snapshot.restore(results, self.entries)
+        stored.withdraw(results, self.entries, verdicts)
+        uncommitted = results.commit_hash == WORKING_TREE
+        commit = self.project.head if uncommitted else results.commit_hash
+        report = Report(
+            self.suite_name,
+            python.environment,
+            tuple(verdicts.values()),
+            results.params["machine"],
+            commit,
+            uncommitted,
+        )
+        self._unsaved[results] = report, snapshot is not None
+        if ours:
+            _announce(report)
+            if report.exit_code:  # asv's exit status follows these codes
+                results.errcode[next(iter(ours))] = int(report.exit_code)
+
+    def store(self, results: Results, results_dir: str) -> None:
+        if results in self._unsaved:
+            report, quick = self._unsaved.pop(results)
+            path = Path(results_dir, results._filename).with_suffix(records.RUN)
+            records.store_run(path, report, {case.id for case in self.project.suite.cases}, quick)
+            definitions.store(path.parent, self.suite_name, self._definitions)
+
+    def _sources(self, env: Environment, commit: str | None) -> contextlib.AbstractContextManager[Sources]:
+        if self.chosen is not None or commit is None or isinstance(env, ExistingEnvironment):
+            return self.project.working_tree()
+        return self.project.at(commit, interpreter(env).first.python)
+
+
+def _announce(report: Report) -> None:
+    """asv shows only "failed" and "n/a", and has printed timings that a later failure withdrew."""
+    for note in wording.notes(report):
+        log.info(note)
+    for case in report.cases:
+        if case.wrong or case.status == "known":
+            log.warning(wording.failure(case) + "\n  It has no timing for this commit." * (not case.counts))
+    log.info(f"spectrobench: {wording.counts(report)}")
