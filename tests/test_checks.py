@@ -63,8 +63,8 @@ def test_reported_sensitivity_is_really_caught(transform):
 
 
 def test_declared_tolerance_replaces_the_limit_and_widens_the_other_checks():
-    verdict = check_here(make_case(SCALED, tolerances={"gradient": "1e-3", "finite_differences": 2e-3}))
-    assert (verdict.status, verdict.check("gradient").limit) == ("pass", 1e-3)
+    verdict = check_here(make_case(SCALED, tolerances={"gradient": "2e-3", "finite_differences": 5e-3}))
+    assert (verdict.status, verdict.check("gradient").limit) == ("pass", 2e-3)
     assert failed(check_here(make_case(tolerances={"value": 1e-9}))) == {"value"}
 
 

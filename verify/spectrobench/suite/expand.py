@@ -141,6 +141,8 @@ def _implementation(name: str, entry: schema.ImplementationSection) -> Implement
 
 
 def _keyword(value: Any, n_fft: int) -> Any:
+    if value == "complex":
+        return None
     if isinstance(value, schema.Ratio):
         return round(value.n_fft_ratio * n_fft) or 1
     return _given(value) if isinstance(value, schema.Section) else value

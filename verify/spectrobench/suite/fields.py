@@ -9,7 +9,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, GetJsonSchemaHandle
 T = TypeVar("T")
 
 _SPELLINGS = {
-    **dict.fromkeys(["none", "null", "complex"]),
+    **dict.fromkeys(["none", "null"]),
     "true": True,
     "false": False,
     "fp32": "float32", "fp64": "float64", "double": "float64", "bf16": "bfloat16", "fp16": "float16",

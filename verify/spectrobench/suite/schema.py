@@ -202,7 +202,8 @@ def validate(document: Document) -> SuiteSection:
         errors = invalid.errors()
     # A union reports once for each member. The deepest report is about the member that the user meant.
     written = _written(document, errors[0]["loc"])
-    error = max((e for e in errors if e["loc"][: len(written)] == written), key=lambda e: len(e["loc"]))
+    rivals = [error for error in errors if error["loc"][: len(written)] == written]
+    error = max(rivals, key=lambda error: (len(error["loc"]), error["type"] == "unknown_key"))
     location, context = _written(document, error["loc"]), error.get("ctx", {})
     if error["type"] == "unknown_key":
         raise document.error(location, f'unknown key "{context["key"]}". {error["msg"]}', context["key"])

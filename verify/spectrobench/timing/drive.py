@@ -11,7 +11,7 @@ from pathlib import Path
 from asv.commands.publish import Publish
 from asv.commands.run import Run
 from asv.config import Config
-from asv.util import UserError
+from asv.util import ProcessError, UserError
 
 from spectrobench.errors import NotMeasured
 from spectrobench.project import Project
@@ -55,7 +55,7 @@ def _asv(workspace: Workspace) -> Iterator[Config]:
     try:
         with contextlib.redirect_stdout(io.StringIO()):
             yield Config.from_json(workspace.config | {"dvcs": History.dvcs})
-    except UserError as error:
+    except (UserError, ProcessError) as error:
         if str(error) == "Interrupted.":
             raise KeyboardInterrupt from None
         raise NotMeasured(f"asv: {error}") from None
