@@ -30,6 +30,12 @@ def test_magnitude_gradient_on_a_tone_is_undecided_and_fails_nothing():
     assert "gradient on a full-scale tone: too ill-conditioned to decide" in verdict.check("levels").notes
 
 
+def test_cotangent_whose_bins_cancel_is_undecided_not_wrong():
+    verdict = check_here(make_case(params={"n_fft": 128, "win_length": 100, "power": "complex", "onesided": False}))
+    assert verdict.status == "pass", verdict.reason
+    assert "gradient on a zero-stride cotangent: too ill-conditioned to decide" in verdict.check("layout").notes
+
+
 def test_ill_conditioned_recording_is_no_evidence_so_noise_decides(tmp_path):
     settings = {"params": {"n_fft": 128, "power": 1}, "input": recorded(tmp_path, TONE)}
     gradient = check_here(make_case(**settings)).check("gradient")

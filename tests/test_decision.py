@@ -61,4 +61,13 @@ def test_pairs_are_spent_only_on_undecided_passes():
 def test_intervals_hold_the_truth_despite_stopping_early():
     rng = np.random.default_rng(1)
     gates = [[r for test in simulate(rng, [1.0] * 6) for r in test.ratios().values()] for _ in range(200)]
-    assert np.mean([all(r.low <= 1 <= r.high for r in gate) for gate in gates]) >= 0.95
+    assert np.mean([all(r.low <= 1 for r in gate) for gate in gates]) >= 0.975
+    assert np.mean([r.high >= 1 for gate in gates for r in gate]) >= 0.975
+
+
+def test_pass_that_looks_slower_is_first_in_line_for_the_budget():
+    test = Sequential(Rule(10, 3), PASSES)
+    for forward in (0.15, 0.25):
+        assert test.suspects == []
+        test.add({"forward": forward, "backward": 0.0, "forward_backward": 0.05})
+    assert test.suspects == ["forward"]

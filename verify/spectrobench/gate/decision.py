@@ -10,8 +10,9 @@ from scipy.special import stdtrit
 
 from spectrobench.verdict import Ratio
 
-# The chance that any interval of a whole gate, at any look, misses its true ratio.
-ALPHA = 0.05
+# For a whole gate, the chance that any lower bound lies above its true ratio. For one comparison, the chance
+# that its upper bound lies below.
+ALPHA = 0.025
 # A comparison is judged only at these numbers of pairs, and once more if the budget ends between two.
 LOOKS = (4, 6, 9, 13, 19, 28, 40)
 
@@ -21,22 +22,32 @@ class Rule:
     threshold: float  # percent
     comparisons: int
 
+    @property
+    def limit(self) -> float:
+        return math.log1p(self.threshold / 100)
+
     def assess(self, log_ratios: Sequence[float]) -> Ratio:
-        """Student's t with a Bonferroni share of ALPHA. Needs two pairs.
+        """Student's t, with ALPHA shared out by Bonferroni. Needs two pairs.
+
+        Any of the comparisons can turn a gate red by mistake, so the lower bound allows for their number. A
+        slowdown is missed only by a mistake in its own comparison, so the upper bound need not.
 
         Slower means: estimated above the threshold, and surely above half of it. Asking for "surely above
         the threshold" would leave every slowdown near it undecided, and so green.
         """
         pairs, mean, noise = len(log_ratios), statistics.fmean(log_ratios), statistics.stdev(log_ratios)
-        alpha = ALPHA / (self.comparisons * (len(LOOKS) + 1))
-        reach = min(float(stdtrit(pairs - 1, 1 - alpha / 2)) * noise / math.sqrt(pairs), 10.0)
-        low, high, limit = mean - reach, mean + reach, math.log1p(self.threshold / 100)
+
+        def reach(comparisons: int) -> float:
+            quantile = float(stdtrit(pairs - 1, 1 - ALPHA / (comparisons * (len(LOOKS) + 1))))
+            return min(quantile * noise / math.sqrt(pairs), 10.0)
+
+        low, high = mean - reach(self.comparisons), mean + reach(1)
         outcome: Literal["faster", "same", "slower", "inconclusive"] = "inconclusive"
-        if mean > limit and low > limit / 2:
+        if mean > self.limit and low > self.limit / 2:
             outcome = "slower"
-        elif mean < -limit and high < 0:
+        elif mean < -self.limit and high < 0:
             outcome = "faster"
-        elif mean >= -limit and high < limit:
+        elif mean >= -self.limit and high < self.limit:
             outcome = "same"
         return Ratio(outcome, math.exp(mean), math.exp(low), math.exp(high), pairs, noise)
 
@@ -45,17 +56,26 @@ class Sequential:
     """The passes of one case. Each gets further pairs until a look decides it, or another is slower."""
 
     def __init__(self, rule: Rule, names: Sequence[str]) -> None:
-        self.rule, self.open = rule, list(names)
+        self.rule, self.open, self.pairs, self._slower = rule, list(names), 0, False
         self.log_ratios: dict[str, list[float]] = {name: [] for name in names}
 
+    @property
+    def suspects(self) -> list[str]:
+        """Undecided passes that look slower so far. The budget goes to these first."""
+        seen = [name for name in self.open if len(self.log_ratios[name]) >= 2]
+        return [name for name in seen if statistics.fmean(self.log_ratios[name]) > self.rule.limit]
+
     def add(self, pair: dict[str, float]) -> None:
+        self.pairs += 1
         for name, log_ratio in pair.items():
-            self.log_ratios[name].append(log_ratio)
-        pairs = len(self.log_ratios[self.open[0]])
-        if pairs in LOOKS:
-            outcomes = {name: self.rule.assess(self.log_ratios[name]).outcome for name in self.open}
-            finished = "slower" in outcomes.values() or pairs == LOOKS[-1]
-            self.open = [] if finished else [name for name in self.open if outcomes[name] == "inconclusive"]
+            values = self.log_ratios[name]
+            values.append(log_ratio)
+            outcome = self.rule.assess(values).outcome if len(values) in LOOKS else "inconclusive"
+            if outcome != "inconclusive" or len(values) == LOOKS[-1]:
+                self.open.remove(name)
+                self._slower |= outcome == "slower"
+        if self._slower:  # the case is decided; its other passes only need an interval worth showing
+            self.open = [name for name in self.open if len(self.log_ratios[name]) < LOOKS[0]]
 
     def ratios(self) -> dict[str, Ratio]:
         return {name: self.rule.assess(values) for name, values in self.log_ratios.items()}

@@ -15,7 +15,7 @@ from spectrobench.verification import Interpreter, Verified
 
 BLOCK_SECONDS = 0.001  # one call, mostly: the closer in time, the more alike the load on both sides
 PASS_SECONDS = 0.12
-MIN_BLOCKS = 4
+MIN_BLOCKS = 8  # most noise is from call to call, and another call costs less than another pair
 
 
 @dataclass

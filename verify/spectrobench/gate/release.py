@@ -1,7 +1,6 @@
 """`spectrobench gate`: verify both sides, then spend process pairs on what is undecided."""
 
 import contextlib
-import itertools
 import sys
 import time
 from collections.abc import Sequence
@@ -93,21 +92,21 @@ def _contend(
 
 
 def _spend_pairs(contests: list[Contest], budget: float) -> None:
-    """Round by round over all open cases, so that a busy minute costs each of them one pair at most."""
+    """Round by round over the open cases, so that a busy spell costs each of them few pairs."""
     deadline = time.monotonic() + budget
     with Progress("compare", len(contests)) as progress:
-        for index in itertools.count():
-            if not (undecided := [contest for contest in contests if contest.test.open]):
-                return
-            for contest in undecided:
-                out_of_time = index >= 2 and time.monotonic() > deadline  # an interval needs two pairs
-                pair = None if out_of_time else run_pair(contest.old, contest.new, contest.test.open, index)
-                if pair:
-                    contest.test.add(pair)
+        while undecided := [contest for contest in contests if contest.test.open]:
+            for contest in [contest for contest in undecided if contest.test.suspects] or undecided:
+                test = contest.test
+                out_of_time = test.pairs >= 2 and time.monotonic() > deadline  # an interval needs two pairs
+                if not out_of_time and (
+                    pair := run_pair(contest.old, contest.new, test.suspects or test.open, test.pairs)
+                ):
+                    test.add(pair)
                 else:
-                    contest.test.open = []
-                if not contest.test.open:
-                    progress.step(f"{contest.new.verified.case.id} after {index + bool(pair)} pairs")
+                    test.open = []
+                if not test.open:
+                    progress.step(f"{contest.new.verified.case.id} after {test.pairs} pairs")
 
 
 def _conclude(contest: Contest) -> Verdict:

@@ -36,3 +36,8 @@ class RoundedFourier(Fourier):
         z, size = super().forward(x), np.linalg.norm(x * self.support, axis=-1, keepdims=True)
         error = self.rounding.spectrum * size + self.rounding.underflow * x.any(axis=-1, keepdims=True)
         return z + error * self.rounding.phases(z.shape[-1])
+
+    def adjoint(self, x: Array, g: Array) -> Array:
+        """The way back rounds too, which shows where a cotangent's bins cancel."""
+        error = self.rounding.spectrum * np.linalg.norm(g, axis=-1, keepdims=True)
+        return super().adjoint(x, g) + error * self.support * self.rounding.phases(len(self.support)).real

@@ -107,13 +107,13 @@ const look = (index) => ({
   marker: { symbol: SYMBOLS[index % SYMBOLS.length], size: 7 },
 });
 
-// A log axis with ticks at 1, 2 and 5, labelled in readable units.
+// A log axis with ticks at round values, labelled in readable units.
 function logAxis(values, label) {
   if (!values.length) return { visible: false };
   const [low, high] = [Math.log10(Math.min(...values)) - 0.25, Math.log10(Math.max(...values)) + 0.2];
   const tickvals = [];
   for (let power = Math.floor(low); power <= high; power++) {
-    tickvals.push(...(high - low > 3 ? [1] : [1, 2, 5]).map((step) => step * 10 ** power));
+    tickvals.push(...(high - low > 3 ? [1] : high - low > 1.2 ? [1, 2, 5] : [1, 1.5, 2, 3, 5, 7]).map((step) => step * 10 ** power));
   }
   return { type: "log", range: [low, high], tickvals, ticktext: tickvals.map(label), automargin: true };
 }

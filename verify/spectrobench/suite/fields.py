@@ -12,8 +12,14 @@ _SPELLINGS = {
     **dict.fromkeys(["none", "null"]),
     "true": True,
     "false": False,
-    "fp32": "float32", "fp64": "float64", "double": "float64", "bf16": "bfloat16", "fp16": "float16",
-    "autocast_bfloat16": "bfloat16", "autocast_float16": "float16", "boxcar": "rectangular",
+    "fp32": "float32",
+    "fp64": "float64",
+    "double": "float64",
+    "bf16": "bfloat16",
+    "fp16": "float16",
+    "autocast_bfloat16": "bfloat16",
+    "autocast_float16": "float16",
+    "boxcar": "rectangular",
 }
 
 
