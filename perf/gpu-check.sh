@@ -25,7 +25,7 @@ step() {  # name, then the command
 step tests "$python" -m pytest -m cuda -s -rs --junitxml "$out/tests.xml" tests/test_cuda.py
 cd "$out" || exit
 for suite in default crossover; do
-  step "$suite" "$python" -m spectrobench run "$suite" --require cuda --json "$suite.json"
+  step "$suite" "$python" -m spectrobench run "$suite" --rounds 1 --require cuda --json "$suite.json"
 done
 cd "$root" && tar -czf gpu-check.tar.gz gpu-check && echo "Results: gpu-check.tar.gz"
 exit "$status"

@@ -5,7 +5,6 @@ import json
 import random
 import sys
 import tempfile
-import time
 from pathlib import Path
 from typing import Any
 
@@ -32,7 +31,8 @@ def fabricate(folder: Path) -> None:
     names = {name: "b0." + name.partition(".")[2] for name in grid.layout(cases)}
     real = record["cases"][0]
     record["cases"] = [
-        real | {"id": c.id, "benchmark": c.benchmark, "params": c.keywords, "axes": c.axes, "graph": grid.graph_link(c)}
+        real
+        | {"id": c.id, "benchmark": c.benchmark, "params": c.keywords, "axes": c.axes, "graph": grid.graph_link(c, {})}
         for c in cases
     ]
 
@@ -59,12 +59,12 @@ def main() -> None:
         assert done.returncode == 0, done.stderr
         report = Path(scratch, ".asv/html/report.html")
         with browser.chromium() as chromium:
-            start = time.perf_counter()
-            _, problems = browser.open_report(chromium, report)
-            opening = time.perf_counter() - start
+            page, problems = browser.open_report(chromium, report)
+            tables, charts = page.evaluate("[performance.getEntriesByName('tables')[0].startTime, performance.now()]")
         assert not problems, problems
         size = f"{report.stat().st_size / 1e6:.0f} MB"
-    show(["publish", "open, charts drawn", "report.html"], [[f"{publishing:.0f} s", f"{opening:.1f} s", size]])
+    row: list[object] = [f"{publishing:.0f} s", f"{tables / 1000:.1f} s", f"{charts / 1000:.1f} s", size]
+    show(["publish", "open: answer and tables", "open: charts too", "report.html"], [row])
 
 
 if __name__ == "__main__":

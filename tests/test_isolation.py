@@ -1,4 +1,6 @@
 import signal
+import subprocess
+import sys
 import time
 
 import psutil
@@ -76,3 +78,12 @@ def test_interruption_leaves_no_process_and_no_half_written_file(folder, number)
     if number == signal.SIGINT:
         assert (process.returncode, "Traceback" in output) == (130, False)
         assert not list(folder.temporary.glob("spectrobench-*"))
+
+
+def test_importing_the_workers_code_leaves_cuda_untouched():
+    code = """
+import torch
+torch._C._cuda_getDeviceCount = torch._C._cuda_init = lambda: print("touched")
+import spectrobench.isolation.tasks, torch.fx.experimental.symbolic_shapes, asv_runner.run
+"""
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == ""

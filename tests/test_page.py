@@ -101,7 +101,7 @@ def test_numbers_sort_as_numbers(page):
 
 def test_history_shows_the_case_turn_red_and_links_to_its_asv_graph(page, site):
     row = page.locator("#history tbody tr", has_text="mine</i>/n_fft=64/")
-    assert row.locator(".strip").inner_text() == "▁✕"
+    assert row.locator(".strip").text_content() == "▁✕"
     name = row.locator("a").get_attribute("href").removeprefix("index.html#").partition("?")[0]
     assert name in site.json(".asv/html/index.json")["benchmarks"]
     assert page.locator("nav a[href='index.html']").count() == 1

@@ -193,3 +193,10 @@ def test_published_schema_is_current():
 def test_shipped_suite_loads_and_satisfies_the_schema(path):
     assert load(path).cases
     jsonschema.validate(yaml.safe_load(path.read_text().replace("1e-8", "1.0e-8")), json.loads(json_schema()))
+
+
+def test_names_and_versions_of_released_histories_do_not_change():
+    entries = grid.layout(load("full").cases)
+    names = ["mel.torchaudio.time_forward", "spectral_loss.builtin.float64.track_value_error"]
+    assert [entries[name].attributes()["version"] for name in names] == ["8232865d471cec8d", "58bf4f48d4ca72d3"]
+    assert grid.cell_key(entries[names[0]].cases[1]) == ("200", "'cuda'")

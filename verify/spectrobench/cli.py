@@ -73,7 +73,8 @@ def _parser() -> argparse.ArgumentParser:
         return commands.add_parser(name, help=text, description=text, parents=parents)
 
     command("verify", "check values, gradients and determinism", running)
-    command("run", "verify, time through asv, publish, and print the table", running)
+    run = command("run", "verify, time through asv, publish, and print the table", running)
+    run.add_argument("--rounds", type=int, choices=range(1, 101), metavar="N", help="processes per case (default: 2)")
     gate = command("gate", "decide whether the working tree may be released", running)
     add = gate.add_mutually_exclusive_group().add_argument
     add("--baseline", type=_text, metavar="REV", help="compare with this commit or tag")

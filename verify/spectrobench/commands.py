@@ -41,7 +41,7 @@ def run_command(options: Namespace) -> Exit:
     def stage(project: "Project", cases: Sequence[Case], python: "Interpreter") -> tuple[list["Verdict"], None]:
         from spectrobench.timing.drive import run
 
-        return run(Workspace.here(), project, cases, python, options.machine), None
+        return run(Workspace.here(), project, cases, python, options.machine, options.rounds), None
 
     report = _execute(options, stage)
     code = _present(report, options)

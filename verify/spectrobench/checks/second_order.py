@@ -17,7 +17,13 @@ NAMES = {"curvature": "Hessian-vector product", "tangent": "derivative by the co
 def second_order(trial: Trial) -> Iterator[Check]:
     trial.require("backward", "second_order")
     draw = int(trial.case.recording is not None)
-    yield from _compare(trial, "second_order", trial.sample(draw), trial.label(draw))
+    found = list(_compare(trial, "second_order", trial.sample(draw), trial.label(draw)))
+    yield from found
+    # Twice through the log of a narrow band, float32 decides little. The dense layers still need an answer.
+    undecided = any(each.status == "undecided" for each in found)
+    if trial.case.layers and undecided and trial.case.supports("float64") and trial.workload.device.has_float64:
+        with trial.variant(dtype="float64", mode="eager") as double:
+            yield from _compare(double, "second_order", double.x, "the training step in float64")
     if trial.case.layers:  # one loss sums many errors; the front end on its own gives a tighter check
         front = trial.front_end
         yield from _compare(front, "second_order", signals.noise(front.case, "x", front.probe_shape(2)), "noise")

@@ -45,7 +45,8 @@ def sensitivity(trial: Trial) -> Iterator[Check]:
     quantities = ("value", "gradient") if trial.case.supports("backward") else ("value",)
     for quantity in quantities:
         if quantity not in trial.sensitivity:
-            yield Check("fail", probe=f"no input could decide the {quantity}", detail="all are ill-conditioned")
+            why = "it was ill-conditioned or all zero on each. Is a floor above the signal?"
+            yield Check("fail", probe=f"no input could decide the {quantity}", detail=why)
         elif quantity == quantities[-1] or trial.sensitivity[quantity] > ceiling:
             yield Check.measured(trial.sensitivity[quantity], ceiling, f"the smallest {quantity} error caught", remedy)
     for name in {tolerance.check for tolerance in trial.case.tolerances}:

@@ -76,9 +76,8 @@ class Worker:
     def time_for(self, name: str, seconds: float) -> list[float]:
         return self.passes[name].time_for(seconds)
 
-    def time_with_asv(self, plan: str, benchmark: str, arguments: tuple[str, ...]) -> None:
-        (timed,) = self.passes.values()
-        cell.run(plan, benchmark, timed, arguments)
+    def time_with_asv(self, name: str, plan: str, arguments: tuple[str, ...]) -> None:
+        cell.run(plan, self.passes[name], arguments)
 
     def measure(self, case: Case) -> dict[str, dict[str, float]]:
         devices.get(case.device).watch_memory()

@@ -6,7 +6,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from pydantic import BaseModel, TypeAdapter, ValidationError
+from pydantic import BaseModel, Field, TypeAdapter, ValidationError
 
 from spectrobench.report import speedup
 from spectrobench.run_report import SCHEMA, Report
@@ -44,9 +44,14 @@ class CaseSummary(BaseModel):
     share: float | None
 
 
+class Versioned(BaseModel):
+    format: int = Field(alias="schema")
+
+
 class Summary(BaseModel):
     """As much of a report as a history needs; far cheaper to read than the whole."""
 
+    format: int = Field(alias="schema", le=SCHEMA)
     machine: str
     commit: str | None
     uncommitted: bool
@@ -57,23 +62,25 @@ class Summary(BaseModel):
 
 def read(path: Path) -> Report:
     """Raises ValueError, with the cause, for a damaged file or a newer format."""
-    return _parse(path, Report)
+    read_summary(path)
+    return _parse(path.read_bytes(), Report)
 
 
 def read_summary(path: Path) -> Summary:
-    return _parse(path, Summary)
+    content = path.read_bytes()
+    try:
+        return _parse(content, Summary)
+    except ValueError:
+        if (schema := _parse(content, Versioned).format) > SCHEMA:
+            raise ValueError(f"written in format {schema} by a newer spectrobench") from None
+        raise
 
 
 _adapter = functools.cache(TypeAdapter)
 
 
-def _parse(path: Path, kind: Any) -> Any:
+def _parse(content: bytes, kind: Any) -> Any:
     try:
-        content = json.loads(path.read_bytes())
-        if content["schema"] > SCHEMA:
-            raise NotImplementedError(f"written in format {content['schema']} by a newer spectrobench")
-        return _adapter(kind).validate_python(content)
-    except NotImplementedError as newer:
-        raise ValueError(str(newer)) from None
-    except (ValidationError, ValueError, KeyError, TypeError, RecursionError):
+        return _adapter(kind).validate_json(content)
+    except ValidationError:
         raise ValueError("damaged") from None

@@ -18,7 +18,7 @@ const level = (share) => (share < 0.25 ? "low" : share < 0.6 ? "middle" : "high"
 function chartRows(parent, groups, charts) {
   const draw = ([title, members]) =>
     element("div", {}, element("h3", {}, title), element("div", { className: "charts" }, charts(members)));
-  pagedList(parent, { items: [...groups], text: ([title]) => title, size: 4, draw, container: element("div") });
+  pagedList(parent, { items: [...groups], text: ([title]) => title, size: groups.size > 6 ? 2 : 6, draw, container: element("div") });
 }
 
 function timeSection() {
@@ -159,7 +159,7 @@ function verificationSection() {
 }
 
 function details(row) {
-  const lines = Object.entries(row.checks).map(([name, [status, , error, limit, probe, detail, notes]]) => {
+  const lines = Object.entries(row.checks).map(([name, [status, , error, limit, probe, detail, ...notes]]) => {
     const figures = error == null ? "" : `error ${exponent(error)}, limit ${exponent(limit)}`;
     return element("li", {}, element("b", {}, `${name}: ${status}. `), [figures, probe, detail, ...notes].filter(Boolean).join("; "));
   });
@@ -171,11 +171,15 @@ function details(row) {
 }
 
 function historySection() {
-  const links = new Map(cases.map((each) => [each.id, each.graph]));
   for (const { machine, columns, cases: histories } of data.history) {
+    const links = new Map(data.runs.filter((run) => run.machine === machine).flatMap((run) => run.cases.map((each) => [each.id, each.graph])));
     const versions = new Set(columns.map((column) => column.torch));
     const labels = columns.map((column) => `${column.commit}${versions.size > 1 ? `, torch ${column.torch}` : ""}`);
-    const rows = Object.entries(histories).map(([id, runs]) => ({ id, runs, status: runs.findLast(Boolean)[0] }));
+    const unpack = (run) => (typeof run === "number" ? ["pass", run / 100] : run && [run[0], run[1] && run[1] / 100]);
+    const rows = Object.entries(histories).map(([id, packed]) => {
+      const runs = packed.map(unpack);
+      return { id, runs, status: runs.findLast(Boolean)[0] };
+    });
     section("history").append(element("h3", {}, `${machine}: ${plural(columns.length, "run")}, torch ${[...versions].join(", ")}`));
     if (columns.length > 1) section("history").append(historyChart(rows, labels));
     const strip = (_, row) => element("span", { className: "strip" }, row.runs.map((run, index) => {
@@ -230,3 +234,4 @@ function gateSection() {
 
 if (cases.length) [timeSection, deviceSection, implementationSection, verificationSection, historySection].forEach((draw) => draw());
 gateSection();
+performance.mark("tables");

@@ -10,6 +10,7 @@ from spectrobench.report import speedup, wording
 from spectrobench.report.archive import Archive
 from spectrobench.report.json_report import Summary
 from spectrobench.run_report import Report
+from spectrobench.suite.case import PASSES
 from spectrobench.verdict import Verdict
 
 
@@ -42,39 +43,48 @@ def render(project: str, archive: Archive) -> str:
         wording=wording,
         data=data,
         style=asset("page.css"),
-        scripts=[get_plotlyjs(), asset("widgets.js"), asset("page.js")],
+        scripts=[asset("widgets.js"), asset("page.js"), get_plotlyjs()],  # the tables need not wait for Plotly
     )
 
 
 def _run(label: str, report: Report) -> dict[str, Any]:
     pairs = speedup.speedups(report.cases)
     cases = [_case(case) for case in report.cases]
-    return {"label": label, "cases": cases, "speedups": pairs, "crossovers": speedup.crossovers(pairs)}
+    return {
+        "label": label,
+        "machine": report.machine,
+        "cases": cases,
+        "speedups": pairs,
+        "crossovers": speedup.crossovers(pairs),
+    }
+
+
+def _short(value: float | None) -> float | None:
+    """The page's size decides how fast it opens."""
+    return value and float(f"{min(value, 1e30):.4g}")
 
 
 def _case(case: Verdict) -> dict[str, Any]:
     checks = {
-        check.name: [
-            check.status,
-            min(check.share, 1e30),
-            check.error,
-            check.limit,
-            check.probe,
-            check.detail,
-            check.notes,
-        ]
-        for check in case.checks
+        c.name: [c.status, *map(_short, (c.share, c.error, c.limit)), c.probe, c.detail, *c.notes] for c in case.checks
     }
-    return vars(case) | {"checks": checks, "timings": case.timings if case.counts else None}
+    timings = {name: _figures(vars(each)) for name in PASSES if case.counts and (each := case.timing(name))}
+    measures = {name: _figures(each) for name, each in (case.measures or {}).items()}
+    return vars(case) | {"checks": checks, "timings": timings or None, "measures": measures}
+
+
+def _figures(figures: dict[str, Any]) -> dict[str, float | None]:
+    return {name: _short(value) for name, value in figures.items()}
 
 
 def _history(machine: str, runs: list[Summary]) -> dict[str, Any]:
-    """For each case, its status and share of the limit in every run; null where it was absent."""
+    """For each case and run: the percentage of the limit that a pass used, [status, that], or null if absent."""
     cases: dict[str, list[Any]] = {}
     for position, run in enumerate(runs):
         for case in run.cases:
-            share = None if case.share is None else float(f"{case.share:.3g}")
-            cases.setdefault(case.id, [None] * len(runs))[position] = [case.status, share]
+            percent = case.share and float(f"{100 * case.share:.2g}")
+            entry = percent if case.status == "pass" and percent is not None else [case.status, percent]
+            cases.setdefault(case.id, [None] * len(runs))[position] = entry
     columns = [
         {"commit": "working tree" if run.uncommitted else str(run.commit)[:8], "torch": run.environment.get("torch")}
         for run in runs

@@ -128,6 +128,8 @@ function sizeAxis(title, values) {
   return { type: "log", title: { text: title, standoff: 4 }, range, tickvals, ticktext: tickvals.map(String), automargin: true };
 }
 
+const plotlyLoaded = new Promise((resolve) => document.addEventListener("DOMContentLoaded", resolve));
+
 // Drawn once it is in the page, in a task of its own so that the page stays responsive.
 function chart(title, traces, layout) {
   const node = element("div", { className: "chart", role: "img", ariaLabel: title });
@@ -139,6 +141,7 @@ function chart(title, traces, layout) {
     legend: { orientation: "h", yref: "container", y: 0, yanchor: "bottom" },
     dragmode: false,
   };
-  setTimeout(() => node.isConnected && Plotly.newPlot(node, traces, { ...common, ...layout }, { displayModeBar: false, responsive: true }));
+  const draw = () => node.isConnected && Plotly.newPlot(node, traces, { ...common, ...layout }, { displayModeBar: false, responsive: true });
+  plotlyLoaded.then(() => setTimeout(draw));
   return node;
 }

@@ -41,7 +41,9 @@ def parse(name: str, content: bytes) -> Document:
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         opened = f" ({error.context} on line {error.context_mark.line + 1})" if error.context_mark else ""
-        remedy = "Indent with spaces, close every bracket, and quote text that holds * or a colon."
+        remedy = (
+            "Use plain spaces, not tabs or no-break spaces; close every bracket; quote text that holds * or a colon."
+        )
         raise SuiteError(f"{name}:{line}: not valid YAML: {error.problem}{opened}. {remedy}") from None
     except yaml.reader.ReaderError as error:
         line = content[: error.position].count(b"\n") + 1

@@ -1,6 +1,8 @@
 """One timed cell, inside its worker. The generated benchmarks find their call here."""
 
 import os
+import sys
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -13,10 +15,13 @@ NO_PLUGIN = 'no verdict, so no timing: add ".spectrobench.timing.plugin" to "plu
 granted: "tuple[str, Pass] | None" = None
 
 
-def run(plan: str, benchmark: str, timed: "Pass", arguments: tuple[str, ...]) -> None:
-    """Hand over to asv's own runner, which imports the benchmark folder and takes the samples."""
+def run(plan: str, timed: "Pass", arguments: tuple[str, ...]) -> None:
+    """Hand over to asv's own runner. Its arguments start with the benchmark folder and the cell's name."""
     from asv_runner.run import _run
 
     global granted
-    granted, os.environ[PLAN_VARIABLE] = (benchmark, timed), plan
+    granted, os.environ[PLAN_VARIABLE] = (arguments[1].partition("-")[0], timed), plan
+    # asv imports the folder under its bare name. Forget the last cell's import, or a user's module of that name.
+    for name in [name for name in sys.modules if name.partition(".")[0] == Path(arguments[0]).name]:
+        del sys.modules[name]
     _run(arguments)

@@ -7,9 +7,11 @@ import os
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from spectrobench.isolation.client import Server, Worker, WorkerError
 from spectrobench.isolation.sources import Sources
+from spectrobench.suite.case import Case
 from spectrobench.timing.grid import REPEAT, Entry
 from spectrobench.verdict import Timing, Verdict
 from spectrobench.verification import Verified
@@ -24,6 +26,8 @@ class Cells:
         self.entries, self.plan, self.benchmark_dir = entries, plan, os.path.abspath(benchmark_dir)
         self.server, self.sources = server, sources
         self.verified: dict[str, Verified] = {}
+        self.timed: dict[str, list[str]] = {}  # for each case, the names of its selected `time_` cells
+        self._ready: dict[str, Any] = {}
         self.on_timed: Callable[[str], None] = lambda text: None
         self._samples: dict[str, dict[str, list[float]]] = {}
         self._measures: dict[str, dict[str, dict[str, float]]] = {}
@@ -40,27 +44,22 @@ class Cells:
         self, name: str, params_str: str, profile_path: str, result_file_name: str, timeout: float, cwd: str
     ) -> tuple[str, int]:
         """Leaves the cell's result in the file. Returns its output and exit status."""
-        benchmark, _, index = name.partition("-")
-        entry, result = self.entries[benchmark], Path(result_file_name)
-        case, value = entry.cases[int(index)], None
+        entry, case = self._locate(name)
         if self.verified[case.id].verdict.counts:
-            if entry.timed in case.passes:
-                with self._worker(case.id) as worker:
-                    worker.call("open", case, [entry.timed])
-                    arguments = self.benchmark_dir, name, params_str, profile_path, result_file_name
-                    worker.call("time_with_asv", self.plan, benchmark, arguments)
-                    value = json.loads(result.read_bytes())
-                    self._samples.setdefault(case.id, {}).setdefault(str(entry.timed), []).extend(value["samples"])
-                self.on_timed(f"{entry.timed} {case.id}")
+            if entry.timed in case.passes and name not in self._ready:
+                # One worker serves all the case's passes in a round: on a GPU, starting one takes a second.
+                names = self.timed.get(case.id, [name]) if profile_path == "None" else [name]
+                self._time(case, names, params_str, profile_path, result_file_name)
             elif entry.track and entry.track.gated:
                 self._measure(case.id, entry.track.needs_timing)
+        value = self._ready.pop(name, None)
         verdict = self.verdict(case.id)
         if entry.track:
             value = entry.track.read(verdict)
         if verdict.wrong and (entry.gated or value is None):
             return f"{verdict.status}: {verdict.reason}", 1
         withheld = value is None or (entry.gated and not verdict.counts)
-        result.write_text(json.dumps(math.nan if withheld else value))  # NaN is asv's "skipped"
+        Path(result_file_name).write_text(json.dumps(math.nan if withheld else value))  # NaN is asv's "skipped"
         return "", 0
 
     def verdict(self, case_id: str) -> Verdict:
@@ -76,6 +75,22 @@ class Cells:
             if "floor" in some:
                 some["floor_ratio"] = timing.median / some["floor"]
         return replace(verdict, timings=dict(timings) or None, measures=measures or None)
+
+    def _locate(self, name: str) -> tuple[Entry, Case]:
+        benchmark, _, index = name.partition("-")
+        return self.entries[benchmark], self.entries[benchmark].cases[int(index)]
+
+    def _time(self, case: Case, names: list[str], params: str, profile_path: str, result_file: str) -> None:
+        passes = {name: str(self._locate(name)[0].timed) for name in names}
+        with self._worker(case.id) as worker:
+            worker.call("open", case, list(passes.values()))
+            for name, timed in passes.items():
+                worker.call(
+                    "time_with_asv", timed, self.plan, (self.benchmark_dir, name, params, profile_path, result_file)
+                )
+                self._ready[name] = json.loads(Path(result_file).read_bytes())
+                self._samples.setdefault(case.id, {}).setdefault(timed, []).extend(self._ready[name]["samples"])
+        self.on_timed(case.id)
 
     def _measure(self, case_id: str, needs_timing: str | None) -> None:
         case = self.verified[case_id].case

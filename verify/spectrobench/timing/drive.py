@@ -26,14 +26,19 @@ from spectrobench.workspace import Workspace
 
 
 def run(
-    workspace: Workspace, project: Project, cases: Sequence[Case], python: Interpreter, machine: str | None
+    workspace: Workspace,
+    project: Project,
+    cases: Sequence[Case],
+    python: Interpreter,
+    machine: str | None,
+    rounds: int | None,
 ) -> list[Verdict]:
     commit = WORKING_TREE if project.has_uncommitted_code() else project.head
     with _asv(workspace) as conf:
         environment.INTERPRETERS[sys.executable] = python
         plugin.session = session = Session(project, cases)
         conf.environment_type, conf.benchmark_dir = "spectrobench", str(files("spectrobench.benchmarks"))
-        Run.run(conf, range_spec=[commit], machine=machine, pull=False)
+        Run.run(conf, range_spec=[commit], machine=machine, attribute=rounds and {"rounds": rounds}, pull=False)
         verdicts = session.verdicts()
     return [verdicts[case.id] for case in cases]
 

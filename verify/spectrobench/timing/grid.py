@@ -76,8 +76,8 @@ def cell_key(case: Case) -> tuple[str, ...]:
     return tuple(map(repr, _point(case).values()))
 
 
-def graph_link(case: Case) -> str:
-    selection = {f"p-{name}": repr(value) for name, value in _point(case).items()}
+def graph_link(case: Case, view: dict[str, str]) -> str:
+    selection = view | {f"p-{name}": repr(value) for name, value in _point(case).items()}
     return f"index.html#{_prefix(case)}.time_{case.passes[-1]}?{urlencode(selection, quote_via=quote)}"
 
 

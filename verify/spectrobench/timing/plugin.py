@@ -9,7 +9,7 @@ import functools
 import json
 import os
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +17,6 @@ from asv import runner, util
 from asv.benchmarks import Benchmarks
 from asv.commands import compare, find, publish, run
 from asv.console import log
-from asv.graph import Graph
 from asv.machine import Machine, MachineCollection
 from asv.results import Results
 from filelock import FileLock, Timeout
@@ -29,10 +28,8 @@ from spectrobench.run_report import machine_name
 from spectrobench.suite.load import load, warnings
 from spectrobench.timing import definitions, environment, site, tracks
 from spectrobench.timing.cells import Cells
-from spectrobench.timing.session import Session
+from spectrobench.timing.session import Original, Session
 from spectrobench.workspace import create_results_folder, suite_name
-
-Original = Callable[..., Any]
 
 session: Session | None = None  # `spectrobench run` sets its own; bare asv gets one from its configuration
 driven = False  # by a spectrobench command, which reports errors itself
@@ -55,7 +52,6 @@ def setup() -> None:
         (Results, "load", _load_results),
         (util, "write_json", _write_json),
         (compare, "unroll_result", _unroll_result),
-        (Graph, "detect_steps", _detect_steps),
         (publish, "iter_machine_files", _iter_machine_files),
         (publish.Publish, "run", _publish),
     ):
@@ -186,13 +182,6 @@ def _write_json(_: Original, path: str, data: Any, api_version: int | None = Non
 
 def _unroll_result(original: Original, name: str, *arguments: Any) -> Any:
     return () if tracks.is_diagnostic(name) else original(name, *arguments)
-
-
-def _detect_steps(original: Original, graph: Graph, pool: Any = None) -> None:
-    if tracks.is_diagnostic(graph.benchmark_name):
-        graph._steps = site.latest_values_only(graph)
-    else:
-        original(graph, pool)
 
 
 def _iter_machine_files(original: Original, results_dir: str) -> Iterator[str]:

@@ -16,7 +16,6 @@ from asv.results import Results
 
 from spectrobench import records
 from spectrobench.errors import BuildFailed
-from spectrobench.isolation.sources import Sources
 from spectrobench.project import Project
 from spectrobench.report import wording
 from spectrobench.report.progress import Progress
@@ -27,6 +26,8 @@ from spectrobench.timing.cells import Cells
 from spectrobench.timing.environment import CurrentPython, interpreter
 from spectrobench.verdict import Verdict, judge
 from spectrobench.verification import Verified, Verifier
+
+Original = Callable[..., Any]
 
 
 class Session:
@@ -59,59 +60,65 @@ class Session:
     def verdicts(self) -> dict[str, Verdict]:
         return {case_id: cells.verdict(case_id) for cells in self._runs.values() for case_id in cells.verified}
 
-    def run(
-        self, time: Callable[..., Results], benchmarks: Benchmarks, env: Environment, results: Results, **options: Any
-    ) -> None:
+    def run(self, time: Original, benchmarks: Benchmarks, env: Environment, results: Results, **options: Any) -> None:
         """`time` is asv's own `run_benchmarks`."""
-        ours = benchmarks.filter_out(set(benchmarks) - set(self.entries))
-        selected = [
-            (self.entries[name], self.entries[name].cases[i]) for name in ours for i in ours.benchmark_selection[name]
-        ]
-        cases = list({case.id: case for _, case in selected}.values())
-        python = interpreter(env)
+        ours, theirs = (benchmarks.filter_out(skip) for skip in (set(benchmarks) - set(self.entries), self.entries))
+        selected = [(self.entries[name], index) for name in ours for index in ours.benchmark_selection[name]]
+        blank = Cells(self.entries, self.plan, benchmarks.benchmark_dir, interpreter(env).first, self.project.sources)
+        cells = self._runs.setdefault((results.commit_hash, env.name), blank)
         snapshot = stored.Snapshot(results) if options.get("quick") else None
         with contextlib.ExitStack() as stack:
-            blank = Cells(self.entries, self.plan, benchmarks.benchmark_dir, python.first, self.project.sources)
-            cells = self._runs.setdefault((results.commit_hash, env.name), blank)
-            unverified = [case for case in cases if case.id not in cells.verified]
-            try:
-                cells.sources = stack.enter_context(self._sources(env, results.commit_hash))
-                log.flush()
-                found = Verifier(python, cells.sources, self.project.suite).verify(unverified)
-            except BuildFailed as error:
-                found = [Verified(case, judge(case, [], ("build", str(error)))) for case in cases]
-            cells.verified |= {each.case.id: each for each in found}
-            timed = sum(e.timed in c.passes and cells.verified[c.id].verdict.counts for e, c in selected)
-            progress = stack.enter_context(Progress("time", grid.ROUNDS * timed, silent=self.chosen is None))
-            cells.on_timed = progress.step
+            self._verify(stack, cells, [entry.cases[index] for entry, index in selected], env, results.commit_hash)
+            cells.timed = {}
+            for entry, index in selected:
+                case = entry.cases[index]
+                if entry.timed in case.passes and cells.verified[case.id].verdict.counts:
+                    cells.timed.setdefault(case.id, []).append(f"{entry.name}-{index}")
+            rounds = (options.get("extra_params") or {}).get("rounds", grid.ROUNDS)
+            progress = Progress("time", int(rounds) * len(cells.timed), silent=self.chosen is None)
+            cells.on_timed = stack.enter_context(progress).step
             if ours:
                 time(ours, env, results, **options | {"launch_method": cells})
-            if theirs := benchmarks.filter_out(set(self.entries)):
+            if theirs:
                 if isinstance(env, CurrentPython):  # a user's own benchmarks must see the commit too
                     env.import_path = [str(cells.sources.translate(root)) for root in cells.sources.roots]
                 time(theirs, env, results, **options)
-        verdicts = {
-            case_id: replace(cells.verdict(case_id), suite=self.suite_name, graph=grid.graph_link(each.case))
-            for case_id, each in cells.verified.items()
-        }
+        report = self._report(cells, env, results)
         if snapshot:
             snapshot.restore(results, self.entries)
-        stored.withdraw(results, self.entries, verdicts)
-        uncommitted = results.commit_hash == WORKING_TREE
-        commit = self.project.head if uncommitted else results.commit_hash
-        report = Report(
-            self.suite_name,
-            python.environment,
-            tuple(verdicts.values()),
-            results.params["machine"],
-            commit,
-            uncommitted,
-        )
+        stored.withdraw(results, self.entries, {case.id: case for case in report.cases})
         self._unsaved[results] = report, snapshot is not None
         if ours:
             _announce(report)
             if report.exit_code:  # asv's exit status follows these codes
                 results.errcode[next(iter(ours))] = int(report.exit_code)
+
+    def _verify(
+        self, stack: contextlib.ExitStack, cells: Cells, cases: list[Case], env: Environment, commit: str | None
+    ) -> None:
+        """Puts the commit's code in place for as long as `stack` lasts, and verifies what has no verdict yet."""
+        python, distinct = interpreter(env), {case.id: case for case in cases}.values()
+        as_on_disk = self.chosen is not None or commit is None or isinstance(env, ExistingEnvironment)
+        try:
+            code = self.project.working_tree() if as_on_disk else self.project.at(str(commit), python.first.python)
+            cells.sources = stack.enter_context(code)
+            log.flush()
+            unverified = [case for case in distinct if case.id not in cells.verified]
+            found = Verifier(python, cells.sources, self.project.suite).verify(unverified)
+        except BuildFailed as error:
+            found = [Verified(case, judge(case, [], ("build", str(error)))) for case in distinct]
+        cells.verified |= {each.case.id: each for each in found}
+
+    def _report(self, cells: Cells, env: Environment, results: Results) -> Report:
+        machine, uncommitted = results.params["machine"], results.commit_hash == WORKING_TREE
+        view = {"machine": machine} | ({"branch": WORKING_TREE} if uncommitted else {})
+        verdicts = tuple(
+            replace(cells.verdict(case.id), suite=self.suite_name, graph=grid.graph_link(case, view))
+            for case in self.project.suite.cases
+            if case.id in cells.verified
+        )
+        commit = self.project.head if uncommitted else results.commit_hash
+        return Report(self.suite_name, interpreter(env).environment, verdicts, machine, commit, uncommitted)
 
     def store(self, results: Results, results_dir: str) -> None:
         if results in self._unsaved:
@@ -119,11 +126,6 @@ class Session:
             path = Path(results_dir, results._filename).with_suffix(records.RUN)
             records.store_run(path, report, {case.id for case in self.project.suite.cases}, quick)
             definitions.store(path.parent, self.suite_name, self._definitions)
-
-    def _sources(self, env: Environment, commit: str | None) -> contextlib.AbstractContextManager[Sources]:
-        if self.chosen is not None or commit is None or isinstance(env, ExistingEnvironment):
-            return self.project.working_tree()
-        return self.project.at(commit, interpreter(env).first.python)
 
 
 def _announce(report: Report) -> None:

@@ -9,12 +9,12 @@ from pathlib import Path
 from typing import Any
 
 from asv.console import log
-from asv.graph import Graph
 from filelock import FileLock
 
 from spectrobench.errors import NotMeasured
 from spectrobench.report import archive, page
 from spectrobench.run_report import WORKING_TREE
+from spectrobench.timing import graphs
 from spectrobench.timing.history import History
 
 NAVIGATION = '<li id="nav-li-graphdisplay">'
@@ -28,7 +28,7 @@ def publish(asv_publish: Callable[..., Any], conf: Any, range_spec: Any = None, 
         raise NotMeasured(f"nothing to publish in {results}. Run `spectrobench run` first.")
     site.parent.mkdir(parents=True, exist_ok=True)
     lock = FileLock(site.with_name(f".{site.name}.lock"))
-    with lock, tempfile.TemporaryDirectory(prefix=f".{site.name}-", dir=site.parent) as scratch:
+    with lock, graphs.quickly(), tempfile.TemporaryDirectory(prefix=f".{site.name}-", dir=site.parent) as scratch:
         SKIPPED.clear()
         summaries = archive.summaries(results, SKIPPED)
         by_date = sorted(summaries.values(), key=lambda each: each.created)
@@ -50,14 +50,3 @@ def publish(asv_publish: Callable[..., Any], conf: Any, range_spec: Any = None, 
         draft.rename(site)
     for path, cause in SKIPPED.items():
         log.warning(f"skipped {path}: {cause}")
-
-
-def latest_values_only(graph: Graph) -> list[list[tuple[Any, ...]]]:
-    """In place of asv's step detection: one step a series, which gives its list a value and no regression."""
-    latest: dict[int, tuple[Any, ...]] = {}
-    for revision in sorted(graph.data_points, reverse=True):
-        for values in graph.data_points[revision]:
-            for index, value in enumerate(values):
-                if index not in latest and value is not None and value == value:
-                    latest[index] = revision, revision + 1, value, value, 0.0
-    return [[latest[index]] if index in latest else [] for index in range(graph.n_series or 1)]

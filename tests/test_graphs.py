@@ -1,0 +1,34 @@
+"""The shortcuts in publishing give what asv would."""
+
+import math
+
+import numpy as np
+import pytest
+from asv.graph import Graph
+
+from spectrobench.timing import graphs
+
+
+def graph_of(name):
+    rng, graph = np.random.default_rng(0), Graph(name, {})
+    for revision in range(60):
+        flat, stepped, last = rng.lognormal(0, 0.02, 3) * [1, 1.06 if revision > 30 else 1, 1 + (revision == 59)]
+        values = [flat, stepped, last, None if revision % 7 else 2.0, math.nan]
+        graph.add_data_point(revision, values, [None] * 5)
+    return graph
+
+
+def test_data_and_steps_equal_asvs_own():
+    theirs, ours = graph_of("a.b.time_forward"), graph_of("a.b.time_forward")
+    data, steps = theirs.get_data(), theirs.get_steps()
+    with graphs.quickly():
+        assert ours.get_data() == data
+        for found, expected in zip(ours.get_steps(), steps, strict=True):
+            assert np.array(found) == pytest.approx(np.array(expected))
+    assert len(steps[1]) == 2
+
+
+def test_diagnostic_track_has_its_latest_value_and_no_regression():
+    graph = graph_of("a.b.track_forward_throughput")
+    with graphs.quickly():
+        assert [step[:3] for step in graph.get_steps()[1]] == [(59, 60, graph.data_points[59][0][1])]

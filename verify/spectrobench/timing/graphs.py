@@ -1,0 +1,74 @@
+"""asv's graph stage, made quick enough for thousands of cases."""
+
+import contextlib
+import functools
+import gc
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from asv.graph import Graph, _compute_graph_steps
+from asv.results import Results
+
+from spectrobench.timing import tracks
+
+# asv's step search costs 10 ms a series, and keeps only steps of about five standard errors or more.
+FLAT_SCORE, FLAT_MIN_POINTS = 3.5, 20
+
+
+@contextlib.contextmanager
+def quickly() -> Iterator[None]:
+    """asv parses each result and averages each graph three times, and the collector keeps rescanning them all."""
+    load, get_data, detect_steps = Results.load, Graph.get_data, Graph.detect_steps
+    Results.load = staticmethod(functools.cache(load))
+    Graph.get_data = functools.cache(lambda graph: _single_points(graph) or get_data(graph))
+    Graph.detect_steps = lambda graph, pool=None: (detect_steps if graph.scalar_series else _detect)(graph, pool)
+    gc.disable()
+    try:
+        yield
+    finally:
+        Results.load, Graph.get_data, Graph.detect_steps = staticmethod(load), get_data, detect_steps
+        gc.enable()
+
+
+def _single_points(graph: Graph) -> list[tuple[int, list[Any], list[Any]]] | None:
+    """The graph's data where there is nothing to average or to trim, which is the usual case."""
+    rows = []
+    for revision, points in sorted(graph.data_points.items()):
+        values = [value if value == value else None for value in points[0]] if len(points) == 1 else []
+        if graph.scalar_series or values.count(None) == len(values):
+            return None
+        rows.append((revision, values, graph.data_weights[revision][0]))
+    return rows
+
+
+def _detect(graph: Graph, pool: Any) -> None:
+    """Steps are (first revision, end, level, minimum, error). A diagnostic track gets only its latest value."""
+    data, diagnostic = graph.get_data(), tracks.is_diagnostic(graph.benchmark_name)
+    revisions = np.array([row[0] for row in data], int)
+    table = np.array([row[1] for row in data], float).reshape(len(data), graph.n_series)
+    graph._steps = []
+    for index, series in enumerate(table.T):
+        x, y = revisions[~np.isnan(series)], series[~np.isnan(series)]
+        if diagnostic:
+            x, y = x[-1:], y[-1:]
+        if not len(y):
+            graph._steps.append([])
+        elif diagnostic or is_flat(y):
+            level = float(np.median(y))
+            graph._steps.append([(int(x[0]), int(x[-1]) + 1, level, float(y.min()), float(np.abs(y - level).mean()))])
+        else:
+            points = [(revision, values[index], weights[index]) for revision, values, weights in data]
+            graph._steps.append(
+                pool.apply_async(_compute_graph_steps, (points,)) if pool else _compute_graph_steps(points)
+            )
+
+
+def is_flat(y: np.ndarray) -> bool:
+    """Whether no split of the series separates two means, against its noise from one point to the next."""
+    if len(y) < FLAT_MIN_POINTS:
+        return False
+    left = np.arange(1, len(y))
+    noise = 1.05 * np.median(np.abs(np.diff(y)))  # a Gaussian's standard deviation
+    gaps = np.abs(np.cumsum(y - y.mean())[:-1]) * np.sqrt(len(y) / (left * (len(y) - left)))
+    return bool(gaps.max() <= FLAT_SCORE * noise)
