@@ -2,6 +2,7 @@
 
 import importlib
 import json
+import os
 import random
 import sys
 import tempfile
@@ -55,6 +56,7 @@ def main() -> None:
     browser = importlib.import_module("browser")
     with tempfile.TemporaryDirectory() as scratch:
         fabricate(Path(scratch))
+        os.sync()  # or writing the records back competes with the publish
         done, publishing = timed(Path(scratch), "spectrobench", "publish")
         assert done.returncode == 0, done.stderr
         report = Path(scratch, ".asv/html/report.html")

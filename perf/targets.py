@@ -1,5 +1,6 @@
 """End-to-end times, the cost of verification, the harness's overhead, and agreement with torch's timer."""
 
+import argparse
 import contextlib
 import json
 import os
@@ -31,7 +32,7 @@ CASES = select(SUITE.cases, ["cpu"])
 HERE = Sources(str(Path.cwd()), (str(Path.cwd()),))
 
 
-def commands(folder: Path) -> Rows:
+def commands(_: Interpreter, folder: Path) -> Rows:
     (folder / "bad.yaml").write_text("benchmark: {}")
     for arguments in ("--help", "verify bad.yaml", "verify default", "run quick", "run default"):
         done, seconds = timed(folder, "spectrobench", *arguments.split())
@@ -39,42 +40,43 @@ def commands(folder: Path) -> Rows:
         yield [f"`spectrobench {arguments}`", f"{seconds:.1f} s"]
 
 
-def cost(python: Interpreter, case: Case) -> tuple[float, float]:
-    """Seconds, and the largest resident size of a worker in GB."""
+def cost(verifier: Verifier, case: Case) -> tuple[float, float]:
+    """Seconds, and the most GB that a worker held of its own, beyond what it shares with its fork server."""
     peak, finished = 0, threading.Event()
+    servers = psutil.Process().children()
+
+    def anonymous(process: psutil.Process) -> int:
+        return process.memory_info().rss - process.memory_info().shared
 
     def watch() -> None:
         nonlocal peak
-        while not finished.wait(0.02):
-            for child in psutil.Process().children(recursive=True):
-                with contextlib.suppress(psutil.Error):
-                    peak = max(peak, child.memory_info().rss)
+        while not finished.wait(0.05):
+            with contextlib.suppress(psutil.Error):
+                peak = max([peak, *(anonymous(w) - anonymous(server) for server in servers for w in server.children())])
 
-    threading.Thread(target=watch).start()
+    threading.Thread(target=watch, daemon=True).start()
     start = time.perf_counter()
-    (result,) = Verifier(python, HERE, SUITE).verify([case], None)
+    (result,) = verifier.verify([case], None)
     finished.set()
     assert result.verdict.status == "pass", result.verdict.reason
     return time.perf_counter() - start, peak / 1e9
 
 
-def verification(python: Interpreter) -> Rows:
-    idle = max(child.memory_info().rss for child in psutil.Process().children()) / 1e9
-    costs = [cost(python, case) for case in CASES]
-    times = [seconds for seconds, _ in costs]
+def verification(python: Interpreter, _: Path) -> Rows:
+    torch_size = max(server.memory_info().rss for server in psutil.Process().children()) / 1e9
+    verifier = Verifier(python, HERE, SUITE)
+    costs = {case.id: cost(verifier, case) for case in CASES}
+    times, sizes = zip(*costs.values())
     typical = f"{statistics.median(times):.1f} s median, {max(times):.1f} s at most"
-    yield ["verifying one default case", f"{typical}; {max(size for _, size in costs):.2f} GB"]
-    case = select(CASES, ["mel/torchaudio/n_fft=512"])[0]
-    (seconds, size), (long_seconds, long_size) = cost(python, case), cost(python, replace(case, samples=640_000))
-    growth = (
-        f"{long_seconds / seconds:.1f} times the time, {(long_size - idle) / (size - idle):.1f} times the extra memory"
-    )
-    yield ["at ten times the input", growth]
-    for each in (case, select(CASES, ["spectrogram/torchaudio/n_fft=512"])[0]):
-        yield [
-            f"a 10-minute clip, {each.benchmark}",
-            "{:.0f} s, {:.2f} GB".format(*cost(python, replace(each, batch=1, samples=9_600_000))),
-        ]
+    yield ["verifying one default case", f"{typical}; {torch_size + max(sizes):.1f} GB"]
+    (case,) = select(CASES, ["spectrogram/torchaudio/n_fft=1024"])
+    (seconds, size), (longer, larger) = costs[case.id], cost(verifier, replace(case, samples=640_000))
+    yield [
+        "at ten times the input",
+        f"{longer / seconds:.1f} times the time, {larger / size:.1f} times the extra memory",
+    ]
+    seconds, size = cost(verifier, replace(case, batch=1, samples=9_600_000))
+    yield ["a 10-minute clip", f"{seconds:.0f} s; {torch_size + size:.1f} GB"]
 
 
 def _spawned_cell(folder: Path, cells: int = 4) -> float:
@@ -83,12 +85,15 @@ def _spawned_cell(folder: Path, cells: int = 4) -> float:
     (folder / "benchmarks/__init__.py").touch()
     source = f"import torchaudio\ndef time_nothing(_): pass\ntime_nothing.params = list(range({cells}))\n"
     (folder / "benchmarks/plain.py").write_text(source)
-    (folder / "asv.conf.json").write_text('{"version": 1, "repo": "."}')
+    (folder / "asv.conf.json").write_text(
+        '{"version": 1, "repo": ".", "branches": ["HEAD"], "environment_type": "existing"}'
+    )
     git(folder, "init")
     git(folder, "commit", "--allow-empty", "-m", "empty")
-    os.environ["HOME"] = str(folder)
+    os.environ["HOME"] = str(folder)  # for asv's machine file
     timed(folder, "asv", "machine", "--yes")
-    timed(folder, "asv", "run", "--python=same", "--quick", "--set-commit-hash", "HEAD")
+    done, _ = timed(folder, "asv", "run", "--quick", "--set-commit-hash", "HEAD")
+    assert done.returncode == 0, done.stdout + done.stderr
     stored = json.loads(next(folder.glob("results/*/*-*.json")).read_text())
     return stored["results"]["plain.time_nothing"][stored["result_columns"].index("duration")] / cells
 
@@ -118,7 +123,7 @@ def agreement(python: Interpreter, folder: Path) -> Rows:
             for name in PASSES:
                 entry = session.entries[f"{case.benchmark}.{case.implementation.name}.time_{name}"]
                 turns = []
-                for _ in range(5):
+                for _ in range(3):
                     cells = Cells(
                         session.entries, session.plan, str(Path(__file__).parents[1] / "benchmarks"), python.first, HERE
                     )
@@ -146,15 +151,20 @@ def _by_torch(case: Case, name: str) -> float:
 
 
 def main() -> None:
-    with tempfile.TemporaryDirectory() as scratch:
-        rows = list(commands(Path(scratch)))
-        with contextlib.closing(Interpreter()) as python:
-            python.why_absent("cpu")
-            rows += [*verification(python), *harness(python, Path(scratch)), *agreement(python, Path(scratch))]
+    parts = {part.__name__: part for part in (harness, verification, commands, agreement)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", action="append", choices=parts)
+    names, rows = parser.parse_args().only or parts, []
+    with tempfile.TemporaryDirectory() as scratch, contextlib.closing(Interpreter()) as python:
+        python.why_absent("cpu")
+        for name in names:
+            for row in parts[name](python, Path(scratch)):
+                print(*row, sep="; ", file=sys.stderr, flush=True)
+                rows.append(row)
     show(["what", "measured"], rows)
 
 
 if __name__ == "__main__":
     if not ALLOCATOR.items() <= os.environ.items():  # torch's timer gets the allocator settings of the workers
-        os.execve(sys.executable, [sys.executable, "-m", "perf.targets"], os.environ | ALLOCATOR)
+        os.execve(sys.executable, [sys.executable, "-m", "perf.targets", *sys.argv[1:]], os.environ | ALLOCATOR)
     main()

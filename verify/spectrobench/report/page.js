@@ -206,7 +206,7 @@ function historyChart(rows, labels) {
     name, y: labels.map((_, index) => Math.max(...members.map((row) => row.runs[index]?.[1] ?? 0)) || null),
   }));
   const worst = lines.sort((a, b) => b.y.at(-1) - a.y.at(-1)).slice(0, COLOURS.length);
-  const traces = worst.map(({ name, y }, index) => ({ ...look(index), name: inert(name), y, hovertext: labels.map(inert) }));
+  const traces = worst.map(({ name, y }, index) => ({ ...look(index), ...(y.length > 30 && { mode: "lines" }), name: inert(name), y, hovertext: labels.map(inert) }));
   const tickvals = labels.map((_, index) => index).filter((index) => index % Math.ceil(labels.length / 8) === 0);
   return chart("Largest share of the limit used", traces, {
     xaxis: { tickvals, ticktext: tickvals.map((index) => inert(labels[index])), automargin: true, zeroline: false },

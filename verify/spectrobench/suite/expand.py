@@ -123,11 +123,16 @@ class _Benchmark:
                 known_issues=(),
                 extra_checks=tuple(section.extra_checks),
                 repeats=section.repeats,
-                timeout=section.timeout * (5 if mode == "compile" else 1),
+                timeout=section.timeout or _default_timeout(point["batch"] * point["samples"], mode),
                 memory_limit=memory_limit,
             )
             known = [KnownIssue(tuple(k.check), k.reason) for k in self.known_issues if matches(case.id, k.case)]
             yield replace(case, known_issues=tuple(known)) if known else case
+
+
+def _default_timeout(samples: int, mode: str) -> float:
+    """The slowest check of a correct implementation takes about 4 s for a million samples on one core."""
+    return max(300 if mode == "compile" else 60, round(20e-6 * samples))
 
 
 def _given(section: schema.Section | None) -> dict[str, Any]:

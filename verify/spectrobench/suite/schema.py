@@ -164,7 +164,9 @@ class Settings(Section):
     known_issues: list[KnownIssueSection] | None = None
     extra_checks: Many[fields.ExtraCheck] = Field(default=[], description="Checks that torch itself fails.")
     repeats: Annotated[int, Field(ge=10, le=10_000), Numeric] = Field(default=10, description="Determinism runs.")
-    timeout: Annotated[Positive, Field(le=86_400)] = Field(default=60, description="Seconds for one check or timing.")
+    timeout: Annotated[Positive, Field(le=86_400)] | None = Field(
+        default=None, description="Seconds for one check or timing."
+    )
     memory_limit: Positive | None = Field(default=None, description="GB for one case.")
 
 
