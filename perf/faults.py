@@ -87,6 +87,7 @@ def main() -> None:
             alarms = sum(map(ask, correct))
             seconds = (time.perf_counter() - start) / len(correct)
             rows.append([name, f"{caught} of {len(wrong)}", f"{alarms} of {len(correct)}", f"{seconds:.2f}"])
+            print(*rows[-1], sep="; ", file=sys.stderr, flush=True)
     show(["tool", "faults caught", "false alarms", "seconds per correct case"], rows)
 
 

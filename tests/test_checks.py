@@ -31,7 +31,7 @@ def test_magnitude_gradient_on_a_tone_is_undecided_and_fails_nothing():
 
 
 def test_cotangent_whose_bins_cancel_is_undecided_not_wrong():
-    verdict = check_here(make_case(params={"n_fft": 128, "win_length": 100, "power": "complex", "onesided": False}))
+    verdict = check_here(make_case(params={"n_fft": 123, "win_length": 95, "power": "complex", "onesided": False}))
     assert verdict.status == "pass", verdict.reason
     assert "gradient on a zero-stride cotangent: too ill-conditioned to decide" in verdict.check("layout").notes
 
