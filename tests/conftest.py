@@ -1,5 +1,4 @@
 import contextlib
-import os
 
 import pytest
 import torch
@@ -9,7 +8,6 @@ from spectrobench.isolation.sources import Sources
 from spectrobench.verification import Interpreter, Verifier
 
 torch.set_num_threads(1)
-os.environ["NUMBA_DISABLE_JIT"] = "1"  # librosa would spend half a minute compiling
 
 
 def pytest_collection_modifyitems(items):
