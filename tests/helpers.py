@@ -3,11 +3,14 @@
 import itertools
 import json
 import os
+import signal
 import subprocess
 import sys
 import textwrap
+import time
 from pathlib import Path
 
+import psutil
 import torch
 
 from spectrobench.isolation.tasks import Worker
@@ -73,6 +76,15 @@ class Folder:
         assert "Traceback" not in output, output
         return output
 
+    def stop_once(self, mark, process, number=signal.SIGINT):
+        """Signal the process when it has made the file `mark`. Returns its output and the children that it had."""
+        while not mark.exists():
+            assert process.poll() is None, process.stdout.read()
+            time.sleep(0.1)
+        children = psutil.Process(process.pid).children(recursive=True)
+        process.send_signal(number)
+        return process.communicate(timeout=60)[0], children
+
     def spectrobench(self, *arguments, **options):
         return self.run("spectrobench", *arguments, **options)
 
@@ -120,6 +132,9 @@ def build(n_fft):
             return y + (y - y.detach()) / 100
         if fault == "slow":
             time.sleep(0.01)
+        if "STALL" in os.environ and not fault and next(calls) > 150:
+            pathlib.Path(os.environ["STALL"]).touch()
+            time.sleep(600)
         if fault == "tires" and next(calls) > 150:
             return y * 1.01
         if fault == "once" and next(calls) > 150 and not pathlib.Path(os.environ["MARK"]).exists():

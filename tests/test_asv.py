@@ -3,6 +3,7 @@
 import json
 import math
 import shutil
+import signal
 
 import pytest
 
@@ -74,6 +75,14 @@ def test_failure_under_a_filter_removes_every_older_timing_of_that_case(measured
         64: False,
         128: True,
     }
+
+
+def test_failure_removes_older_timings_even_if_the_run_is_killed_while_timing(measured):
+    folder, commit = measured
+    before, mark = folder.stored(commit), folder.temporary / "mark"
+    process = folder.start("asv", "run", "-a", "repeat=200", FAULT="gradient", STALL=str(mark))
+    folder.stop_once(mark, process, signal.SIGKILL)
+    assert [folder.stored(commit)[name] for name in TIMES] == [{64: None, 128: before[name][128]} for name in TIMES]
 
 
 def test_quick_is_gated_and_leaves_real_timings_alone(measured):

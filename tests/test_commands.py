@@ -83,14 +83,14 @@ def test_what_counts_as_uncommitted_code(folder, monkeypatch, files, uncommitted
     for name, text in files.items():
         folder.write(name, text)
     monkeypatch.chdir(folder.path)
-    assert Project(load("spectrobench.yaml")).has_uncommitted_code() == uncommitted
+    assert Project(load("spectrobench.yaml")).uncommitted == uncommitted
 
 
 def test_ignored_factory_is_uncommitted_code(folder, monkeypatch):
     folder.write(".gitignore", "features.py")
     adopt(folder)
     monkeypatch.chdir(folder.path)
-    assert Project(load("spectrobench.yaml")).has_uncommitted_code()
+    assert Project(load("spectrobench.yaml")).uncommitted
 
 
 def test_two_runs_in_one_directory_outside_git_keep_both_results(folder):

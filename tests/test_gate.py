@@ -1,10 +1,8 @@
 """`spectrobench gate` on real repositories."""
 
-import signal
 import subprocess
 import sys
 import sysconfig
-import time
 import venv
 from pathlib import Path
 
@@ -130,11 +128,7 @@ def test_ctrl_c_during_a_build_leaves_no_checkout(folder):
     adopt(folder)
     folder.write("spectrobench.yaml", SUITE + f"project: {{build: 'touch {folder.temporary}/started; sleep 600'}}")
     process = folder.start("spectrobench", "gate", "--baseline", "HEAD")
-    while not (folder.temporary / "started").exists():
-        assert process.poll() is None, process.stdout.read()
-        time.sleep(0.1)
-    process.send_signal(signal.SIGINT)
-    assert "interrupted" in process.communicate(timeout=60)[0]
+    assert "interrupted" in folder.stop_once(folder.temporary / "started", process)[0]
     assert process.returncode == 130
     assert not list(folder.temporary.glob("spectrobench-*"))
 

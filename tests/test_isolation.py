@@ -1,7 +1,6 @@
 import signal
 import subprocess
 import sys
-import time
 
 import psutil
 import pytest
@@ -66,12 +65,7 @@ def test_interruption_leaves_no_process_and_no_half_written_file(folder, number)
     folder.write("spectrobench.yaml", "benchmarks: {s: {transform: spectrogram, implementations: {slow: slow:build}}}")
     folder.write("out.json", "earlier")
     process = folder.start("spectrobench", "run", "--json", "out.json")
-    while not (folder.path / "started").exists():
-        assert process.poll() is None, process.stdout.read()
-        time.sleep(0.1)
-    children = psutil.Process(process.pid).children(recursive=True)
-    process.send_signal(number)
-    output = process.communicate(timeout=60)[0]
+    output, children = folder.stop_once(folder.path / "started", process, number)
     assert len(children) >= 4
     assert all(child.status() == psutil.STATUS_ZOMBIE for child in psutil.wait_procs(children, timeout=5)[1])
     assert (folder.path / "out.json").read_text() == "earlier"

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from spectrobench.errors import SuiteError
 from spectrobench.report import wording
-from spectrobench.run_report import Report, machine_name
+from spectrobench.run_report import Report
 from spectrobench.suite.case import Suite
 from spectrobench.suite.select import select
 
@@ -97,8 +97,7 @@ def _verify(suite: Suite, patterns: Sequence[str], require: Sequence[str]) -> Re
         _interpreter.cache_clear()
         python.close()
         raise
-    about = machine_name(), project.head, project.has_uncommitted_code(), tuple(map(str.lower, require))
-    return Report(suite.name, python.environment, tuple(each.verdict for each in found), *about)
+    return project.report(python.environment, (each.verdict for each in found), None, map(str.lower, require))
 
 
 @functools.cache

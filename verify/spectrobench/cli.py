@@ -29,7 +29,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
         return int(getattr(commands, options.command + "_command")(options))
     except KeyboardInterrupt:
-        return _fail("interrupted; earlier results are unchanged", Exit.INTERRUPTED)
+        return _fail("interrupted; stored results are whole", Exit.INTERRUPTED)
     except SpectrobenchError as error:
         print(error, file=sys.stderr)
         return error.exit_code

@@ -4,6 +4,7 @@ import contextlib
 import sys
 from argparse import Namespace
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from importlib.resources import files
 from typing import TYPE_CHECKING
 
@@ -111,14 +112,13 @@ def _verify(project: "Project", cases: Sequence[Case], python: "Interpreter") ->
 def _execute(options: Namespace, stage: "Stage") -> "Report":
     suite, cases = _choose(options)
     from spectrobench.project import Project
-    from spectrobench.run_report import Report, machine_name
     from spectrobench.verification import Interpreter
 
     project = Project(suite)
-    about = machine_name(options.machine), project.head, project.has_uncommitted_code(), tuple(options.require)
     with contextlib.closing(Interpreter()) as python:
         verdicts, baseline = stage(project, cases, python) if cases else ([], None)
-        return Report(suite.name, python.environment, tuple(verdicts), *about, baseline)
+        report = project.report(python.environment, verdicts, options.machine, options.require)
+    return replace(report, baseline=baseline)
 
 
 def _present(report: "Report", options: Namespace) -> Exit:

@@ -7,14 +7,16 @@ import signal
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from importlib.machinery import PathFinder
 from importlib.resources import files
 from pathlib import Path
 
 from spectrobench.errors import BuildFailed, NotMeasured, one_line
 from spectrobench.isolation.sources import Sources
+from spectrobench.run_report import Report, machine_name
 from spectrobench.suite.case import Suite
+from spectrobench.verdict import Verdict
 
 # Untracked files of these kinds are inputs and outputs of a run, not code that it measures.
 NOT_CODE = {".yaml", ".yml", ".wav", ".flac", ".json", ".xml", ".md", ".txt", ".log", ".out", ".html", ".pyc"}
@@ -51,8 +53,16 @@ class Project:
         beside = [suite.path.parent] if suite.path and suite.path.parent != shipped else []
         roots = [*(top / path for path in suite.paths), *beside, cwd, cwd / "src", top, top / "src"]
         self.sources = Sources(str(cwd), tuple(dict.fromkeys(map(str, roots))))
+        self.uncommitted = self._has_uncommitted_code()
 
-    def has_uncommitted_code(self) -> bool:
+    def report(
+        self, environment: dict[str, str], verdicts: Iterable[Verdict], machine: str | None, required: Iterable[str]
+    ) -> Report:
+        """Of a run on the working tree."""
+        about = machine_name(machine), self.head, self.uncommitted, tuple(required)
+        return Report(self.suite.name, environment, tuple(verdicts), *about)
+
+    def _has_uncommitted_code(self) -> bool:
         if not (self.tree and self.head):
             return True
         changes = git(self.tree, "status", "--porcelain", "-z", "--no-renames", "--untracked-files=all")

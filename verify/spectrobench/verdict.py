@@ -169,6 +169,11 @@ class Verdict:
         return self.status in ("fail", "error")
 
     @property
+    def faulty(self) -> bool:
+        """Wrong, whether or not the suite knows."""
+        return self.wrong or self.status == "known"
+
+    @property
     def counts(self) -> bool:
         """Whether this case may be timed. Every timing passes through here."""
         if self.status != "known":

@@ -13,7 +13,7 @@ def render(report: Report) -> str:
     rows.sort(key=lambda row: (row[1] not in ("fail", "error"), row[2] != "slower", row[1] == "skipped"))
     table = [headers, ["---"] * len(headers)]
     table += [[_code(row[0]).replace("|", "\\|"), *row[1:]] for row in rows[:MAX_ITEMS]]
-    failures = [wording.failure(case) for case in report.cases if case.wrong or case.status == "known"]
+    failures = [wording.failure(case) for case in report.cases if case.faulty]
     blocks = [
         f"## {wording.DECISIONS[report.exit_code]}",
         _bullets([reason for _, reason in report.objections]),

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from spectrobench.suite.case import PASSES
+from spectrobench.suite.case import PASSES, join_axes
 from spectrobench.verdict import Verdict
 
 
@@ -33,7 +33,7 @@ class Crossover:
 
 def group(case: Verdict, *without: str) -> str:
     """A case's id, less its device and the named axes."""
-    axes = ",".join(f"{name}={label}" for name, label in case.axes.items() if name not in without)
+    axes = join_axes(case.axes, *without)
     return "/".join(filter(None, [case.benchmark, case.implementation, axes, case.dtype, case.mode]))
 
 

@@ -18,7 +18,7 @@ def render(report: Report, gate: bool = False) -> str:
         _cases(report) if report.cases else "",
         _crossovers(report),
         "\n".join(f"note: {note}" for note in wording.notes(report)),
-        *(wording.failure(case) for case in report.cases if case.wrong or case.status == "known"),
+        *(wording.failure(case) for case in report.cases if case.faulty),
         "\n".join(ending[:1] + decision if gate else ending[:1] + ending[1 + sum(c.wrong for c in report.cases) :]),
     ]
     return "\n\n".join(filter(None, blocks))

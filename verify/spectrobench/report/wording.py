@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from spectrobench.errors import Exit
 from spectrobench.run_report import Report
-from spectrobench.suite.case import PASSES
+from spectrobench.suite.case import PASSES, join_axes
 from spectrobench.verdict import Ratio, Verdict
 
 NOISY = 0.10  # half the samples then lie further than the gate's default threshold from the median
@@ -74,7 +74,7 @@ def provenance(report: Report) -> dict[str, str]:
 
 def failure(case: Verdict) -> str:
     """What, where, how much, and what next."""
-    axes = ",".join(f"{name}={label}" for name, label in case.axes.items())
+    axes = join_axes(case.axes)
     title = [case.benchmark, case.implementation, axes, case.device, case.dtype] + [case.mode] * (case.mode != "eager")
     lines = [f"{case.status.upper()}  {' / '.join(title)}"]
     if case.status != "fail":

@@ -122,8 +122,7 @@ class Case:
 
     @property
     def id(self) -> str:
-        axes = ",".join(f"{name}={label}" for name, label in self.axes.items())
-        parts = [self.benchmark, self.implementation.name, axes, self.device, self.dtype]
+        parts = [self.benchmark, self.implementation.name, join_axes(self.axes), self.device, self.dtype]
         return "/".join(parts if self.mode == "eager" else [*parts, self.mode])
 
     @property
@@ -178,6 +177,10 @@ class Suite:
     budget: float | None
     build: tuple[str, ...]
     paths: tuple[str, ...]
+
+
+def join_axes(axes: dict[str, str], *without: str) -> str:
+    return ",".join(f"{name}={label}" for name, label in axes.items() if name not in without)
 
 
 def digest(value: object) -> str:

@@ -33,7 +33,7 @@ def run(
     machine: str | None,
     rounds: int | None,
 ) -> list[Verdict]:
-    commit = WORKING_TREE if project.has_uncommitted_code() else project.head
+    commit = WORKING_TREE if project.uncommitted else project.head
     with _asv(workspace) as conf:
         environment.INTERPRETERS[sys.executable] = python
         plugin.session = session = Session(project, cases)

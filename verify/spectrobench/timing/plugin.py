@@ -48,6 +48,7 @@ def setup() -> None:
         (runner, "get_spawner", _get_spawner),
         (Machine, "load", _load_machine),
         (Machine, "save", _save_machine),
+        (Results, "load_data", _load_older_results),
         (Results, "save", _save_results),
         (Results, "load", _load_results),
         (util, "write_json", _write_json),
@@ -148,6 +149,13 @@ def _save_machine(original: Original, machine: Machine, results_dir: str) -> Non
         print(f"waiting for another run as {machine.machine} in this folder", file=sys.stderr)
         _held.enter_context(lock.acquire())
     original(machine, results_dir)
+
+
+def _load_older_results(original: Original, results: Results, results_dir: str) -> None:
+    """asv asks for these only where it is going to save."""
+    original(results, results_dir)
+    if session and results.get_all_result_keys():
+        session.overwrites[results] = results_dir
 
 
 def _save_results(original: Original, results: Results, results_dir: str) -> None:

@@ -36,6 +36,7 @@ class Session:
         self.project, self.chosen = project, chosen
         self.suite_name = project.suite.path.name if project.suite.path else ""
         self.entries = grid.layout(project.suite.cases)
+        self.overwrites: dict[Results, str] = {}  # results that continue a stored file, with its folder
         self._runs: dict[tuple[str | None, str], Cells] = {}  # kept, so that a failure outlasts its round
         self._unsaved: dict[Results, tuple[Report, bool]] = {}
         self._definitions: definitions.Definitions = {}
@@ -69,6 +70,7 @@ class Session:
         snapshot = stored.Snapshot(results) if options.get("quick") else None
         with contextlib.ExitStack() as stack:
             self._verify(stack, cells, [entry.cases[index] for entry, index in selected], env, results.commit_hash)
+            self._save_failures(self._report(cells, env, results), results)
             cells.timed = {}
             for entry, index in selected:
                 case = entry.cases[index]
@@ -86,12 +88,22 @@ class Session:
         report = self._report(cells, env, results)
         if snapshot:
             snapshot.restore(results, self.entries)
-        stored.withdraw(results, self.entries, {case.id: case for case in report.cases})
-        self._unsaved[results] = report, snapshot is not None
+        self._withdraw(report, results, snapshot is not None)
         if ours:
             _announce(report)
             if report.exit_code:  # asv's exit status follows these codes
                 results.errcode[next(iter(ours))] = int(report.exit_code)
+
+    def _withdraw(self, report: Report, results: Results, quick: bool) -> None:
+        stored.withdraw(results, self.entries, {case.id: case for case in report.cases})
+        self._unsaved[results] = report, quick
+
+    def _save_failures(self, report: Report, results: Results) -> None:
+        """Before the timing starts, so that a run that is stopped leaves no older timing of a case that failed."""
+        failed = tuple(case for case in report.cases if case.faulty and not case.counts)
+        if (results_dir := self.overwrites.pop(results, None)) and failed:
+            self._withdraw(replace(report, cases=failed), results, quick=False)
+            results.save(results_dir)
 
     def _verify(
         self, stack: contextlib.ExitStack, cells: Cells, cases: list[Case], env: Environment, commit: str | None
@@ -133,6 +145,6 @@ def _announce(report: Report) -> None:
     for note in wording.notes(report):
         log.info(note)
     for case in report.cases:
-        if case.wrong or case.status == "known":
+        if case.faulty:
             log.warning(wording.failure(case) + "\n  It has no timing for this commit." * (not case.counts))
     log.info(f"spectrobench: {wording.counts(report)}")
