@@ -300,6 +300,38 @@ def calls_share_saved_state(right, x, state):
     return right(backward(x, lambda g: g * (state["gain"] / gain)))
 
 
+@fault("purity")
+def output_handed_out_again(right, x, state):
+    return right(x) if x.requires_grad else state.setdefault((x.shape, x.numpy().tobytes()), right(x))
+
+
+@fault("purity")
+def backward_spends_its_saved_buffer(right, x, state):
+    gains = itertools.count(1)
+    return backward(right(x), lambda g: g if torch.is_grad_enabled() else g * next(gains))
+
+
+@fault("purity", needs_isolation=True)
+def takes_more_threads_than_the_suite_gives(right, x, state):
+    torch.set_num_threads(2)
+    return right(x)
+
+
+@fault("levels")
+def small_cotangents_flushed(right, x, state):
+    return backward(right(x), lambda g: g * (g.abs() > 1e-7))
+
+
+@fault("levels")
+def scaled_loss_saturates(right, x, state):
+    return backward(right(x), lambda g: g.clamp(-65504, 65504))
+
+
+@fault("layout")
+def last_frame_lost_where_it_fits_exactly(right, x, state):
+    return scaled(right(x), np.s_[..., -1], 1 if x.shape[-1] % right.hop_length else 0)
+
+
 @fault("subnormals", extra_checks=["subnormals"])
 def nan_on_subnormals(right, x, state):
     subnormal = (x != 0) & (x.abs() < torch.finfo(x.dtype).tiny)

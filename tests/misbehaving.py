@@ -83,6 +83,16 @@ def wrong_under_autocast(**keywords):
     return lambda x: right(x) * (1.2 if torch.is_autocast_enabled("cpu") else 1)
 
 
+def backward_only_once(n_fft):
+    right = stock(n_fft=n_fft)
+
+    def call(x):
+        buffers = [1]
+        return backward(right(x), lambda g: g * buffers.pop())
+
+    return call
+
+
 def forward_only(**keywords):
     right = stock(**keywords)
     return lambda x: right(x.detach())

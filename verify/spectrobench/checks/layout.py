@@ -19,7 +19,8 @@ def layout(trial: Trial) -> Iterator[Check]:
     if trial.case.mode == "compile":
         raise Unsupported("a graph from torch.compile is built for the timed shape")
     trial = trial.front_end
-    case, shape = trial.case, trial.probe_shape(3)
+    case, (rows, samples), p = trial.case, trial.probe_shape(3), trial.case.params
+    shape = rows, samples + (p.n_fft - samples - 2 * p.margin) % p.hop_length  # the last frame fits exactly
     x, g = signals.noise(case, "layout", shape), signals.cotangent(case, shape)
     reference, tensor = trial.reference(x, g), trial.workload.tensor
     for label, arrange in (("strided", _every_other), ("transposed", _transposed), ("cropped", _cropped)):
@@ -29,7 +30,7 @@ def layout(trial: Trial) -> Iterator[Check]:
         results = trial.run(x, tensor(part).expand(g.shape))
         expected = trial.reference(x, np.broadcast_to(part, g.shape))
         yield from trial.compare("layout", results, expected, "a zero-stride cotangent")
-    length = LONG_CLIP if case.params.frames(LONG_CLIP) * case.params.n_fft <= LONG_CLIP_BUDGET else 0
+    length = LONG_CLIP if p.frames(LONG_CLIP) * p.n_fft <= LONG_CLIP_BUDGET else 0
     length = max(length, shape[1] + 1)
     length += length == case.samples
     yield from trial.probe("layout", f"a clip of {length:,} samples", signals.noise(case, "long", (1, length)))

@@ -12,6 +12,7 @@ from spectrobench.workload import signals
 
 QUIET = 1e-5  # -100 dB, below the last bit of 16-bit audio
 INTEGER_SCALE = 32767
+COTANGENT_GAINS = (2.0**16, 1e-8)  # torch's first loss scale, and a mean over a large batch
 
 
 def levels(trial: Trial) -> Iterator[Check]:
@@ -38,6 +39,10 @@ def levels(trial: Trial) -> Iterator[Check]:
     if case.supports("backward"):
         gradient = trial.run(np.zeros(shape, case.dtype), 0 * signals.cotangent(case, shape))["gradient"]
         yield exactly_zero(trial, gradient, "on digital silence for a zero cotangent")
+        if case.mode != "float16":
+            g = signals.cotangent(case, shape) * np.resize(COTANGENT_GAINS, (shape[0], 1, 1)).astype(case.dtype)
+            label = "a very large and a very small cotangent"
+            yield from trial.compare("levels", trial.run(noise, g), trial.reference(noise, g), label)
 
 
 def _explained(trial: Trial, result: Check) -> Check:

@@ -8,7 +8,9 @@ from torch import Tensor
 
 from spectrobench.checks.locate import locate
 from spectrobench.checks.trial import Trial
+from spectrobench.errors import describe
 from spectrobench.verdict import Check
+from spectrobench.workload import signals
 
 
 def purity(trial: Trial) -> Iterator[Check]:
@@ -17,6 +19,12 @@ def purity(trial: Trial) -> Iterator[Check]:
         if each.case.supports("backward"):
             yield from _reuse_one_buffer(each, recorded=True)
             yield from _two_calls_in_one_graph(each)
+    yield from _same_input_twice(trial.front_end)
+    if trial.case.supports("backward") and trial.case.mode != "compile":  # a compiled backward reuses its buffers
+        yield from _one_graph_twice(trial.front_end)
+    if (threads := torch.get_num_threads()) != trial.case.threads:
+        detail = f"it would be timed on {threads}. Leave that to the suite's `threads`"
+        yield Check("fail", probe=f"the call changed torch's thread count from {trial.case.threads}", detail=detail)
 
 
 def _reuse_one_buffer(trial: Trial, recorded: bool) -> Iterator[Check]:
@@ -44,6 +52,29 @@ def _two_calls_in_one_graph(trial: Trial) -> Iterator[Check]:
     for draw, (x, y, gradient) in enumerate(zip(xs, ys, gradients)):
         results = {"value": trial.output(y, x), "gradient": trial.like_input(gradient, x)}
         yield from trial.compare("purity", results, trial.drawn(draw), "two calls in one graph")
+
+
+def _same_input_twice(trial: Trial) -> Iterator[Check]:
+    """Timing repeats one input, so an output that is handed out again would look free."""
+    x = trial.workload.tensor(signals.noise(trial.case, "twice", trial.probe_shape(2)))
+    first, second = trial.workload.forward(x), trial.workload.forward(x)
+    if first.data_ptr() == second.data_ptr():
+        yield Check("fail", probe="two calls on one input returned the same memory")
+
+
+def _one_graph_twice(trial: Trial) -> Iterator[Check]:
+    """A backward may refuse to run twice, but not give a wrong answer from buffers that it has spent."""
+    workload, label = trial.workload, "a second backward through one graph"
+    x = signals.noise(trial.case, "twice", trial.probe_shape(2))
+    first, second = (signals.cotangent(trial.case, x.shape, draw) for draw in (0, 1))
+    y = workload.record(leaf := workload.tensor(x))
+    torch.autograd.grad(y, leaf, workload.tensor(first), retain_graph=True)
+    try:
+        gradient = trial.gradient(leaf, y, workload.tensor(second))
+    except Exception as error:
+        yield Check("unsupported", probe=label, detail=describe(error))
+    else:
+        yield from trial.compare("purity", {"gradient": gradient}, trial.reference(x, second), label)
 
 
 def _unchanged(trial: Trial, tensor: Tensor, before: np.ndarray, problem: str) -> Check:

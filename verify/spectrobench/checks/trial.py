@@ -4,7 +4,7 @@ import contextlib
 import zlib
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
@@ -31,6 +31,7 @@ class Trial:
         self.workload, self.case, self.limits = workload, workload.case, Limits(workload.case)
         self.digests: set[str] = set()  # of results that agreed with the oracle
         self.sensitivity: dict[str, float] = {}
+        self.sample = cache(workload.sample)  # inputs of the timed shape, by draw
         self._references: dict[int, Reference] = {}
 
     @cached_property
@@ -41,18 +42,15 @@ class Trial:
     def oracles(self) -> Oracles:
         return Oracles(self.workload.oracle(), [self.workload.oracle(each) for each in self.limits.roundings()])
 
-    @cached_property
+    @property
     def x(self) -> np.ndarray:
         """The timed input."""
-        return self.workload.sample(0)
+        return self.sample(0)
 
     @cached_property
     def g(self) -> np.ndarray:
         """The timed cotangent."""
         return signals.cotangent(self.case, self.x.shape)
-
-    def sample(self, draw: int) -> np.ndarray:
-        return self.workload.sample(draw) if draw else self.x
 
     def label(self, draw: int) -> str:
         if self.case.layers:
