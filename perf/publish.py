@@ -4,6 +4,7 @@ import importlib
 import json
 import os
 import random
+import statistics
 import sys
 import tempfile
 from pathlib import Path
@@ -60,10 +61,14 @@ def main() -> None:
         done, publishing = timed(Path(scratch), "spectrobench", "publish")
         assert done.returncode == 0, done.stderr
         report = Path(scratch, ".asv/html/report.html")
+        opened = []
         with browser.chromium() as chromium:
-            page, problems = browser.open_report(chromium, report)
-            tables, charts = page.evaluate("[performance.getEntriesByName('tables')[0].startTime, performance.now()]")
-        assert not problems, problems
+            for _ in range(5):  # each in a new browser context, with nothing cached
+                page, problems = browser.open_report(chromium, report)
+                opened.append(page.evaluate("[performance.getEntriesByName('tables')[0].startTime, performance.now()]"))
+                assert not problems, problems
+                page.close()
+        tables, charts = map(statistics.median, zip(*opened))
         size = f"{report.stat().st_size / 1e6:.0f} MB"
     row: list[object] = [f"{publishing:.0f} s", f"{tables / 1000:.1f} s", f"{charts / 1000:.1f} s", size]
     show(["publish", "open: answer and tables", "open: charts too", "report.html"], [row])

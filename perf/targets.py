@@ -123,7 +123,7 @@ def agreement(python: Interpreter, folder: Path) -> Rows:
             for name in PASSES:
                 entry = session.entries[f"{case.benchmark}.{case.implementation.name}.time_{name}"]
                 turns = []
-                for _ in range(3):
+                for _ in range(7):
                     cells = Cells(
                         session.entries, session.plan, str(Path(__file__).parents[1] / "benchmarks"), python.first, HERE
                     )

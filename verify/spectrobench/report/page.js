@@ -24,7 +24,7 @@ function chartRows(parent, groups, charts) {
 function timeSection() {
   const title = (each) => {
     const others = Object.entries(each.axes).filter(([name]) => !["n_fft", "batch", "samples", "threads"].includes(name));
-    const shape = `${each.batch} × ${each.samples.toLocaleString("en-US")} samples`;
+    const shape = `${each.batch} × ${whole(each.samples)} samples`;
     const parts = [each.transform, ...others.map((axis) => axis.join("=")), shape, each.dtype, plural(each.threads, "thread")];
     return `${each.benchmark}: ${parts.join(", ")}${severalRuns ? ` on ${each.run}` : ""}`;
   };

@@ -8,7 +8,8 @@ function element(tag, properties, ...children) {
 }
 
 const inert = (text) => String(text).replace(/&/g, "&amp;").replace(/</g, "&lt;").replace(/>/g, "&gt;");
-const round = (value) => Number(value.toPrecision(3)).toLocaleString("en-US", { maximumSignificantDigits: 3 });
+const round = new Intl.NumberFormat("en-US", { maximumSignificantDigits: 3 }).format;
+const whole = new Intl.NumberFormat("en-US").format;
 const scaled = (units) => (value) => {
   const [size, unit] = units.find(([size]) => value >= 0.9995 * size) || units.at(-1);
   return `${round(value / size)} ${unit}`;
