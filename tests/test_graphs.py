@@ -13,7 +13,7 @@ def graph_of(name):
     rng, graph = np.random.default_rng(0), Graph(name, {})
     for revision in range(60):
         flat, stepped, last = rng.lognormal(0, 0.02, 3) * [1, 1.06 if revision > 30 else 1, 1 + (revision == 59)]
-        values = [flat, stepped, last, None if revision % 7 else 2.0, math.nan]
+        values = [flat, stepped, last, None if revision % 7 != 3 else 2.0, math.nan]
         graph.add_data_point(revision, values, [None] * 5)
     return graph
 
@@ -26,6 +26,15 @@ def test_data_and_steps_equal_asvs_own():
         for found, expected in zip(ours.get_steps(), steps, strict=True):
             assert np.array(found) == pytest.approx(np.array(expected))
     assert len(steps[1]) == 2
+
+
+@pytest.mark.parametrize(("newest", "listed"), [([None, math.nan], [False, True]), (None, [False, False])])
+def test_cell_that_failed_last_is_listed_without_a_value(newest, listed):
+    graph = Graph("a.b.time_forward", {})
+    for revision, values in enumerate([[1.0, 1.0], newest]):
+        graph.add_data_point(revision, values, [None] * 2)
+    with graphs.quickly():
+        assert [bool(steps) for steps in graph.get_steps()] == listed
 
 
 def test_diagnostic_track_has_its_latest_value_and_no_regression():

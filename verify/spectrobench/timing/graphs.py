@@ -47,12 +47,13 @@ def _detect(graph: Graph, pool: Any) -> None:
     data, diagnostic = graph.get_data(), tracks.is_diagnostic(graph.benchmark_name)
     revisions = np.array([row[0] for row in data], int)
     table = np.array([row[1] for row in data], float).reshape(len(data), graph.n_series)
+    newest = next(iter(graph.data_points[max(graph.data_points)]), [None] * graph.n_series)
     graph._steps = []
     for index, series in enumerate(table.T):
         x, y = revisions[~np.isnan(series)], series[~np.isnan(series)]
         if diagnostic:
             x, y = x[-1:], y[-1:]
-        if not len(y):
+        if not len(y) or newest[index] is None:  # asv would list a failed cell with its last good value
             graph._steps.append([])
         elif diagnostic or is_flat(y):
             level = float(np.median(y))
