@@ -1,4 +1,4 @@
-# From which batch size is the GPU worth it? Clips of 1 s, against one and four CPU threads.
+# From which batch size is the GPU worth it? Clips of 0.5 s, against one and four CPU threads.
 version: 1
 benchmarks:
   crossover:
@@ -8,6 +8,6 @@ benchmarks:
       n_mels: 40
     input:
       batch: [1, 4, 16, 64, 256]
-      samples: 16000
+      samples: 8000
     devices: [cpu, cuda]
     threads: [1, 4]

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# The CUDA tests, then the default and crossover suites. Leaves gpu-check.tar.gz, whatever fails.
+# The CUDA tests, then the default and crossover suites. Leaves gpu-check.tar.gz, whichever of them fails.
 set -u
 root=$PWD out=$PWD/gpu-check status=0
 needs='import asv, filelock, jinja2, json5, plotly, psutil, pydantic, pytest, scipy, soundfile, tabulate, tqdm, yaml
@@ -8,6 +8,10 @@ python=$(command -v "$PYTHON")
 if ! "$python" -c "$needs" 2>/dev/null; then
   python=$root/.venv/bin/python
   "$python" -c "$needs" 2>/dev/null || "$MAKE" .venv/installed-test || exit
+fi
+if ! "$python" -c 'import torch; raise SystemExit(not torch.cuda.is_available())'; then
+  echo "gpu-check: the torch of $python sees no CUDA device. Without one, use make run." >&2
+  exit 4
 fi
 
 # This checkout in the wheel's layout: no build tool, network or git history is needed to import it.

@@ -1,14 +1,22 @@
 """Ordering and arithmetic of the GPU measures, against a stand-in for torch.cuda with a clock of its own."""
 
+import contextlib
 import time
+from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import torch
 
-from helpers import make_case
+from helpers import ROOT, make_case, make_suite
 from spectrobench.checks.limits import Limits
+from spectrobench.project import Project
+from spectrobench.suite.case import Case
+from spectrobench.timing.cells import Cells
+from spectrobench.timing.session import Session
+from spectrobench.verdict import judge
+from spectrobench.verification import Verified
 from spectrobench.workload import devices, measures, training
 from spectrobench.workload.passes import Pass
 
@@ -140,6 +148,31 @@ def test_determinism_is_bitwise_on_cpu_and_within_a_tolerance_on_cuda():
     limits = [Limits(make_case(dtypes=[dtype])) for dtype in ("float32", "float64")]
     assert [each.repeat(devices.get("cpu").repeats_bitwise) for each in limits] == [0, 0]
     assert [each.repeat(devices.get("cuda").repeats_bitwise) for each in limits] == [4 * np.finfo("float32").eps, 1e-10]
+
+
+def test_gpu_case_is_measured_and_timed_in_one_worker(interpreter, sources, tmp_path):
+    """The driver sees a CUDA case, and its workers run it on the CPU."""
+    tasks = []
+
+    @contextlib.contextmanager
+    def on_the_cpu(*limits):
+        def call(task, *arguments):
+            tasks[-1].append(task)
+            return worker.call(task, *(replace(a, device="cpu") if isinstance(a, Case) else a for a in arguments))
+
+        tasks.append([])
+        with interpreter.first.worker(*limits) as worker:
+            yield SimpleNamespace(call=call)
+
+    suite = make_suite(devices=["cuda"])
+    (case,) = suite.cases
+    with contextlib.closing(Session(Project(suite))) as session:
+        cells = Cells(session.entries, session.plan, ROOT / "benchmarks", SimpleNamespace(worker=on_the_cpu), sources)
+        cells.verified = {case.id: Verified(case, judge(case, []))}
+        for name in ("time_forward", "track_forward_floor_ratio"):
+            cells.run(f"bench.torchaudio.{name}-0", "{}", "None", str(tmp_path / "result"), 60, ".")
+    assert tasks == [["measure", "open", "time_with_asv", "recheck"]]
+    assert float((tmp_path / "result").read_text()) > 1
 
 
 def test_cpu_peak_memory_is_the_calls_own_share(interpreter, sources):

@@ -19,11 +19,13 @@ from spectrobench.timing import cell
 from spectrobench.verdict import Check, Evidence
 from spectrobench.workload import devices, factory, measures, training
 from spectrobench.workload.passes import Pass
+from spectrobench.workload.transform import Workload
 
 
 class Worker:
     def __init__(self) -> None:
         self.passes: dict[str, Pass] = {}
+        self.measured: Workload | None = None
 
     def enter(self, sources: Sources) -> None:
         np.random.seed()  # a fork would share its server's generators, and hide code that draws from them
@@ -68,7 +70,7 @@ class Worker:
 
     def open(self, case: Case, names: list[str]) -> None:
         """Build and warm up these passes."""
-        workload = training.build(case)
+        workload = self.measured or training.build(case)
         self.passes = {name: Pass(workload, name) for name in names}
         for each in self.passes.values():
             each.warm_up()
@@ -81,7 +83,8 @@ class Worker:
 
     def measure(self, case: Case) -> dict[str, dict[str, float]]:
         devices.get(case.device).watch_memory()
-        found, last = measures.measure(training.build(case))
+        self.measured = training.build(case)
+        found, last = measures.measure(self.measured)
         self.passes = {last.name: last}
         return found
 

@@ -83,6 +83,9 @@ class Cells:
     def _time(self, case: Case, names: list[str], params: str, profile_path: str, result_file: str) -> None:
         passes = {name: str(self._locate(name)[0].timed) for name in names}
         with self._worker(case.id) as worker:
+            # On the CPU, measuring memory slows the allocator, so it gets a worker of its own.
+            if case.device != "cpu" and case.id not in self._measures:
+                self._measures[case.id] = worker.call("measure", case)
             worker.call("open", case, list(passes.values()))
             for name, timed in passes.items():
                 worker.call(
