@@ -119,7 +119,7 @@ def test_recording_is_mixed_down_and_cut_into_rows(loaded, name):
     soundfile.write(name, audio, 16000, subtype="PCM_16")
     cases = loaded(CLEAN.replace("batch: 2", f"batch: 2, file: {name}"))
     assert np.array_equal(signals.audio(cases[0], 0), np.resize(audio.mean(1), (2, 4000)))
-    assert any("looped" in warning for warning in warnings(cases))
+    assert any("looped" in warning for warning in warnings(load("suite.yaml"), cases))
 
 
 @pytest.mark.parametrize(
@@ -140,9 +140,17 @@ def test_factory_gets_exactly_the_written_keywords(loaded):
     ]
 
 
+def test_known_issue_that_matches_no_case_is_warned_about(loaded):
+    issues = "[{case: n_fft=256, check: levels, reason: a}, {case: n_fft=25, check: levels, reason: b}]"
+    cases = loaded(f"{CLEAN}    known_issues: {issues}")
+    assert list(warnings(load("suite.yaml"), cases[-1:])) == [
+        "the known issue for n_fft=25 matches no case. Correct or remove it."
+    ]
+
+
 def test_empty_mel_bands_are_warned_about(loaded):
     cases = loaded("benchmarks: {mel: {transform: mel_spectrogram}}")
-    assert list(warnings(cases)) == [
+    assert list(warnings(load("suite.yaml"), cases)) == [
         "mel: mel bands 0, 3, 6, 13 of 128 are empty at n_fft 400. Lower n_mels, or raise n_fft."
     ]
 

@@ -97,7 +97,7 @@ def _choose(options: Namespace) -> tuple[Suite, list[Case]]:
     unmatched = [
         f"--case {p} matches nothing; see `spectrobench list`." for p in options.case if not select(suite.cases, [p])
     ]
-    for warning in [*unmatched, *warnings(cases)]:
+    for warning in [*unmatched, *warnings(suite, cases)]:
         print(f"warning: {warning}", file=sys.stderr)
     return suite, cases
 

@@ -177,6 +177,7 @@ class Suite:
     budget: float | None
     build: tuple[str, ...]
     paths: tuple[str, ...]
+    idle_patterns: tuple[str, ...]  # of known issues that match no case
 
 
 def join_axes(axes: dict[str, str], *without: str) -> str:

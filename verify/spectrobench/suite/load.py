@@ -4,10 +4,11 @@ from collections.abc import Iterator, Sequence
 from importlib.resources import files
 from pathlib import Path
 
-from spectrobench.errors import SuiteError
+from spectrobench.errors import SuiteError, one_line
 from spectrobench.suite import document, schema
 from spectrobench.suite.case import Case, Suite
 from spectrobench.suite.expand import expand
+from spectrobench.suite.select import matches
 
 
 def shipped() -> dict[str, Path]:
@@ -31,13 +32,23 @@ def build(source: document.Document, path: Path | None, recordings: Path) -> Sui
     section = schema.validate(source)
     gate, project = section.gate or schema.GateSection(), section.project or schema.ProjectSection()
     cases = expand(source, section, recordings)
-    return Suite(path, source.name, cases, gate.threshold, gate.budget, tuple(project.build), tuple(project.paths))
+    scopes = [(None, section), *section.benchmarks.items()]
+    idle = tuple(
+        issue.case
+        for name, scope in scopes
+        for issue in scope.known_issues or ()
+        if not any(name in (None, case.benchmark) and matches(case.id, issue.case) for case in cases)
+    )
+    steps, paths = tuple(project.build), tuple(project.paths)
+    return Suite(path, source.name, cases, gate.threshold, gate.budget, steps, paths, idle)
 
 
-def warnings(cases: Sequence[Case]) -> Iterator[str]:
-    """Legal, but probably not what the author wants."""
+def warnings(suite: Suite, cases: Sequence[Case]) -> Iterator[str]:
+    """Legal, but probably not what the author wants. `cases` are the selected ones."""
     from spectrobench.oracle.melbank import empty_bands  # here, because suite errors must not wait for NumPy
 
+    for pattern in suite.idle_patterns:
+        yield f"the known issue for {one_line(pattern)} matches no case. Correct or remove it."
     banks = {(c.benchmark, p.n_fft, p.n_mels, p.sample_rate, p.f_min, p.f_max, p.mel_scale): p
              for c in cases if c.has_mel for p in [c.params]}  # fmt: skip
     for (benchmark, *_), params in banks.items():

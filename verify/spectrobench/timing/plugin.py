@@ -95,7 +95,7 @@ def _start(conf: Any) -> Session:
     global session
     if session is None:
         suite = load(suite_name(vars(conf)))
-        for warning in warnings(suite.cases):
+        for warning in warnings(suite, suite.cases):
             log.warning(warning)
         if not Path(conf.repo).is_dir():
             raise SpectrobenchError('"repo" in the asv configuration must be a local folder, such as "."')
