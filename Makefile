@@ -11,7 +11,7 @@ test: .venv/installed-test browser
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(BIN)/pytest -n 2 --dist loadfile
+	$(BIN)/pytest -n 2 --dist loadgroup
 
 bench: .venv/installed-test browser
 	for name in faults targets builtin publish gate; do $(BIN)/python -m perf.$$name || exit; done

@@ -1,11 +1,9 @@
-import contextlib
-
 import pytest
 import torch
 
-from helpers import ROOT, Folder, make_suite
+from helpers import ROOT, Folder, make_suite, shared_interpreter
 from spectrobench.isolation.sources import Sources
-from spectrobench.verification import Interpreter, Verifier
+from spectrobench.verification import Verifier
 
 torch.set_num_threads(1)
 
@@ -23,8 +21,7 @@ def folder(tmp_path):
 
 @pytest.fixture(scope="session")
 def interpreter():
-    with contextlib.closing(Interpreter()) as started:
-        yield started
+    return shared_interpreter()
 
 
 @pytest.fixture(scope="session")

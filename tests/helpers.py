@@ -1,5 +1,9 @@
 """Cases, in-process verification and scratch repositories."""
 
+import atexit
+import contextlib
+import functools
+import io
 import itertools
 import json
 import os
@@ -9,10 +13,13 @@ import sys
 import textwrap
 import time
 from pathlib import Path
+from unittest import mock
 
 import psutil
 import torch
 
+from spectrobench import verification
+from spectrobench.cli import main
 from spectrobench.isolation.tasks import Worker
 from spectrobench.suite.document import Document
 from spectrobench.suite.load import build
@@ -45,6 +52,12 @@ def check_here(case, gradcheck=False):
 
 def failed(verdict):
     return {check.name for check in verdict.checks if check.status == "fail"}
+
+
+@functools.cache
+def shared_interpreter():
+    atexit.register((started := verification.Interpreter()).close)
+    return started
 
 
 class Folder:
@@ -87,6 +100,20 @@ class Folder:
 
     def spectrobench(self, *arguments, **options):
         return self.run("spectrobench", *arguments, **options)
+
+    def call(self, *arguments, expect=0):
+        """The command in this process, on the shared fork servers. Starting two of its own takes far longer."""
+        shared, real, output = shared_interpreter(), verification.Interpreter, io.StringIO()
+        with (
+            contextlib.chdir(self.path),
+            contextlib.redirect_stdout(output),
+            contextlib.redirect_stderr(output),
+            mock.patch.dict(os.environ, self.env, clear=True),
+            mock.patch.object(verification, "Interpreter", lambda *other: real(*other) if other else shared),
+            mock.patch.object(shared, "close"),
+        ):
+            assert main(list(map(str, arguments))) == expect, output.getvalue()
+        return output.getvalue()
 
     def asv(self, *arguments, **options):
         return self.run("asv", *arguments, **options)
@@ -158,7 +185,7 @@ benchmarks:
 def adopt(folder):
     """A repository with a package under src/, taken through `init`. Returns its first commit."""
     folder.git("init", "--quiet")
-    folder.spectrobench("init")
+    folder.call("init")
     folder.write("spectrobench.yaml", SUITE)
     folder.write("src/mylib/__init__.py", "")
     return change(folder, "")

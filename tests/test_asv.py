@@ -9,6 +9,8 @@ import pytest
 
 from helpers import Folder, adopt, change
 
+pytestmark = pytest.mark.xdist_group("history")  # one worker, so that the fixture is made once
+
 TIMES = [f"spec.mine.time_{name}" for name in ("forward", "backward", "forward_backward")]
 BRIEF = ("-a", "repeat=3")
 

@@ -54,7 +54,7 @@ def test_failure_is_reported_in_every_format_and_its_rerun_command_works(folder)
     assert "\r" not in output
     assert ElementTree.parse(folder.path / "r.xml").find("testsuite").get("failures") == "2"
     assert (folder.path / "r.md").read_text().startswith("## BLOCKED")
-    assert "0 passed, 1 failed\n" in folder.spectrobench(*shlex.split(wrong["rerun"])[1:], expect=1)
+    assert "0 passed, 1 failed\n" in folder.call(*shlex.split(wrong["rerun"])[1:], expect=1)
 
 
 def test_run_files_only_committed_code_under_a_commit(folder):

@@ -15,7 +15,7 @@ from spectrobench.suite.load import load
 
 # Wide enough that the tests beside this one cannot turn it red; the planted slowdown is tenfold.
 BRIEF = ("--threshold", "100", "--budget", "8", "--json", "../gate.json")
-ONE = ("--case", "n_fft=64")
+ONE = ("--case", "n_fft=64/cpu")
 
 
 def outcomes(folder):
@@ -28,11 +28,11 @@ def test_new_repository_from_init_to_every_exit_code(folder):
     folder.git("tag", "v1")
     folder.write("README", "harmless")
     folder.commit()
-    assert "PASS" in folder.spectrobench("gate", "--baseline", "v1", *ONE, *BRIEF)
+    assert "PASS" in folder.call("gate", "--baseline", "v1", *ONE, *BRIEF)
     assert outcomes(folder)[64]["moved"] == {"value": 0, "gradient": 0}
 
     change(folder, "gradient")
-    assert "gradient: error" in folder.spectrobench("gate", "--baseline", "v1", *ONE, *BRIEF, expect=1)
+    assert "gradient: error" in folder.call("gate", "--baseline", "v1", *ONE, *BRIEF, expect=1)
 
     folder.write("src/mylib/features.py", FEATURES.format(fault="slow"))  # not even committed
     index, status = (folder.path / ".git/index").read_bytes(), "M src/mylib/features.py"
@@ -43,7 +43,7 @@ def test_new_repository_from_init_to_every_exit_code(folder):
     assert folder.git("status", "--porcelain") == status
     assert not list(folder.temporary.glob("spectrobench-*"))
 
-    assert "cuda is required" in folder.spectrobench("gate", *ONE, "--require", "cuda", expect=4)
+    assert "cuda is required" in folder.spectrobench("gate", "--case", "n_fft=64", "--require", "cuda", expect=4)
 
 
 def test_new_repaired_and_dropped_cases_have_no_ratio(folder):
@@ -51,7 +51,7 @@ def test_new_repaired_and_dropped_cases_have_no_ratio(folder):
     change(folder, "gradient")
     folder.write("spectrobench.yaml", SUITE.replace("128", "256"))
     change(folder, "")
-    output = folder.spectrobench("gate", "--baseline", "HEAD~1", *BRIEF)
+    output = folder.call("gate", "--baseline", "HEAD~1", "--case", "cpu", *BRIEF)
     assert {n: (c["outcome"], c["passes"]) for n, c in outcomes(folder).items()} == {
         64: ("wrong in baseline", {}),
         256: ("new", {}),
@@ -64,7 +64,7 @@ def test_baseline_that_cannot_be_imported_exits_4(folder):
     folder.write("src/mylib/__init__.py", "import no_such_dependency")
     folder.commit()
     folder.write("src/mylib/__init__.py", "")
-    assert "No module named 'no_such_dependency'" in folder.spectrobench("gate", "--baseline", "HEAD", *ONE, expect=4)
+    assert "No module named 'no_such_dependency'" in folder.call("gate", "--baseline", "HEAD", *ONE, expect=4)
 
 
 def test_build_step_runs_in_a_copy_of_each_side(folder):
@@ -73,7 +73,7 @@ def test_build_step_runs_in_a_copy_of_each_side(folder):
     folder.write("spectrobench.yaml", SUITE + "project: {build: cp features.in src/mylib/features.py}")
     folder.commit()
     folder.write("features.in", FEATURES.format(fault="slow"))
-    folder.spectrobench("gate", "--baseline", "HEAD", *ONE, *BRIEF, expect=3)
+    folder.call("gate", "--baseline", "HEAD", *ONE, *BRIEF, expect=3)
     assert not (folder.path / "src/mylib/features.py").exists()
 
 
@@ -96,13 +96,13 @@ def test_other_python_needs_only_torch_numpy_and_the_implementation(folder, tmp_
             right = torchaudio.transforms.Spectrogram(n_fft)
             return lambda x: right(x) * GAIN
     """)  # fmt: skip
-    folder.spectrobench("gate", "--baseline-python", tmp_path / "old/bin/python", *ONE, *BRIEF)
+    folder.call("gate", "--baseline-python", tmp_path / "old/bin/python", *ONE, *BRIEF)
     assert outcomes(folder)[64]["moved"] == pytest.approx({"value": 2e-6, "gradient": 2e-6}, rel=0.1)
 
 
 def test_python_without_torch_is_an_unusable_baseline(folder, tmp_path):
     venv.create(tmp_path / "bare", symlinks=True)
-    output = folder.spectrobench(
+    output = folder.call(
         "gate", "quick", "--case", "builtin/n_fft=400", "--baseline-python", tmp_path / "bare/bin/python", expect=4
     )
     assert "cannot run torch and NumPy: ModuleNotFoundError" in output
@@ -135,5 +135,5 @@ def test_ctrl_c_during_a_build_leaves_no_checkout(folder):
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs /dev/full")
 def test_full_disk_is_named_and_not_green(folder):
-    output = folder.spectrobench("gate", "quick", "--case", "builtin/n_fft=400", "--json", "/dev/full", expect=4)
+    output = folder.call("gate", "quick", "--case", "builtin/n_fft=400", "--json", "/dev/full", expect=4)
     assert "No space left on device" in output

@@ -75,6 +75,7 @@ def assert_derivatives_match_differences(oracle, x, g, v, step):
     assert found["gradient"] @ v == pytest.approx(np.vdot(g, found["tangent"]).real, rel=1e-9)
 
 
+@pytest.mark.xdist_group("librosa")  # its first import compiles for a quarter of a minute
 @pytest.mark.filterwarnings("ignore:Empty filters")
 @pytest.mark.parametrize("seed", range(40))
 def test_value_matches_librosa(seed):

@@ -11,6 +11,8 @@ from spectrobench.report.archive import Archive
 from spectrobench.report.page import render
 from test_formats import SWEEP, report
 
+pytestmark = pytest.mark.xdist_group("site")  # one worker, so that the fixtures are made once
+
 MARKUP = "</script><img src=x onerror=alert(1)>"
 SUITE = """
 benchmarks:
@@ -32,7 +34,7 @@ def site(tmp_path_factory):
     folder.spectrobench("run", "--case", "<i>mine</i>/n_fft=64")
     folder.write("features.py", FEATURES.format(fault="gradient") + broken)
     folder.commit()
-    folder.spectrobench(
+    folder.call(
         "gate", "--baseline", "HEAD~1", "--case", "<i>mine</i>/n_fft=128", "--budget", "1", "--threshold", "500"
     )
     folder.spectrobench("run", expect=1)
@@ -45,12 +47,19 @@ def browser():
         yield started
 
 
+@pytest.fixture(scope="module")
+def opened(site, browser):
+    return open_report(browser, site.path / ".asv/html/report.html")
+
+
 @pytest.fixture
-def page(site, browser):
-    opened, problems = open_report(browser, site.path / ".asv/html/report.html")
-    yield opened
+def page(opened):
+    """Shared, since opening takes seconds. Each test starts with the matrix unfiltered."""
+    page, problems = opened
+    page.fill("#verification input", "")
+    page.select_option("#verification select", "all cases")
+    yield page
     assert problems == []
-    opened.close()
 
 
 def test_answer_comes_first_with_the_failure_and_its_rerun_command(page):
