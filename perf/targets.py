@@ -29,6 +29,8 @@ from spectrobench.verification import Interpreter, Verifier
 Rows = Iterator[list[object]]
 SUITE = load("default")
 CASES = select(SUITE.cases, ["cpu"])
+TURNS = 15
+BENCHMARKS = str(Path(__file__).parents[1] / "benchmarks")
 HERE = Sources(str(Path.cwd()), (str(Path.cwd()),))
 
 
@@ -102,7 +104,7 @@ def harness(python: Interpreter, folder: Path) -> Rows:
     quick = load("quick")
     with contextlib.closing(Session(Project(quick))) as session:
         name = "quick_mel.torchaudio.time_forward"
-        cells = Cells(session.entries, session.plan, str(Path(__file__).parents[1] / "benchmarks"), python.first, HERE)
+        cells = Cells(session.entries, session.plan, BENCHMARKS, python.first, HERE)
         cells.verified = {
             v.case.id: v for v in Verifier(python, HERE, quick).verify(session.entries[name].cases[:1], None)
         }
@@ -123,10 +125,8 @@ def agreement(python: Interpreter, folder: Path) -> Rows:
             for name in PASSES:
                 entry = session.entries[f"{case.benchmark}.{case.implementation.name}.time_{name}"]
                 turns = []
-                for _ in range(7):
-                    cells = Cells(
-                        session.entries, session.plan, str(Path(__file__).parents[1] / "benchmarks"), python.first, HERE
-                    )
+                for _ in range(TURNS):
+                    cells = Cells(session.entries, session.plan, BENCHMARKS, python.first, HERE)
                     cells.verified = {case.id: verified}
                     cells.run(f"{entry.name}-{entry.cases.index(case)}", "{}", "None", str(folder / "result"), 60, ".")
                     timing = cells.verdict(case.id).timing(name)
