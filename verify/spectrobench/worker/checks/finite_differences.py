@@ -5,8 +5,8 @@ from collections.abc import Callable
 import numpy as np
 
 from spectrobench.results import Check
+from spectrobench.worker.support.expected import ILL_CONDITIONED
 from spectrobench.worker.support.limits import FINITE_DIFFERENCES, WEIGHT_DIFFERENCES
-from spectrobench.worker.support.reference import ILL_CONDITIONED
 from spectrobench.worker.support.trial import Answers, Trial
 
 STEP = 1e-6
@@ -28,13 +28,13 @@ def _slope(function: Callable[[np.ndarray], np.ndarray], x: np.ndarray, v: np.nd
 def _along_directions(trial: Trial) -> Answers:
     x = trial.signals.noise("differences", trial.probe_shape(1))
     g = trial.cotangent(x.shape)
-    gradient, exact = trial.run(x, g)["gradient"], trial.reference(x, g).rows[0]["gradient"]
+    gradient, exact = trial.run(x, g)["gradient"], trial.expected(x, g).rows[0]["gradient"]
     declared, probe = trial.limits.declared("finite_differences"), "central differences in float64"
     size = float(np.linalg.norm(exact)) or 1.0  # the typical slope along a random direction
     for index in range(DIRECTIONS):
         v = trial.signals.noise(f"direction {index}", x.shape)
         # The same differences on the oracle show what the step itself costs near a kink or a pole.
-        cost = abs(_slope(lambda a: trial.reference(a).rows[0]["value"], x, v, g) - np.vdot(exact, v)) / size
+        cost = abs(_slope(lambda a: trial.expected(a).rows[0]["value"], x, v, g) - np.vdot(exact, v)) / size
         if not 10 * cost <= trial.case.mode.ceiling:
             yield Check("undecided", probe=probe, detail=ILL_CONDITIONED)
             continue

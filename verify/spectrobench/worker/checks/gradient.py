@@ -15,8 +15,8 @@ def gradient(trial: Trial) -> Answers:
 
 def _on_steady_cells(trial: Trial) -> Check:
     """A few bands that hold only rounding swamp a logarithm's gradient at every sample. So they get no cotangent."""
-    steady = trial.reference(trial.x, trial.g, trial.signals.noise("direction", trial.x.shape)).steady_cells()
+    steady = trial.expected(trial.x, trial.g, trial.signals.noise("direction", trial.x.shape)).steady_cells()
     g = np.where(steady, trial.g, 0)
     found = {"gradient": trial.run(trial.x, g)["gradient"]}
-    (result,) = trial.compare("gradient", found, trial.reference(trial.x, g), trial.label(0))
+    (result,) = trial.compare("gradient", found, trial.expected(trial.x, g), trial.label(0))
     return replace(result, decided=result.decided and result.decided * float(steady.mean()))

@@ -15,13 +15,13 @@ def layout(trial: Trial) -> Answers:
     rows, samples = trial.probe_shape(3)
     shape = rows, max(samples, chain.shortest(chain.frames(samples + chain.hop - 1)))  # the last frame fits exactly
     x, g = trial.signals.noise("layout", shape), trial.cotangent(shape)
-    reference, tensor = trial.reference(x, g), trial.workload.tensor
+    expected, tensor = trial.expected(x, g), trial.workload.tensor
     for label, arrange in (("strided", _every_other), ("transposed", _transposed), ("cropped", _cropped)):
-        yield from trial.compare("layout", trial.run(arrange(tensor(x)), g), reference, f"a {label} input")
-        yield from trial.compare("layout", trial.run(x, arrange(tensor(g))), reference, f"a {label} cotangent")
+        yield from trial.compare("layout", trial.run(arrange(tensor(x)), g), expected, f"a {label} input")
+        yield from trial.compare("layout", trial.run(x, arrange(tensor(g))), expected, f"a {label} cotangent")
     for part in (g[:1, :1][..., :1], g[..., :1]):  # what sum() and sum(-1) send back
         results = trial.run(x, tensor(part).expand(g.shape))
-        expected = trial.reference(x, np.broadcast_to(part, g.shape))
+        expected = trial.expected(x, np.broadcast_to(part, g.shape))
         yield from trial.compare("layout", results, expected, "a zero-stride cotangent")
     length = LONG_CLIP if chain.frames(LONG_CLIP) * chain.n_fft <= LONG_CLIP_BUDGET else 0
     length = max(length, shape[1] + 1)

@@ -56,12 +56,12 @@ def _at_each_guard(trial: Trial) -> Answers:
 
 def _cotangent_levels(trial: Trial, noise: np.ndarray) -> Answers:
     silence, g = np.zeros_like(noise), trial.cotangent(noise.shape)
-    if trial.reference(silence, 0 * g).is_finite:
+    if trial.expected(silence, 0 * g).is_finite:
         yield exactly_zero(trial, trial.run(silence, 0 * g)["gradient"], "on digital silence for a zero cotangent")
     if not trial.case.mode.smallest:
         scaled = g * np.resize(COTANGENT_GAINS, (len(g), *[1] * (g.ndim - 1))).astype(noise.dtype)
         label = "a very large and a very small cotangent"
-        yield from trial.compare("levels", trial.run(noise, scaled), trial.reference(noise, scaled), label)
+        yield from trial.compare("levels", trial.run(noise, scaled), trial.expected(noise, scaled), label)
 
 
 def _explained(trial: Trial, result: Check) -> Check:

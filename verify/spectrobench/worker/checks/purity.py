@@ -17,7 +17,7 @@ def purity(trial: Trial) -> Answers:
         if each.case.supports("backward"):
             yield from _reuse_one_buffer(each, recorded=True)
             yield from _two_calls_in_one_graph(each)
-    trial.forget()  # no later check uses the references at the timed shape
+    trial.forget()  # no later check uses the answers at the timed shape
     yield from _same_input_twice(trial.probed)
     if trial.case.supports("backward") and not trial.lacks("second_backward"):
         yield from _one_graph_twice(trial.probed)
@@ -73,7 +73,7 @@ def _one_graph_twice(trial: Trial) -> Answers:
     except Exception as error:
         yield Check("unsupported", probe=label, detail=describe(error))
     else:
-        yield from trial.compare("purity", {"gradient": gradient}, trial.reference(x, second), label)
+        yield from trial.compare("purity", {"gradient": gradient}, trial.expected(x, second), label)
 
 
 def _unchanged(trial: Trial, port: Port, tensor: Tensor, before: np.ndarray, problem: str) -> Check:

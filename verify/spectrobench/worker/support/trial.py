@@ -15,9 +15,9 @@ from spectrobench.errors import Malformed, describe, stops_the_case
 from spectrobench.results import Check
 from spectrobench.suite.case import Case
 from spectrobench.transforms.transform import Derivatives, Row
+from spectrobench.worker.support.expected import Expected, Oracles
 from spectrobench.worker.support.limits import Limits
 from spectrobench.worker.support.non_finite import first_non_finite_stage
-from spectrobench.worker.support.reference import Oracles, Reference
 from spectrobench.worker.workload.call import Workload
 from spectrobench.worker.workload.training_call import workload_for
 
@@ -31,7 +31,7 @@ class Trial:
         self.checksums: set[str] = set()  # of results that agreed with the oracle
         self.sensitivity: dict[str, float] = {}
         self.sample = cache(workload.sample)  # inputs of the timed shape, by draw
-        self._references: dict[int, Reference] = {}
+        self._expected: dict[int, Expected] = {}
 
     @cached_property
     def probed(self) -> "Trial":
@@ -61,14 +61,14 @@ class Trial:
     def label(self, draw: int) -> str:
         return self.transform.label(self.signals, draw)
 
-    def drawn(self, draw: int) -> Reference:
-        """The reference for `sample(draw)` with the timed cotangent."""
-        if draw not in self._references:
-            self._references[draw] = self.reference(self.sample(draw), self.g)
-        return self._references[draw]
+    def drawn(self, draw: int) -> Expected:
+        """The right answers for `sample(draw)` with the timed cotangent."""
+        if draw not in self._expected:
+            self._expected[draw] = self.expected(self.sample(draw), self.g)
+        return self._expected[draw]
 
     def forget(self) -> None:
-        self._references.clear()
+        self._expected.clear()
 
     def probe_shape(self, rows: int, at_least: int = 4000) -> tuple[int, int]:
         """Short clips, for questions that do not need the timed shape. Some modes have no other.
@@ -99,12 +99,12 @@ class Trial:
         finally:
             self.workload.set_flags()
 
-    def reference(self, x: np.ndarray, *g_and_v: np.ndarray) -> Reference:
+    def expected(self, x: np.ndarray, *g_and_v: np.ndarray) -> Expected:
         rows = x.reshape(-1, x.shape[-1])
         shapes = (self.transform.output_shape(rows.shape), rows.shape)
         arrays = zip(rows, *(a.reshape(s) for a, s in zip(g_and_v, shapes)))
         lengths = self.workload.probed.subject.lengths_for(x.shape) or [None] * len(rows)
-        return Reference(self.oracles, self.limits, [Row(*row)._replace(length=n) for row, n in zip(arrays, lengths)])
+        return Expected(self.oracles, self.limits, [Row(*row)._replace(length=n) for row, n in zip(arrays, lengths)])
 
     def output(self, y: Any, x: Tensor | np.ndarray) -> np.ndarray:
         dtypes = [getattr(torch, self.case.dtype)]
@@ -133,12 +133,12 @@ class Trial:
         y = self.workload.record(on_device)
         return {"value": self.output(y, x), "gradient": self.gradient(on_device, y, cotangent)}
 
-    def compare(self, check: str, results: Derivatives, reference: Reference, label: str) -> Answers:
+    def compare(self, check: str, results: Derivatives, expected: Expected, label: str) -> Answers:
         for quantity, found in results.items():
             probe = f"on {label}" if quantity == check else f"{quantity} on {label}"
-            result = reference.compare(check, quantity, found, probe)
+            result = expected.compare(check, quantity, found, probe)
             if result.status == "fail" and not np.isfinite(found).all() and len(self.workload.parts) > 1:
-                x, g = (np.array(rows) for rows in list(zip(*reference.inputs))[:2])
+                x, g = (np.array(rows) for rows in list(zip(*expected.inputs))[:2])
                 stage = first_non_finite_stage(self.workload, x, g)
                 result = replace(result, detail="; ".join(filter(None, [stage, result.detail])))
             yield result
@@ -154,10 +154,10 @@ class Trial:
     def probe(self, check: str, label: str, x: np.ndarray) -> Answers:
         """Value in both grad modes, and gradient, for another input. A refusal does not stop the next probe."""
         g = self.cotangent(x.shape, 1)
-        reference = self.reference(x, g)
+        expected = self.expected(x, g)
         try:
-            yield from self.compare(check, self.run(x, g), reference, label)
-            yield from self.compare(check, {"value": self.infer(x)}, reference, label)
+            yield from self.compare(check, self.run(x, g), expected, label)
+            yield from self.compare(check, {"value": self.infer(x)}, expected, label)
         except Malformed as error:
             yield Check("fail", probe=f"{error}, on {label}")
         except Exception as error:

@@ -15,9 +15,9 @@ def compare_second_order(trial: Trial, check: str, x: np.ndarray, label: str) ->
     g = trial.g if x.shape == trial.x.shape else trial.cotangent(x.shape)  # the same, but not drawn again
     v = trial.signals.noise("direction", x.shape)
     results = _differentiate_twice(trial, x, g, v)
-    reference = trial.reference(x, g, v)
+    expected = trial.expected(x, g, v)
     for quantity, found in results.items():
-        result = reference.compare(check, quantity, found, f"{NAMES[quantity]} on {label}")
+        result = expected.compare(check, quantity, found, f"{NAMES[quantity]} on {label}")
         if result.status == "fail" and not found.any():
             result = replace(result, detail="it is all zero: the second order is silently dropped")
         yield result

@@ -20,7 +20,7 @@ class Oracles:
     disturbed: list[Oracle]
 
 
-class Reference:
+class Expected:
     """The right answers for a batch."""
 
     def __init__(self, oracles: Oracles, limits: Limits, inputs: list[Row]) -> None:
