@@ -1,8 +1,10 @@
-"""nnAudio and auraloss behind torchaudio's keywords and defaults."""
+"""Factories for libraries that the keys of an implementation cannot describe."""
 
 from collections.abc import Callable
+from typing import Any
 
 import torch
+import torchaudio
 from torch import Tensor
 
 
@@ -28,3 +30,28 @@ def auraloss_magnitude(
     loss = STFTLoss(fft_size=n_fft, hop_size=hop_length or n_fft // 2, win_length=n_fft)
     loss.window = loss.window.to(device)
     return lambda x: loss.stft(x)[0]
+
+
+def behind_a_spectrogram(n_fft: int, power: float | None, name: str, **keywords: Any) -> torch.nn.Module:
+    """One of torchaudio's transforms that takes spectra, so that it takes audio."""
+    transforms = torchaudio.transforms
+    return torch.nn.Sequential(transforms.Spectrogram(n_fft, power=power), getattr(transforms, name)(**keywords))
+
+
+def sliding_window_cmn(n_fft: int, device: torch.device, **keywords: Any) -> Callable[[Tensor], Tensor]:
+    spectrogram, normalize = behind_a_spectrogram(n_fft, 2, "SlidingWindowCmn", **keywords).to(device).children()
+    return lambda x: normalize(spectrogram(x).mT).mT
+
+
+def griffin_lim(n_fft: int, n_iter: int) -> torch.nn.Module:
+    transforms, plain = torchaudio.transforms, {"momentum": 0, "rand_init": False}
+    return torch.nn.Sequential(
+        transforms.Spectrogram(n_fft, power=1), transforms.GriffinLim(n_fft, n_iter, power=1, **plain)
+    )
+
+
+def inverse_mel_scale(n_fft: int, n_mels: int) -> torch.nn.Module:
+    transforms = torchaudio.transforms
+    return torch.nn.Sequential(
+        transforms.MelSpectrogram(n_fft=n_fft, n_mels=n_mels), transforms.InverseMelScale(n_fft // 2 + 1, n_mels)
+    )

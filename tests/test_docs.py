@@ -36,7 +36,8 @@ def test_local_links_lead_somewhere(page):
 def test_every_key_is_documented():
     suite = json.loads(json_schema())
     keys = {key for section in [suite, *suite["$defs"].values()] for key in section["properties"]}
-    text = "".join((ROOT / "docs" / page).read_text() for page in ("suites.md", "front-ends.md", "implementations.md"))
+    pages = "suites", "front-ends", "implementations", "training", "references"
+    text = "".join((ROOT / f"docs/{page}.md").read_text() for page in pages)
     assert [key for key in keys if not re.search(rf"\b{key}\b", text)] == []
 
 

@@ -134,11 +134,13 @@ def test_builtin_computes_what_the_chain_does(kind):
     for seed in range(10):
         chain, x, g, _ = draw(kind, seed)
         rows, lengths = np.stack([x, 0.99 * x]), [SAMPLES, max(SAMPLES // 2, chain.shortest())]
+        is_ragged = not any(stage.restores_length for stage in chain.stages)
+        lengths = lengths if is_ragged else [SAMPLES] * 2
         expected = chain.oracle().of_batch([Row(row, g, length=length) for row, length in zip(rows, lengths)])
         torch.set_default_dtype(torch.float64)
         built = FrontEnd(chain.stages)
         torch.set_default_dtype(torch.float32)
-        y = built(leaf := torch.tensor(rows, requires_grad=True), torch.tensor(lengths))
+        y = built(leaf := torch.tensor(rows, requires_grad=True), torch.tensor(lengths) if is_ragged else None)
         (gradient,) = torch.autograd.grad(y, leaf, torch.tensor(np.stack([g, g])))
         for quantity, found in (("value", y.detach()), ("gradient", gradient)):
             assert error(found.numpy(), np.stack([row[quantity] for row in expected])) < 1e-8, chain

@@ -185,7 +185,7 @@ def test_published_schema_is_current():
 )
 def test_shipped_suite_loads_and_satisfies_the_schema(path):
     assert load(path).cases
-    jsonschema.validate(yaml.safe_load(path.read_text().replace("1e-8", "1.0e-8")), json.loads(json_schema()))
+    jsonschema.validate(yaml.safe_load(path.read_text().replace("1e-", "1.0e-")), json.loads(json_schema()))
 
 
 def test_names_and_versions_of_released_histories_do_not_change():

@@ -14,7 +14,7 @@ from spectrobench.report import wording
 from spectrobench.results import Report
 from spectrobench.suite.case import Suite
 from spectrobench.suite.select import select
-from spectrobench.transforms.named import CHAIN, DEFAULT_TRANSFORM
+from spectrobench.transforms.named import CHAIN, DEFAULT_TRANSFORM, LOSS, REFERENCE
 
 if TYPE_CHECKING:
     from spectrobench.isolation.interpreter import Interpreter
@@ -45,7 +45,7 @@ def assert_suite_passes(
 
 def assert_verified(
     factory: str | Callable[..., Any],
-    transform: str | Sequence[Any] = DEFAULT_TRANSFORM,
+    transform: str | Sequence[Any] | Mapping[str, Any] = DEFAULT_TRANSFORM,
     params: Mapping[str, Any] | Sequence[Mapping[str, Any]] | None = None,
     *,
     is_function: bool = False,
@@ -56,27 +56,35 @@ def assert_verified(
     """Verify one implementation, or raise `VerificationError`.
 
     `factory` is "module:name", or a class or function at the top level of a module. With `is_function`, it is
-    called with the input itself. `transform` is a name or a list of stages. `declares` holds the other keys of an
-    implementation, such as `unsupported`. `settings` are those of a benchmark in a suite.
+    called with the input itself. `transform` is as in a suite: a name, a list of stages, or a mapping with `loss` or
+    `reference`, which may be given as `factory` is. `declares` holds the other keys of an implementation, such as
+    `unsupported`. `settings` are those of a benchmark in a suite.
     """
     __tracebackhide__ = True
     from spectrobench.suite.document import Document
     from spectrobench.suite.load import build
 
-    if not isinstance(factory, str):
-        module, name = getattr(factory, "__module__", ""), getattr(factory, "__qualname__", "<instance>")
-        if "<" in name or module == "__main__":
-            raise SuiteError(
-                f"{factory!r} cannot be imported by the process that checks it. "
-                "Give a class or function at the top level of an importable module."
-            )
-        factory = f"{module}:{name}"
+    factory, title = _importable(factory), transform if isinstance(transform, str) else CHAIN.name
+    if isinstance(transform, Mapping):
+        transform = {key: _importable(value) if callable(value) else value for key, value in transform.items()}
+        title = REFERENCE.name if REFERENCE.name in transform else LOSS.name
     entry = {factory.rpartition(":")[2]: {"function" if is_function else "factory": factory, **(declares or {})}}
     mappings = list(map(dict, params)) if isinstance(params, Sequence) else dict(params or {})
     benchmark = {"transform": transform, "implementations": entry, "params": mappings, **settings}
-    title = transform if isinstance(transform, str) else CHAIN.name
     suite = build(Document("assert_verified", {"benchmarks": {title: benchmark}}), None, Path.cwd())
     return _passed(_verify(suite, (), require))
+
+
+def _importable(factory: str | Callable[..., Any]) -> str:
+    if isinstance(factory, str):
+        return factory
+    module, name = getattr(factory, "__module__", ""), getattr(factory, "__qualname__", "<instance>")
+    if "<" in name or module == "__main__":
+        raise SuiteError(
+            f"{factory!r} cannot be imported by the process that checks it. "
+            "Give a class or function at the top level of an importable module."
+        )
+    return f"{module}:{name}"
 
 
 def _passed(report: Report) -> Report:

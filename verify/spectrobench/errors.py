@@ -51,6 +51,10 @@ class Unsupported(Refusal):
     """A check does not apply to this implementation, mode or device."""
 
 
+class BadReference(Unsupported):
+    """The user's reference gives no answer, so none can be asked of the implementation."""
+
+
 class CannotRun(Refusal):
     """The device cannot run the case's dtype or mode, which makes the whole case unsupported."""
 

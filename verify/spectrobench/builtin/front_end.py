@@ -24,14 +24,21 @@ class FrontEnd(torch.nn.Module):
                 self.steps[start : start + 3] = [(fused_stft, frame, window)]
         self.is_a_view = all(isinstance(stage, Frame | Pad) for stage in spectrobench_stages)
         self.is_framed = spectrobench_stages[-1].output.is_framed
+        self.takes_frames = spectrobench_stages[0].given.is_framed
 
     def forward(self, x: Tensor, lengths: Tensor | None = None) -> Tensor:
-        y, clip_lengths = x.reshape(-1, x.shape[-1], 1), x.shape[-1] if lengths is None else lengths.view(-1, 1, 1)
+        time_first = x.mT if self.takes_frames else x.unsqueeze(-1)
+        clip_lengths = x.shape[-1] if lengths is None else lengths.view(-1, 1, 1)
+        y = self.through_stages(time_first.reshape(-1, *time_first.shape[-2:]), clip_lengths)
+        y = (y.clone() if self.is_a_view else y).reshape(*time_first.shape[:-2], *y.shape[1:])
+        return y.mT if self.is_framed else y.squeeze(-1)
+
+    def through_stages(self, x: Tensor, clip_lengths: Tensor | int) -> Tensor:
+        """On (rows, time, width)."""
         with torch.autocast(x.device.type, enabled=False):  # a loud tone's power overflows float16
             for twin, stage, name in self.steps:
-                y = twin(stage, y, Extras(getattr(self, name), clip_lengths))
-        y = (y.clone() if self.is_a_view else y).reshape(*x.shape[:-1], *y.shape[1:])
-        return y.mT if self.is_framed else y.squeeze(-1)
+                x = twin(stage, x, Extras(getattr(self, name), clip_lengths))
+        return x
 
 
 def _is_an_stft(*stages: Stage) -> bool:

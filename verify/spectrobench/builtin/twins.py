@@ -57,11 +57,31 @@ def fused_stft(frame: stages.Frame, x: Tensor, extras: Extras) -> Tensor:
     return Stft.apply(x.squeeze(2), extras.table, frame.hop)
 
 
+def _istft(stage: stages.Istft, x: Tensor, extras: Extras) -> Tensor:
+    count, size, hop = x.shape[1], stage.size, stage.hop
+
+    def overlap_add(frames: Tensor) -> Tensor:
+        parts = enumerate(frames.split(hop, -1))
+        shifted = [pad_constant(part, (0, hop - part.shape[-1], at, stage.overlap - 1 - at)) for at, part in parts]
+        return sum(shifted[1:], shifted[0]).flatten(-2)
+
+    is_inner = 2 * torch.arange(x.shape[2], device=x.device) % size != 0  # cuFFT needs DC and Nyquist to be real
+    total = overlap_add(torch.fft.irfft(torch.complex(x.real, x.imag * is_inner), size) * extras.table)
+    envelope = overlap_add(extras.table.square().expand(count, -1))
+    y = total / envelope.masked_fill(envelope == 0, torch.inf)
+    length = int(extras.clip_lengths) if stage.restores_length else stage.output_length(count)
+    return pad_constant(y, (-stage.margin, stage.margin + length - y.shape[1])).unsqueeze(2)
+
+
+def squared(x: Tensor) -> Tensor:
+    return Energy.apply(x) if x.is_complex() else x * x
+
+
 def _power(stage: stages.Power, x: Tensor, _: Extras) -> Tensor:
-    s = _guarded(Energy.apply(x) if x.is_complex() else x * x, stage.add, stage.floor)
+    s = _guarded(squared(x), stage.add, stage.floor)
     if stage.exponent == 2:
         return s
-    return s.pow(stage.exponent / 2) if stage.guard else _root(s, stage.exponent / 2)
+    return s.pow(stage.exponent / 2) if stage.guard else root(s, stage.exponent / 2)
 
 
 def _guarded(x: Tensor, add: float, floor: float) -> Tensor:
@@ -69,7 +89,7 @@ def _guarded(x: Tensor, add: float, floor: float) -> Tensor:
     return x.clamp(min=floor) if floor else x
 
 
-def _root(s: Tensor, exponent: float) -> Tensor:
+def root(s: Tensor, exponent: float) -> Tensor:
     """With a slope of 0 at 0, where it has none."""
     audible = s > torch.finfo(s.dtype).tiny
     return torch.where(audible, torch.where(audible, s, 1).pow(exponent), 0)
@@ -100,7 +120,7 @@ def _normalize(stage: stages.Normalize, x: Tensor, extras: Extras) -> Tensor:
         y = x - total(x.detach()) / count
     y = y - total(y) / count
     if stage.std:
-        y = y / (_root(total(y * y) / (count - stage.ddof) + stage.eps_inside, 0.5) + stage.eps_outside)
+        y = y / (root(total(y * y) / (count - stage.ddof) + stage.eps_inside, 0.5) + stage.eps_outside)
     return y if valid is None else torch.where(valid, y, x)
 
 
@@ -127,4 +147,5 @@ TWINS: dict[type[stages.Stage], Callable[[Any, Tensor, Extras], Tensor]] = {
     stages.Normalize: _normalize,
     stages.Dct: lambda _, x, extras: x @ extras.table,
     stages.Deltas: _deltas,
+    stages.Istft: _istft,
 }

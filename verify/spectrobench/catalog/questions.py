@@ -1,4 +1,7 @@
-"""The checks, in the order in which they run. Each is answered by the file of its name in `worker/checks`."""
+"""The checks, in the order in which they run. Each is answered by the file of its name in `worker/checks`.
+
+One that has nothing to ask of a case, as `lengths` of a batch that is not ragged, is left out of its verdict.
+"""
 
 from dataclasses import dataclass
 from enum import Enum, auto
@@ -9,9 +12,9 @@ FEATURES = ("float64", "second_order", "ranks", "odd_sizes", "backward", "cpu", 
 
 
 class Tier(Enum):
+    PREMISE = auto()  # if it fails, there is nothing to judge the implementation by
     CORE = auto()  # an exception here makes the case an error
     DEFAULT = auto()  # asked only once the result is right; before that they would repeat the same fault
-    RAGGED = auto()  # the same, and only of a batch of unequal lengths
     SMALL = auto()  # asked of `Case.small`, in a process of their own
     OPT_IN = auto()  # under `extra_checks`
     TIMED = auto()  # asked by each process that has timed the case
@@ -34,6 +37,7 @@ _timed_call = partial(Question, is_about_the_timed_call=True)
 _torchs_own = partial(Question, tier=Tier.SMALL, has_tolerance=False)
 
 _QUESTIONS = (
+    _timed_call("reference", "Can the reference stand in for the oracle?", Tier.PREMISE, has_tolerance=False),
     _timed_call("value", "Are the values right?", Tier.CORE, stops_the_rest=True),
     _timed_call("gradient", "Is the gradient right?", Tier.CORE, _FIRST, stops_the_rest=True),
     _timed_call("determinism", "Does the same input give the same result?", Tier.CORE),
@@ -45,7 +49,9 @@ _QUESTIONS = (
     Question("levels", "Is it finite and right at every loudness?"),
     Question("layout", "Do strides and clip length leave it right?", needs=("other_shapes",)),
     Question("ranks", "Are ranks 1 to 4 handled?", needs=("ranks",), hint="ranks"),
-    Question("lengths", "Is each row of a ragged batch right, whatever lies in the padding?", Tier.RAGGED),
+    Question("lengths", "Is each row of a ragged batch right, whatever lies in the padding?"),
+    Question("target", "Is a loss right for every kind of target?"),
+    Question("parameters", "Does each trainable parameter get its gradient?"),
     _torchs_own("gradcheck", "Does torch's own check agree?", needs=(*_FIRST, "float64")),
     _torchs_own(
         "gradgradcheck", "And in second order?", needs=(*_FIRST, "float64", "second_order"), hint="second_order"

@@ -70,7 +70,8 @@ def _with_origins(about: Baseline, older: baseline.Older) -> Baseline:
     verifier, notes = older.verifier, []
     timed = [each for each in verifier.verified.values() if each.verdict.counts]
     for each in timed if verifier.sources.commit else ():
-        files, name = verifier.ledger.of(each.case), each.case.implementation.factory
+        files = provenance.of_implementation(each.case, verifier.ledger.of(each.case))
+        name = each.case.implementation.factory
         if provenance.borrowed(files, verifier.sources):
             notes.append(f"the baseline lacks the module of {name}, so that came from the working tree")
         elif not any(file.place == "checkout" for file in files):

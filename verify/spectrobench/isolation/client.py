@@ -81,9 +81,7 @@ class Server:
                 self._spawned.add(server)
                 stack.callback(self._spawned.discard, server)
             worker = stack.enter_context(contextlib.closing(Worker(server, timeout, memory)))
-            worker.call(
-                Enter(sources, case.implementation.factory, case.device_type != "cuda") if case else Enter(sources)
-            )
+            worker.call(Enter(sources, case.factories, case.device_type != "cuda") if case else Enter(sources))
             yield worker
 
     def request(self, pid: int, descriptors: list[int]) -> int:

@@ -74,6 +74,16 @@ def _relative(path: Path, sources: Sources) -> str:
     return str(path.relative_to(top) if top else path)
 
 
+def of_implementation(case: Case, files: Sequence[Imported]) -> list[Imported]:
+    """Without the module of a reference and the packages around it, unless they hold the implementation too."""
+    own, reference = (
+        f"{(name or '').partition(':')[0]}." for name in (case.implementation.factory, case.transform.reference)
+    )
+    return [
+        f for f in files if own.startswith(f"{f.module}.") or not (f.module and reference.startswith(f"{f.module}."))
+    ]
+
+
 def borrowed(files: Sequence[Imported], sources: Sources) -> list[Imported]:
     """What came from the working tree because the commit lacks it."""
     return [file for file in files if sources.commit and file.place == "tree"]

@@ -30,7 +30,7 @@ class Enter(Task[None]):
     """Every worker's first task."""
 
     sources: Sources
-    factory: str = ""
+    factories: tuple[str, ...] = ()
     hide_cuda: bool = False
 
 

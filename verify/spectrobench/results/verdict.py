@@ -43,15 +43,17 @@ class Verdict:
     origins: dict[str, str] = field(default_factory=dict)  # packages, and where they were imported from
     variables: str = ""  # those that asv's matrix set, as NAME=value
     together: tuple[str, ...] = ()  # the axes of which only some combinations occur
+    reference: str | None = None  # the user's factory, where that stood in for the oracle
+    parameter_gradients: bool = False  # whether the timed backward includes them
     created: str | None = None  # in a stored record, which may hold several runs
 
     @classmethod
     def of(cls, case: Case, status: Status, reason: str | None = None, **found: Any) -> "Verdict":
-        names = "id benchmark axes together batch samples device dtype threads meaning".split()  # noqa: SIM905
+        names = "id benchmark axes together batch samples device dtype threads meaning parameter_gradients".split()  # noqa: SIM905
         found |= {name: getattr(case, name) for name in names}
         found |= {"transform": case.definition.name, "implementation": case.implementation.name, "mode": case.mode.name}
         params = {"n_fft": case.transform.n_fft, **case.keywords}
-        return cls(params=params, status=status, reason=reason, **found)
+        return cls(params=params, reference=case.transform.reference, status=status, reason=reason, **found)
 
     @property
     def label(self) -> str:
@@ -97,4 +99,6 @@ class Verdict:
         if self.status != "known":
             return self.status == "pass"
         waived = {check.name for check in self.checks if check.status == "known"}
+        if self.parameter_gradients and "parameters" in waived:
+            return False
         return not self.stopped_in and not waived & ABOUT_THE_TIMED_CALL

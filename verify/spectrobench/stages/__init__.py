@@ -4,6 +4,7 @@ from spectrobench.stages.dct import Dct
 from spectrobench.stages.filters import Deltas, Preemphasis
 from spectrobench.stages.fourier import Fourier
 from spectrobench.stages.framing import Frame, Pad, TorchPadMode, Valid
+from spectrobench.stages.istft import Istft
 from spectrobench.stages.mel import Mel
 from spectrobench.stages.normalize import Normalize
 from spectrobench.stages.peak import BelowPeak, PeakOver
@@ -16,4 +17,5 @@ from spectrobench.stages.window import Normalisation, TorchWindow, Window
 # What a chain in a suite can name. The tests build random chains of these.
 STAGES: tuple[type[Stage], ...] = (
     Pad, Preemphasis, Frame, Window, Fourier, Power, Mel, Log, Affine, BelowPeak, Valid, Normalize, Dct, Deltas,
+    Istft,
 )  # fmt: skip

@@ -30,7 +30,8 @@ class Fourier(Stage):
         if not (rounding := self.rounding):
             return z
         underflow = np.where(x.any(axis=-1, keepdims=True), rounding.underflow, 0)
-        return z + (rounding.spectrum * _loudest_nearby(x) + underflow) * rounding.phases(z.shape[-1])
+        z += (rounding.spectrum * _loudest_nearby(x) + underflow) * rounding.phases(z.shape[-1])
+        return z
 
     def adjoint(self, x: Array, g: Array) -> Array:
         # Re sum_k g[k] exp(2 pi i k n / N); irfft counts the bins between DC and Nyquist twice
@@ -64,5 +65,6 @@ class Fourier(Stage):
 
 
 def _loudest_nearby(frames: Array) -> Array:
-    norms = np.pad(np.linalg.norm(frames, axis=-1), 1)
-    return np.max([norms[:-2], norms[1:-1], norms[2:]], axis=0)[:, None]
+    reals = np.ascontiguousarray(frames).view(float)
+    norms = np.concatenate([[0], np.sqrt(np.einsum("ij,ij->i", reals, reals)), [0]])
+    return np.maximum(np.maximum(norms[:-2], norms[2:]), norms[1:-1])[:, None]

@@ -26,7 +26,7 @@ class Power(Stage):
     def forward(self, x: Array) -> Array:
         if self._is_quadratic:
             return _dot(x, x)
-        return np.maximum(_dot(x, x) + self.add, self.floor) ** (self.exponent / 2)
+        return np.maximum(self._squares(x), self.floor) ** (self.exponent / 2)
 
     def adjoint(self, x: Array, g: Array) -> Array:
         return 2 * self._first(x) * g * x
@@ -38,7 +38,7 @@ class Power(Stage):
         if self._is_quadratic:
             return 2 * g * dx
         a = self.exponent / 2
-        second = _above(self.floor, self.rounding, _dot(x, x) + self.add, lambda s: a * (a - 1) * s ** (a - 2))
+        second = _above(self.floor, self.rounding, self._squares(x), lambda s: a * (a - 1) * s ** (a - 2))
         return 4 * g * _dot(x, dx) * second * x + 2 * self._first(x) * g * dx
 
     @property
@@ -64,12 +64,15 @@ class Power(Stage):
         """Then it is smooth at zero too."""
         return self.exponent == 2 and not (self.add or self.floor)
 
+    def _squares(self, x: Array) -> Array:
+        return _dot(x, x) + self.add if self.add else _dot(x, x)
+
     def _first(self, x: Array) -> Array | float:
         """dy/ds"""
         if self._is_quadratic:
             return 1.0
         a = self.exponent / 2
-        return _above(self.floor, self.rounding, _dot(x, x) + self.add, lambda s: a * s ** (a - 1))
+        return _above(self.floor, self.rounding, self._squares(x), lambda s: a / s ** (1 - a))  # a root is quick
 
 
 @dataclass(frozen=True)
@@ -85,7 +88,8 @@ class Log(Stage):
     reach = Reach.ELEMENT
 
     def forward(self, x: Array) -> Array:
-        s = np.maximum(x + self.offset, self.floor) if self.floor else x + self.offset
+        s = x + self.offset if self.offset else x
+        s = np.maximum(s, self.floor) if self.floor else s
         return self.factor * np.log(self.rounding.jitter(s) if self.rounding else s)
 
     def adjoint(self, x: Array, g: Array) -> Array:
@@ -136,9 +140,9 @@ class Affine(Stage):
 
 def _dot(a: Array, b: Array) -> Array:
     """Of complex values as pairs of reals."""
-    return (a * b.conj()).real
+    return a.real * b.real + a.imag * b.imag if np.iscomplexobj(a) else a * b
 
 
 def _above(floor: float, rounding: Rounding | None, s: Array, derivative: Callable[[Array], Array]) -> Array:
     free = s > floor * (1 + rounding.lean if rounding else 1)
-    return np.where(free, derivative(np.where(free, s, 1.0)), 0.0)
+    return derivative(s) if free.all() else np.where(free, derivative(np.where(free, s, 1.0)), 0.0)

@@ -7,7 +7,7 @@ from typing import Any, Literal
 import numpy as np
 
 Array = np.ndarray
-Kind = Literal["waveform", "frames", "spectrum", "bands", "coefficients", "weights", "scalar"]
+Kind = Literal["waveform", "frames", "spectrum", "bands", "coefficients", "weights", "scalar", "array"]
 
 _AXES: dict[Kind, tuple[str, ...]] = {
     "waveform": ("sample",),
@@ -17,6 +17,7 @@ _AXES: dict[Kind, tuple[str, ...]] = {
     "coefficients": ("coefficient", "frame"),
     "weights": ("weight",),
     "scalar": (),
+    "array": ("index",),  # of three axes or more
 }
 
 
@@ -69,6 +70,8 @@ class Port:
             if offset < size:
                 return f"{name} {offset:,}"
             offset -= size
+        if len(index) > len(self.axes):
+            return f"row {row}, index {index}"
         return ", ".join([f"row {row}", *(f"{axis} {place:,}" for axis, place in zip(self.axes, index))])
 
 

@@ -9,7 +9,7 @@ from spectrobench.stages.port import Array
 
 # Three turns a third of a circle apart: whichever direction matters, one has half its size along it.
 TURNS = (0.0, 2 * np.pi / 3, 4 * np.pi / 3)
-_PERIOD = 8191  # of the jitter; prime, so that it does not repeat with the frames
+PERIOD = 8191  # of the jitter; prime, so that it does not repeat with the frames
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,8 @@ class Rounding:
         return np.where(edges > 0, edges + errors, edges)
 
     def jitter(self, x: Array) -> Array:
-        return x * np.resize(1 + self.element * self.phases(_PERIOD).real, x.shape)
+        factors = _factors(self.element, self.turn)
+        return x * (factors[: x.size].reshape(x.shape) if x.size <= len(factors) else np.resize(factors, x.shape))
 
     @property
     def lean(self) -> float:
@@ -38,6 +39,12 @@ class Rounding:
         return self.kink if np.cos(self.turn) > 0 else -self.kink
 
 
-@functools.lru_cache(maxsize=32)
+@functools.lru_cache(maxsize=16)
+def _factors(size: float, turn: float) -> Array:
+    """Enough for one of the oracle's blocks."""
+    return np.tile(1 + size * _phases(PERIOD, turn).real, 5)
+
+
+@functools.lru_cache(maxsize=128)
 def _phases(count: int, turn: float) -> Array:
     return np.exp(1j * (np.random.default_rng(0).uniform(0, 2 * np.pi, count) + turn))

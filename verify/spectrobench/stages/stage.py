@@ -71,6 +71,24 @@ class Stage(ABC):
     def keys(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in self.key_names()}
 
+    def for_clip(self, length: int) -> "Stage":
+        return self if self.is_local else replace(self, clip_length=length)
+
+    @property
+    def analysis(self) -> "tuple[Stage, ...]":
+        """The stages that it undoes. As the first of a chain, it is given what they make of audio."""
+        return ()
+
+    @property
+    def restores_length(self) -> bool:
+        """Whether its output is as long as the clip, whatever it is given."""
+        return False
+
+    @property
+    def overlap(self) -> int:
+        """How many frames add into one of its outputs."""
+        return 1
+
     @property
     def output(self) -> Port:
         return replace(self.given, mask=None) if self.given.mask else self.given

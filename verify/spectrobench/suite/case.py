@@ -18,6 +18,8 @@ from spectrobench.transforms.transform import Transform
 
 SMALL = {"n_fft": 16, "win_length": 16, "hop_length": 8, "n_mels": 3}
 COUPLED = "{}'s clips are coupled: the peak is taken over the batch, so a loud clip changes a quiet one"
+BY_REFERENCE = "the evidence is the reference {}, and not the independent oracle"
+WITH_PARAMETERS = "the timed backward includes the gradients of a module's trainable parameters"
 
 
 @dataclass(frozen=True)
@@ -105,6 +107,7 @@ class Case:
     repeats: int
     timeout: float
     memory_limit: float
+    parameter_gradients: bool = False  # whether a timed backward includes them
     accepted: str | None = None  # why a gate may leave it uncompared
     meaning: str = ""  # hash of the benchmark's settings that are not axes; asv's `version`
 
@@ -115,7 +118,7 @@ class Case:
 
     @cached_property
     def transform(self) -> Transform:
-        return self.definition.build(map(self.implementation.as_declared, self.definition.supplied(self.keywords)))
+        return self.definition.build(self.keywords, self.implementation.as_declared)
 
     @property
     def arguments(self) -> dict[str, Any]:
@@ -125,14 +128,19 @@ class Case:
         return resolved(own, self.sample_rate, self.definition.values(self.keywords))
 
     @property
+    def factories(self) -> tuple[str, ...]:
+        """The implementation's, and any reference's."""
+        return tuple(filter(None, [self.implementation.factory, self.transform.reference]))
+
+    @property
     def signals(self) -> Signals:
         clips = self.recording.clips if self.recording else ()
         signals = Signals(self.seed, self.dtype, (self.batch, self.samples), clips)
-        return replace(signals, lengths=self.transform.chain.unequal_lengths(signals)) if self.ragged else signals
+        return replace(signals, lengths=self.transform.chains[0].unequal_lengths(signals)) if self.ragged else signals
 
     @property
     def has_coupled_clips(self) -> bool:
-        return self.transform.chain.reach == Reach.BATCH
+        return any(chain.reach == Reach.BATCH for chain in self.transform.chains)
 
     @property
     def only_batches(self) -> str | None:
@@ -143,14 +151,19 @@ class Case:
             "it is called with (batch, 1, samples)": convention.channel_axis,
             "a ragged batch has one length a row": self.ragged,
             "its peak spans one batch": self.has_coupled_clips,
+            "a loss is taken over one batch": self.transform.has_target,
         }
         return next((reason for reason, holds in reasons.items() if holds), None)
 
     @property
     def remarks(self) -> tuple[str, ...]:
         """What every report says of it, whatever its verdict."""
-        silences = self.recording.remarks if self.recording else ()
-        return (COUPLED.format(self.implementation.name), *silences) if self.has_coupled_clips else silences
+        own = {
+            BY_REFERENCE.format(self.transform.reference): self.transform.reference,
+            COUPLED.format(self.implementation.name): self.has_coupled_clips,
+            WITH_PARAMETERS: self.parameter_gradients,
+        }
+        return *(remark for remark, holds in own.items() if holds), *(self.recording.remarks if self.recording else ())
 
     @property
     def device_type(self) -> str:
@@ -169,7 +182,7 @@ class Case:
         """Equal for two cases that ask the same of an implementation, however their suites are laid out."""
         definition, shape = self.definition, (self.batch, self.samples, self.ragged)
         what = definition.name, definition.written, definition.values(self.keywords)
-        where = self.device, self.dtype, self.mode.name, self.threads
+        where = self.device, self.dtype, self.mode.name, self.threads, self.parameter_gradients
         return digest((self.benchmark, self.implementation.name, what, shape, where))
 
     @property
@@ -180,8 +193,10 @@ class Case:
             keywords = {key: SMALL.get(key, value) if "n_fft" in keywords else value for key, value in keywords.items()}
             keywords |= {"pad": min(keywords["pad"], 2)} if "pad" in keywords else {}
         small = replace(self.in_float64, keywords=keywords, recording=None)
-        chain = small.transform.chain
-        return replace(small, batch=1, samples=max(2 * chain.n_fft, 2 * SMALL["n_fft"], chain.shortest(3)))
+        transform = small.transform
+        if transform.reference:  # only a worker can find a short clip that it takes
+            return replace(small, batch=1)
+        return replace(small, batch=1, samples=max(2 * transform.n_fft, 2 * SMALL["n_fft"], transform.shortest(3)))
 
     @property
     def in_float64(self) -> "Case":

@@ -7,10 +7,11 @@ from typing import Annotated, Any, NamedTuple
 
 from pydantic import BeforeValidator, TypeAdapter
 
-from spectrobench.stages import STAGES, WAVEFORM, Pad, Port, Stage
+from spectrobench.stages import STAGES, Pad, Port, Stage
 from spectrobench.suite import fields, keys
 from spectrobench.suite.section import Section, nearest, read
 from spectrobench.suite.values import BadValue, Duration, Location, resolved
+from spectrobench.transforms.chain import Chain, first_port
 from spectrobench.transforms.named import CHAIN, Definition
 from spectrobench.transforms.params import SpectrogramParams
 
@@ -43,13 +44,23 @@ class _Entry(NamedTuple):
     location: Location
 
 
-class WrittenChain:
-    definition, usual_n_fft = CHAIN, None
+class FreeParams:
+    """Of a transform that the suite writes out, whose `params` may hold any names."""
 
-    def __init__(self, entries: list[Any], input_rate: int | None) -> None:
+    usual_n_fft = None
+
+    def axes(self, data: Any, location: Location) -> dict[str, list[Any]]:
+        """Of one mapping under `params`."""
+        return dict(sorted(read(_PARAMETERS.validate_python, data or {}, location).items()))
+
+
+class WrittenChain(FreeParams):
+    definition = CHAIN
+
+    def __init__(self, entries: list[Any], input_rate: int | None, location: Location = ("transform",)) -> None:
         if not 0 < len(entries) <= MAX_STAGES:
-            raise BadValue(("transform",), f"a chain has 1 to {MAX_STAGES} stages; found {len(entries):,}.")
-        self._entries = [_entry(entry, ("transform", index)) for index, entry in enumerate(entries)]
+            raise BadValue(location, f"a chain has 1 to {MAX_STAGES} stages; found {len(entries):,}.")
+        self._entries = [_entry(entry, (*location, index)) for index, entry in enumerate(entries)]
         self._input_rate = input_rate
 
     @property
@@ -58,10 +69,6 @@ class WrittenChain:
         entries = [[entry.word, fields.plain(entry.keys or {}, numbers=float)] for entry in self._entries]
         return json.dumps(entries, sort_keys=True, default=repr).lower()
 
-    def axes(self, data: Any, location: Location) -> dict[str, list[Any]]:
-        """Of one mapping under `params`, which may hold any names."""
-        return dict(sorted(read(_PARAMETERS.validate_python, data or {}, location).items()))
-
     def rate(self, keywords: dict[str, Any], otherwise: int) -> int:
         for entry in self._entries:
             if usual := getattr(BY_WORD.get(entry.word), "sample_rate", None):
@@ -69,14 +76,17 @@ class WrittenChain:
         return otherwise
 
     def define(self, keywords: dict[str, Any], rate: int, location: Location) -> Definition:
-        stages, port = [], WAVEFORM
+        return replace(CHAIN, written=self.chain(keywords, rate))
+
+    def chain(self, keywords: dict[str, Any], rate: int) -> Chain:
+        stages: list[Stage] = []
         for entry in self._entries:
+            port = stages[-1].output if stages else first_port(BY_WORD.get(entry.word, Pad)())
             for stage in self._stages(entry, keywords, rate, port):
-                stages.append(replace(stage, given=port))
+                stages.append(replace(stage, given=stages[-1].output if stages else first_port(stage)))
                 for key, problem in stages[-1].problems():
                     raise BadValue((*entry.location, key), problem)
-                port = stages[-1].output
-        return replace(CHAIN, written=tuple(stages))
+        return Chain(tuple(stages))
 
     def _given(self, entry: _Entry, keywords: dict[str, Any], rate: int) -> dict[str, Any]:
         section = section_of(entry.word)

@@ -15,10 +15,13 @@ from spectrobench.catalog import MODES, Mode
 from spectrobench.suite import recording, rules, schema
 from spectrobench.suite.case import Case, Convention, Implementation, Tolerance
 from spectrobench.suite.chain import WrittenChain
+from spectrobench.suite.loss import WrittenLoss
 from spectrobench.suite.meaning import meaning
-from spectrobench.suite.points import Point, Points, axes_of, go_together, label
+from spectrobench.suite.points import Point, Points, Written, axes_of, go_together, label
+from spectrobench.suite.reference import WrittenReference
 from spectrobench.suite.transform import NamedTransform
 from spectrobench.suite.values import BadValue
+from spectrobench.transforms.named import LOSS
 
 MAX_CASES = 10_000
 USUAL_RATE = 16000  # where neither a stage, the input nor a recording gives one
@@ -62,12 +65,14 @@ class _Benchmark:
         self.section = section = own.model_copy(update=inherited)
         self.tolerances = [*suite.tolerances, *own.tolerances]
         self.input = _input(suite, own)
-        is_chain = isinstance(own.transform, list)
-        self.transform = WrittenChain(own.transform, self.input.sample_rate) if is_chain else NamedTransform(own)
+        self.transform = _transform(own, self.input.sample_rate)
         rules.check_benchmark(own, self.input, self.transform.definition)
         self.points = Points(self.transform, own.params)
         default_name, default = self.transform.definition.default
-        entries = section.implementations or {default_name: schema.ImplementationSection(factory=default)}
+        lacks = ["ranks"] if isinstance(self.transform, WrittenReference) else []  # it need take only batches
+        entries = section.implementations or {
+            default_name: schema.ImplementationSection(factory=default, unsupported=lacks)
+        }
         self.implementations = [_implementation(*entry) for entry in entries.items()]
         self.length_key = "seconds" if self.input.seconds else "samples"
         lengths = self.input.seconds or self.input.samples
@@ -134,7 +139,17 @@ class _Benchmark:
                 repeats=section.repeats,
                 timeout=section.timeout or _default_timeout(batch * samples, mode),
                 memory_limit=memory_limit,
+                parameter_gradients=section.parameter_gradients,
             )
+
+
+def _transform(section: schema.BenchmarkSection, input_rate: int | None) -> Written:
+    written = section.transform
+    if isinstance(written, str):
+        return NamedTransform(section)
+    if isinstance(written, list):
+        return WrittenChain(written, input_rate)
+    return WrittenLoss(written, input_rate) if LOSS.name in written else WrittenReference(written)
 
 
 def _input_keys(settings: schema.Settings) -> dict[str, Any]:

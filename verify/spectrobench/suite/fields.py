@@ -11,7 +11,7 @@ from pydantic_core.core_schema import literal_schema
 
 from spectrobench.catalog import FEATURES, MODES, PLAIN, QUESTIONS, Tier, in_tier
 from spectrobench.suite.values import DURATION, Duration
-from spectrobench.transforms.named import NAMED
+from spectrobench.transforms.named import LOSS, NAMED, REFERENCE
 
 T = TypeVar("T")
 _DurationText = Annotated[str, Field(pattern=f"^{DURATION}$")]
@@ -84,6 +84,15 @@ def _name_or_chain(value: Any) -> Any:
     return _word(value)
 
 
+def _transform(value: Any) -> Any:
+    if isinstance(value, dict) and {LOSS.name, REFERENCE.name} & value.keys():
+        return value
+    try:
+        return _name_or_chain(value)
+    except ValueError as error:
+        raise ValueError(f"{error}; or a mapping with `{LOSS.name}` or `{REFERENCE.name}`") from None
+
+
 def _identifier(value: str) -> str:
     if not (value.isascii() and value.isidentifier() and len(value) <= 80):
         raise ValueError("should be a name of letters, digits and _, as a keyword in Python is")
@@ -115,6 +124,11 @@ def _text(value: str) -> str:
     return value
 
 
+def _one_list_or_several(value: Any) -> Any:
+    values = _listed(value)
+    return values if values and all(isinstance(each, list | tuple) for each in values) else [values]
+
+
 def _distinct(values: list[T]) -> list[T]:
     if len(set(map(repr, values))) < len(values):
         raise ValueError("should list each value once")
@@ -125,7 +139,7 @@ def _listed(value: Any) -> Any:
     return list(value) if isinstance(value, list | tuple) else [value]
 
 
-def _one_of(names: Iterable[str]) -> GetPydanticSchema:
+def one_of(names: Iterable[str]) -> GetPydanticSchema:
     """A `Literal` of the names in a table."""
     choices = list(names)
     return GetPydanticSchema(lambda *_: literal_schema(choices))
@@ -143,6 +157,8 @@ Word = BeforeValidator(_word)
 Numeric = BeforeValidator(_number)
 Many = Annotated[list[T], BeforeValidator(_listed), _OneOrMany()]
 Axis = Annotated[list[T], Field(min_length=1), BeforeValidator(_listed), AfterValidator(_distinct), _OneOrMany()]
+# For a key whose value is itself a list.
+AxisOfLists = Annotated[list[T], BeforeValidator(_one_list_or_several), AfterValidator(_distinct), _OneOrMany()]
 
 Whole = Annotated[int, Field(ge=0, le=10**12), Numeric]
 Count = Annotated[int, Field(ge=1, le=10**12), Numeric]
@@ -168,9 +184,10 @@ Name = Annotated[str, AfterValidator(_name)]
 Factory = Annotated[str, AfterValidator(_factory), Field(examples=["mylib.features:build_mel"])]
 DeviceName = Annotated[str, AfterValidator(device_name), Field(examples=["cpu", "cuda", "cuda:1", "mps"])]
 Dtype = Annotated[Literal["float32", "float64"], Word]
-ModeName = Annotated[str, _one_of(MODES), Word]
+ModeName = Annotated[str, one_of(MODES), Word]
 NameOrChain = Annotated[Any, BeforeValidator(_name_or_chain)]
-Feature = Annotated[str, _one_of([*FEATURES, *(name for name in MODES if name != PLAIN.name)]), Word]
-CheckName = Annotated[str, _one_of(QUESTIONS), Word]
-ExtraCheck = Annotated[str, _one_of(question.name for question in in_tier(Tier.OPT_IN)), Word]
-ToleranceCheck = Annotated[str, _one_of(name for name, question in QUESTIONS.items() if question.has_tolerance), Word]
+AnyTransform = Annotated[Any, BeforeValidator(_transform)]
+Feature = Annotated[str, one_of([*FEATURES, *(name for name in MODES if name != PLAIN.name)]), Word]
+CheckName = Annotated[str, one_of(QUESTIONS), Word]
+ExtraCheck = Annotated[str, one_of(question.name for question in in_tier(Tier.OPT_IN)), Word]
+ToleranceCheck = Annotated[str, one_of(name for name, question in QUESTIONS.items() if question.has_tolerance), Word]

@@ -4,10 +4,12 @@ import json
 from typing import Any
 
 from spectrobench.suite import chain, keys
+from spectrobench.suite.loss import MAX_TERMS, LossSection, TermSection
+from spectrobench.suite.reference import ReferenceSection
 from spectrobench.suite.schema import SuiteSection
 from spectrobench.suite.section import Section
 from spectrobench.suite.values import VARIABLE
-from spectrobench.transforms.named import NAMED
+from spectrobench.transforms.named import LOSS, NAMED
 
 _A_VARIABLE = {"type": "string", "pattern": f"^{VARIABLE}$"}
 
@@ -22,13 +24,17 @@ def json_schema() -> str:
         return {"$ref": f"#/$defs/{section.__name__}"}
 
     stages = {word: {"anyOf": [define(chain.section_of(word)), {"type": "null"}]} for word in chain.WORDS}
-    for word in stages:
-        properties = definitions[word]["properties"]
+    term, loss = define(TermSection), define(LossSection)
+    for name in (*stages, "TermSection"):
+        properties = definitions[name]["properties"]
         properties.update({key: {"anyOf": [kind, _A_VARIABLE]} for key, kind in properties.items()})
     with_keys = {"type": "object", "properties": stages, "additionalProperties": False, "maxProperties": 1}
     written = {"type": "array", "items": {"anyOf": [{"enum": list(stages)}, with_keys]}, "maxItems": chain.MAX_STAGES}
     benchmark = definitions["BenchmarkSection"]
-    benchmark["properties"]["transform"] = {"anyOf": [{"enum": list(NAMED)}, written]}
+    named_or_written = [{"enum": list(NAMED)}, written]
+    definitions["TermSection"]["properties"]["of"] = {"anyOf": named_or_written}
+    definitions["LossSection"]["properties"][LOSS.name] = {"type": "array", "items": term, "maxItems": MAX_TERMS}
+    benchmark["properties"]["transform"] = {"anyOf": [*named_or_written, loss, define(ReferenceSection)]}
     benchmark["allOf"] = [_params_of(name, define(keys.of_params(each.params))) for name, each in NAMED.items()]
     return json.dumps(schema, indent=1) + "\n"
 

@@ -7,7 +7,7 @@ from dataclasses import fields as dataclass_fields
 from types import UnionType
 from typing import Annotated, Any, Literal, Union, get_args, get_origin, get_type_hints
 
-from pydantic import AliasChoices, Field, create_model
+from pydantic import AfterValidator, AliasChoices, Field, create_model
 
 from spectrobench.stages import Stage
 from spectrobench.suite import fields
@@ -24,6 +24,8 @@ class ShareOfNFft(Section):
 
 
 _KaiserBeta = Annotated[float, Field(ge=0, le=80), Numeric]
+_Size = Annotated[int, Field(ge=2, le=2**24), Numeric, fields.OrDuration]
+_TaperedWindow = Literal["hann", "hamming", "blackman", "bartlett", "kaiser"]
 
 
 class WindowSection(Section):
@@ -44,7 +46,11 @@ _TYPES: dict[Any, Any] = {
     "kaiser beta": _KaiserBeta,
     "length": fields.Length,
     "shift": fields.Shift,
-    "size": Annotated[int, Field(ge=2, le=2**24), Numeric, fields.OrDuration],
+    "size": _Size,
+    "sizes": Annotated[list[_Size], Field(min_length=1, max_length=16)],
+    "lengths": Annotated[list[fields.Length], Field(min_length=1, max_length=16)],
+    "window function": Annotated[_TaperedWindow, Word, AfterValidator(lambda name: f"{name}_window")],
+    "l1 or l2": Annotated[Literal["l1", "l2"], Word, AfterValidator(str.upper)],
     "span": Annotated[fields.Length | ShareOfNFft | None, Word],
     "exponent": Annotated[Positive | Literal["complex"] | None, Word],
     "window options": WindowSection,
@@ -71,7 +77,8 @@ def _section(
     for name in names:
         kind, default = _type(hints[name]), ... if name in required else getattr(owner, name)
         alias = AliasChoices(name, "window") if name == "window_fn" else None
-        keys[name] = Axis[kind] if as_axes else kind, Field(default, validation_alias=alias)  # type: ignore[valid-type]
+        axis: Any = fields.AxisOfLists if isinstance(default, tuple) else Axis
+        keys[name] = axis[kind] if as_axes else kind, Field(default, validation_alias=alias)
     return create_model(title, __base__=Section, **keys)  # type: ignore[call-overload]
 
 

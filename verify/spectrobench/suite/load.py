@@ -52,7 +52,7 @@ def warnings(suite: Suite, cases: Sequence[Case]) -> Iterator[str]:
     uncentred = [case for case in cases if not case.keywords.get("center", True)]
     for benchmark in sorted({case.benchmark for case in uncentred if "pad_mode" in case.keywords}):
         yield f"{benchmark}: pad_mode has no effect where center is false. Remove it, or centre the frames."
-    stages = dict.fromkeys((case.benchmark, stage) for case in cases for stage in case.transform.chain.stages)
+    stages = dict.fromkeys((case.benchmark, stage) for case in cases for stage in case.transform.every_stage)
     yield from dict.fromkeys(f"{benchmark}: {warning}" for benchmark, stage in stages for warning in stage.warnings())
     recorded = [(case, case.recording) for case in cases if case.recording]
     yield from dict.fromkeys(f"{case.benchmark}: {remark}" for case, heard in recorded for remark in heard.remarks)

@@ -15,6 +15,7 @@ def meaning(case: Case, fixed: dict[str, str]) -> str:
     # These are written only where they are used, so that a suite without them keeps its hashes.
     optional = {
         "input.lengths": "ragged" if case.ragged else "",
+        "parameter_gradients": "true" if case.parameter_gradients else "",
         "params.together": " ".join(sorted(case.together)),
         "implementation.call": _call(case.implementation.convention),
     }

@@ -10,6 +10,8 @@ from urllib.parse import quote
 from spectrobench.suite import keys
 from spectrobench.suite.case import digest
 from spectrobench.suite.chain import WrittenChain
+from spectrobench.suite.loss import WrittenLoss
+from spectrobench.suite.reference import WrittenReference
 from spectrobench.suite.section import Section
 from spectrobench.suite.transform import NamedTransform
 from spectrobench.suite.values import BadValue, Location
@@ -17,6 +19,8 @@ from spectrobench.transforms.named import Definition
 
 MAX_LABEL, MAX_NAMES = 60, 64
 OTHER_AXES = ("batch", "samples", "seconds", "threads", "device", "params")
+
+Written = NamedTransform | WrittenChain | WrittenLoss | WrittenReference
 
 
 @dataclass(frozen=True)
@@ -30,7 +34,7 @@ class Point:
 class Points:
     """`params` is one mapping, or a list of them. Within each, a list is an axis."""
 
-    def __init__(self, transform: NamedTransform | WrittenChain, params: Any) -> None:
+    def __init__(self, transform: Written, params: Any) -> None:
         places: dict[Location, Any] = {("params",): params}
         if isinstance(params, list):
             places = {("params", index): mapping for index, mapping in enumerate(params)}
@@ -58,7 +62,7 @@ class Points:
         labels = {_axis(name): label(written.get(name, "default")) for name in self._names}
         n_fft = written.get("n_fft")
         if not isinstance(n_fft, int):
-            n_fft = definition.build(definition.supplied(keywords)).n_fft
+            n_fft = definition.supplied(keywords).n_fft
         if n_fft:
             labels = {"n_fft": ""} | labels | {"n_fft": str(n_fft)}
         return Point(definition, keywords, rate, labels)

@@ -5,6 +5,7 @@ from spectrobench.suite.case import Case
 from spectrobench.suite.schema import BenchmarkSection, InputSection
 from spectrobench.suite.values import BadValue, resolved
 from spectrobench.transforms.named import BUILTIN, NAMED, Definition
+from spectrobench.transforms.transform import Transform
 
 
 def check_benchmark(section: BenchmarkSection, given: InputSection, definition: Definition) -> None:
@@ -20,7 +21,12 @@ def check_benchmark(section: BenchmarkSection, given: InputSection, definition: 
         raise BadValue(("layers",), "the network maps audio to audio. Make the first and last widths equal.")
     if given.lengths == "ragged" and definition.network:
         raise BadValue(("input", "lengths"), f"{definition.name} has no ragged form. Remove it.")
-    if given.lengths == "ragged" and not section.implementations and definition.default != BUILTIN:
+    if (
+        given.lengths == "ragged"
+        and not section.implementations
+        and definition.params
+        and definition.default[0] != BUILTIN[0]
+    ):
         remedy = f"Name an implementation that does, such as {BUILTIN[1]}."
         raise BadValue(("input", "lengths"), f"{definition.default[0]} takes no lengths. {remedy}")
     for key in ("channel", "offset") if given.file is None else ():
@@ -39,7 +45,7 @@ def check_benchmark(section: BenchmarkSection, given: InputSection, definition: 
 def check_rates(case: Case, stated: int | None, recorded: int | None) -> None:
     params = case.definition.params
     key = params.renames.get("sample_rate", "sample_rate") if params else "sample_rate"
-    can_change = not params or hasattr(params, key) or not case.transform.chain.sample_rate
+    can_change = not params or hasattr(params, key) or not case.transform.sample_rate
     if stated not in (None, case.sample_rate):
         remedy = f"Remove it, or set {key}: {stated} under params." if can_change else "Remove it."
         raise BadValue(("input", "sample_rate"), f"the transform's sample rate is {case.sample_rate} Hz. {remedy}")
@@ -50,25 +56,50 @@ def check_rates(case: Case, stated: int | None, recorded: int | None) -> None:
 
 
 def check_case(case: Case, length_key: str) -> None:
-    chain, implementation = case.transform.chain, case.implementation
-    entry = ("implementations", implementation.name)
-    if keywords := implementation.convention.keywords:
-        resolved(keywords, case.sample_rate, case.definition.values(case.keywords), (*entry, "keywords"))
-    if implementation.peak_over and not any(isinstance(stage, BelowPeak) for stage in chain.stages):
-        raise BadValue((*entry, "peak_over"), "the transform has no below_peak stage. Remove it.")
-    if implementation.convention.one_clip and case.has_coupled_clips:
-        raise BadValue((*entry, "one_clip"), "one clip at a time cannot share a peak over the batch. Remove one.")
-    if implementation.convention.layout == "frames_bands" and not chain.output.is_framed:
-        raise BadValue((*entry, "layout"), "the transform gives a waveform, which has no frames. Remove it.")
-    if purpose := chain.too_short_for(case.samples):
-        if chain.too_short_for(chain.shortest()):
-            raise BadValue(("transform",), f"a pad's `to` leaves too little for {purpose}. Raise it.")
-        size = f" at n_fft {chain.n_fft}" if chain.n_fft else ""
-        problem = f"{case.samples} samples are too short for {purpose}{size}. Give at least {chain.shortest()}."
-        raise BadValue(("input", length_key), problem)
+    _check_implementation(case)
+    if case.ragged and (why := _no_ragged_form(case.transform)):
+        raise BadValue(("input", "lengths"), f"{why} has no ragged form. Remove it.")
+    if case.transform.input.is_framed and _takes_the_clips_length(case.transform):
+        raise BadValue(("transform",), "`length: clip` needs a chain that starts from a clip. Give a number.")
+    for chain in case.transform.chains:
+        if purpose := chain.too_short_for(case.samples):
+            if chain.too_short_for(chain.shortest()):
+                raise BadValue(("transform",), f"a pad's `to` leaves too little for {purpose}. Raise it.")
+            size = f" at n_fft {chain.n_fft}" if chain.n_fft else ""
+            problem = f"{case.samples} samples are too short for {purpose}{size}"
+            raise BadValue(("input", length_key), f"{problem}. Give at least {case.transform.shortest()}.")
     if (needed := memory_estimate(case)) > case.memory_limit:
         problem = f"needs about {needed / 1e9:,.1f} GB of memory; the limit is {case.memory_limit / 1e9:,.1f} GB"
         raise BadValue(("input",), f"{case.id} {problem}. Lower batch or samples, or raise hop_length.")
+
+
+def _check_implementation(case: Case) -> None:
+    transform, implementation = case.transform, case.implementation
+    entry, convention = ("implementations", implementation.name), implementation.convention
+    if convention.keywords:
+        resolved(convention.keywords, case.sample_rate, case.definition.values(case.keywords), (*entry, "keywords"))
+    if implementation.peak_over and not any(isinstance(stage, BelowPeak) for stage in transform.every_stage):
+        raise BadValue((*entry, "peak_over"), "the transform has no below_peak stage. Remove it.")
+    if convention.one_clip and case.has_coupled_clips:
+        raise BadValue((*entry, "one_clip"), "one clip at a time cannot share a peak over the batch. Remove one.")
+    if convention.one_clip and transform.has_target:
+        raise BadValue((*entry, "one_clip"), "a loss is taken over the whole batch. Remove it.")
+    if convention.layout == "frames_bands" and not transform.reference and not transform.probed.output.is_framed:
+        problem = f"the transform gives a {transform.probed.output.kind}, which has no frames"
+        raise BadValue((*entry, "layout"), f"{problem}. Remove it.")
+
+
+def _no_ragged_form(transform: Transform) -> str | None:
+    kinds = {
+        "a loss": transform.has_target,
+        "a reference": transform.reference,
+        "an inverse": transform.input.is_framed or _takes_the_clips_length(transform),
+    }
+    return next((kind for kind, holds in kinds.items() if holds), None)
+
+
+def _takes_the_clips_length(transform: Transform) -> bool:
+    return any(stage.restores_length for stage in transform.every_stage)
 
 
 def memory_estimate(case: Case) -> int:

@@ -122,6 +122,7 @@ class Settings(Section):
     tolerances: Tolerances = []
     known_issues: list[KnownIssueSection] | None = None
     extra_checks: Many[fields.ExtraCheck] = Field(default=[], description="Checks that torch itself fails.")
+    parameter_gradients: bool = Field(default=False, description="A timed backward includes those of a module.")
     repeats: Annotated[int, Field(ge=10, le=10_000), Numeric] = Field(default=10, description="Determinism runs.")
     timeout: Annotated[float, Field(gt=0, le=86_400), Numeric] | None = Field(
         default=None, description="Seconds for one check or timing."
@@ -130,7 +131,7 @@ class Settings(Section):
 
 
 class BenchmarkSection(Settings):
-    transform: fields.NameOrChain
+    transform: fields.AnyTransform
     implementations: Annotated[dict[fields.Name, ImplementationEntry], Field(min_length=1)] | None = None
     params: Any = Field(default=None, description="A mapping, or a list of them. Within one, a list is an axis.")
     log: LogSection | None = None

@@ -9,7 +9,6 @@ from spectrobench.suite import keys
 from spectrobench.suite.schema import BenchmarkSection
 from spectrobench.suite.section import UnknownKey, read
 from spectrobench.suite.values import BadValue, Location
-from spectrobench.transforms.chain import Chain
 from spectrobench.transforms.named import NAMED, Definition
 from spectrobench.transforms.network import Network
 
@@ -38,13 +37,14 @@ class NamedTransform:
         return {key: [value] for key, value in self.definition.defaults.items()} | section.given
 
     def rate(self, keywords: dict[str, Any], otherwise: int) -> int:
-        return Chain(tuple(self.definition.supplied(keywords))).sample_rate or otherwise
+        params = self._params(**keywords)
+        return otherwise if any(params.problems()) else params.transform().sample_rate or otherwise
 
     def define(self, keywords: dict[str, Any], rate: int, location: Location) -> Definition:
         params = self._params(**keywords)
         for key, problem in params.problems():
             raise BadValue((*location, key), problem)
-        for stage in Chain.of(params.stages()).stages:
+        for stage in params.transform().every_stage:
             for key, problem in stage.problems():
                 in_its_words = re.sub(r"\w+", lambda word: params.renames.get(word[0], word[0]), problem)
                 raise BadValue((*location, params.renames.get(key, key)), in_its_words)

@@ -13,7 +13,7 @@ from urllib.parse import quote, urlencode
 from spectrobench.catalog import PASSES, unless_plain
 from spectrobench.results import Verdict
 from spectrobench.results.json_report import CaseSummary
-from spectrobench.suite.case import Case, digest, join_axes
+from spectrobench.suite.case import BY_REFERENCE, Case, digest, join_axes
 from spectrobench.timing import tracks
 
 ROUNDS = 2
@@ -43,10 +43,11 @@ class Entry:
         case = self.cases[0]
         variant = [case.implementation.name, *_variant(case), self.name.rpartition(".")[2]]
         title = f"{case.benchmark} / {' / '.join(variant)}".translate(INERT)
+        evidence = f"; {BY_REFERENCE.format(case.transform.reference)}" if case.transform.reference else ""
         found = {
             "benchmark_name": self.name,
             "pretty_name": title,
-            "pretty_source": f"{title}: {case.definition.name} from {case.implementation.factory}",
+            "pretty_source": f"{title}: {case.definition.name} from {case.implementation.factory}{evidence}",
             "param_names": list(self.axes),
             "params": list(self.axes.values()),
             "version": case.meaning,

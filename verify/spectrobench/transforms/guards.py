@@ -16,14 +16,14 @@ FIRST_HALVES = (None, 1.0, 1e4)
 
 
 def around_guard(chain: Chain, index: int, noise: Array) -> Array | None:
-    """The rows of noise at levels around the guard of that stage. None if no level changes what it does."""
+    """The rows of audio noise at levels around the guard of that stage. None if no level changes what it does."""
     stage, before = replace(chain.stages[index], clip_length=noise.shape[1]), Chain(chain.stages[:index])
     oracle = before.oracle()
 
     def active(first_half: float | None, gain: float) -> float:
         x = _at_level(noise[0], first_half, gain)
         with np.errstate(all="ignore"):
-            return stage.guarded(oracle.evaluate(x)["value"].T if before.stages else x).mean()
+            return stage.guarded(oracle.evaluate(chain.as_input(x[None])[0])["value"].T if before.stages else x).mean()
 
     for first_half in FIRST_HALVES:
         quiet, loud = GAINS[0], first_half or GAINS[1]

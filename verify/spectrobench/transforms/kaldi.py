@@ -19,7 +19,7 @@ from spectrobench.stages import (
     Window,
 )
 from spectrobench.stages.keys import Amount, Count
-from spectrobench.transforms.params import NO_DITHER, Params
+from spectrobench.transforms.params import NO_DITHER, ChainParams
 
 Milliseconds = Annotated[float, "milliseconds"]
 
@@ -32,7 +32,7 @@ _LEFT_OUT = NO_DITHER | {
 
 
 @dataclass
-class KaldiParams(Params):
+class KaldiParams(ChainParams):
     """Some keys matter only together with one that is left out. They are taken, and change nothing."""
 
     sample_frequency: Count = 16000

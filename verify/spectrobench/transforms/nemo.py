@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 
 from spectrobench.stages import Log, Normalize, Pad, Preemphasis, Problems, Stage, Valid
 from spectrobench.stages.keys import Amount, Count, Length, Positive, Size, Whole
-from spectrobench.transforms.params import NO_DITHER, MelParams, Params
+from spectrobench.transforms.params import NO_DITHER, ChainParams, MelParams
 
 Seconds = Annotated[float, "seconds"]
 
@@ -17,7 +17,7 @@ _LEFT_OUT = NO_DITHER | {
 
 
 @dataclass
-class NemoParams(Params):
+class NemoParams(ChainParams):
     n_fft: Size | None = None
     sample_rate: Count = 16000
     window_size: Seconds = 0.025

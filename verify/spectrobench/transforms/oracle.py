@@ -7,7 +7,6 @@ all of a row, or all rows if it reaches that far.
 import functools
 import itertools
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -24,11 +23,21 @@ class Dual(NamedTuple):
     value: Array
     change: Array | None
 
+    @classmethod
+    def stacked(cls, rows: Sequence["Dual"]) -> "Dual":
+        values, changes = zip(*rows)
+        return cls(np.stack(values), None if changes[0] is None else np.stack(changes))
+
     def map(self, function: Callable[[Array], Array]) -> "Dual":
         return Dual(function(self.value), None if self.change is None else function(self.change))
 
     def cut(self, stretch: slice | int) -> "Dual":
         return self.map(lambda array: array[stretch])
+
+    def put(self, stretch: slice | tuple[int, int], part: "Dual") -> None:
+        self.value[stretch] = part.value
+        if self.change is not None:
+            self.change[stretch] = part.change
 
     def add(self, stretch: slice, part: "Dual") -> None:
         self.value[stretch] += part.value
@@ -47,41 +56,39 @@ class ChainOracle(Oracle):
         self._runs = [list(run) for _, run in runs]
 
     def of_batch(self, rows: Sequence[Row]) -> list[Derivatives]:
-        *earlier, last = self._runs
-        lengths = [row.length or len(row.x) for row in rows]
-        inputs = [[Dual(row.x, row.v).map(lambda array: array.astype(float)) for row in rows]]
+        xs = [Dual(row.x, row.v).map(lambda array: array.T.astype(np.result_type(array, float), "C")) for row in rows]
+        lengths = [row.length or row.x.shape[-1] for row in rows]
+        return [_named(*sweep) for sweep in self.sweep(xs, list(map(_cotangent, rows)), lengths)]
+
+    def sweep(self, xs: list[Dual], gs: Sequence[Dual | None], lengths: list[int]) -> list[Sweep]:
+        """In the stages' own layout, with time first."""
+        (*earlier, last), inputs = self._runs, [xs]
         for run in earlier:
-            inputs.append([sweep.output for sweep in _sweep(run, inputs[-1], [None] * len(rows), lengths)])
-        outputs, gradients = zip(*_sweep(last, inputs.pop(), list(map(_cotangent, rows)), lengths))
+            inputs.append([sweep.output for sweep in _sweep(run, inputs[-1], [None] * len(xs), lengths)])
+        outputs, gradients = zip(*_sweep(last, inputs.pop(), gs, lengths))
         for run in reversed(earlier) if any(gradients) else ():
             gradients = tuple(sweep.gradient for sweep in _sweep(run, inputs.pop(), gradients, lengths))
-        return list(map(_named, outputs, gradients))
+        return list(map(Sweep, outputs, gradients))
 
 
 def _cotangent(row: Row) -> Dual | None:
     if row.g is None:
         return None
-    unchanging = np.broadcast_to(0.0, row.g.shape) if row.dg is None else row.dg
-    return Dual(row.g, None if row.v is None else unchanging).map(np.transpose)
+    return Dual(row.g, None if row.v is None else np.broadcast_to(0.0, row.g.shape)).map(np.transpose)
 
 
 def _named(output: Dual, gradient: Dual | None) -> Derivatives:
-    arrays = zip(("value", "tangent", "gradient", "curvature"), (*output.map(np.transpose), *(gradient or ())))
-    return {name: array for name, array in arrays if array is not None}
+    arrays = zip(("value", "tangent", "gradient", "curvature"), (*output, *(gradient or ())))
+    return {name: array.T for name, array in arrays if array is not None}
 
 
 def _sweep(run: list[Stage], xs: Sequence[Dual], gs: Sequence[Dual | None], lengths: list[int]) -> list[Sweep]:
     if run[0].is_local:
         return [_in_blocks(run, x, g) for x, g in zip(xs, gs)]
     if run[0].reach < Reach.BATCH:
-        return [_at_once([replace(s, clip_length=n) for s in run], x, g) for x, g, n in zip(xs, gs, lengths)]
-    output, gradient = _at_once(run, _stacked(xs), _stacked(list(filter(None, gs))) if any(gs) else None)
+        return [_at_once([stage.for_clip(n) for stage in run], x, g) for x, g, n in zip(xs, gs, lengths)]
+    output, gradient = _at_once(run, Dual.stacked(xs), Dual.stacked(list(filter(None, gs))) if any(gs) else None)
     return [Sweep(output.cut(row), gradient and gradient.cut(row)) for row in range(len(xs))]
-
-
-def _stacked(rows: Sequence[Dual]) -> Dual:
-    values, changes = zip(*rows)
-    return Dual(np.stack(values), None if changes[0] is None else np.stack(changes))
 
 
 def _at_once(run: list[Stage], x: Dual, g: Dual | None) -> Sweep:
@@ -110,13 +117,13 @@ def _in_blocks(run: list[Stage], x: Dual, g: Dual | None) -> Sweep:
     port = run[-1].output
     widest = max(port.width, *(stage.given.width for stage in run))
     step = 2 * max(1, BLOCK // (2 * widest))  # even, so that no pair of frames is split
-    output = x.map(lambda _: np.zeros(port.shape(length)[::-1], complex if port.is_complex else float))
+    output = x.map(lambda _: np.empty(port.shape(length)[::-1], complex if port.is_complex else float))
     gradient = None if g is None else x.map(np.zeros_like)
     for start in range(0, length, step):
         block = slice(start, min(start + step, length))
         source = functools.reduce(lambda stretch, stage: stage.source(stretch), reversed(run), block)
         part = _at_once(run, x.cut(source), None if g is None else g.cut(block))
-        output.add(block, part.output)
+        output.put(block, part.output)
         if gradient and part.gradient:
             gradient.add(source, part.gradient)
     return Sweep(output, gradient)

@@ -10,6 +10,7 @@ from spectrobench.stages import (
     Dct,
     Fourier,
     Frame,
+    Istft,
     Log,
     Mel,
     Normalisation,
@@ -22,6 +23,10 @@ from spectrobench.stages import (
     Window,
 )
 from spectrobench.stages.keys import Amount, Count, Positive, Size, Whole
+from spectrobench.transforms.chain import Chain
+from spectrobench.transforms.loss import Loss
+from spectrobench.transforms.loss_oracle import Term
+from spectrobench.transforms.transform import Transform
 
 Span = Annotated[Any, "span"]  # a length, a share of n_fft, or None for the usual one
 Exponent = Annotated[float | None, "exponent"]  # None keeps the spectrum complex
@@ -36,7 +41,7 @@ class Params(ABC):
     renames: ClassVar[dict[str, str]] = {}  # its word for a stage's key, where that differs
 
     @abstractmethod
-    def stages(self) -> Iterator[Stage]: ...
+    def transform(self) -> Transform: ...
 
     def problems(self) -> Problems:
         """Those that its stages do not find themselves."""
@@ -49,11 +54,19 @@ class Params(ABC):
                 yield key, f"{reason}. Remove {key}."
 
 
+class ChainParams(Params):
+    @abstractmethod
+    def stages(self) -> Iterator[Stage]: ...
+
+    def transform(self) -> Transform:
+        return Chain.of(self.stages())
+
+
 NO_DITHER = {"dither": "dither is random, and so has no oracle. Verify with it off"}
 
 
 @dataclass
-class SpectrogramParams(Params):
+class SpectrogramParams(ChainParams):
     n_fft: Size = 400
     win_length: Span = None
     hop_length: Span = None
@@ -93,6 +106,21 @@ class SpectrogramParams(Params):
             yield "hop_length", f"hop_length comes to 0 at n_fft {self.n_fft}. Give 1 or more."
         for option in set(self.wkwargs or ()) - _WINDOW_OPTIONS.get(self.window_fn, {"periodic"}):
             yield "wkwargs", f"the {self.window_fn} window takes no {option}. Remove it."
+
+
+@dataclass
+class InverseParams(SpectrogramParams):
+    """`pad` and `pad_mode` change nothing, as in torchaudio when it is given no length."""
+
+    power: Exponent = None
+
+    def stages(self) -> Iterator[Stage]:
+        sizes, options = (self.n_fft, self.hop_length, self.win_length), self.wkwargs or {}
+        yield Istft(*sizes, self.window_fn, normalized=self.normalized, center=self.center, **options)
+
+    def problems(self) -> Problems:
+        yield from super().problems()
+        yield from self.refuse_changes({"power": "it takes a complex spectrum", "onesided": "it takes one side"})
 
 
 @dataclass
@@ -140,6 +168,12 @@ class VocoderParams(MelParams):
         for stage in super().stages():
             yield Power(stage.exponent, add=1e-9) if isinstance(stage, Power) else stage
         yield Log(floor=1e-5)
+
+
+@dataclass
+class MelLossParams(VocoderParams):
+    def transform(self) -> Loss:
+        return Loss((Term("l1", 1.0, Chain.of(self.stages())),))
 
 
 @dataclass

@@ -22,6 +22,9 @@ class Signals:
     def noise(self, purpose: str, shape: tuple[int, ...]) -> Array:
         return self.generator(purpose).standard_normal(shape, dtype=np.dtype(self.dtype).type)
 
+    def complex_noise(self, purpose: str, shape: tuple[int, ...]) -> Array:
+        return self.noise(purpose, shape) + 1j * self.noise(f"imaginary {purpose}", shape)
+
     def audio(self, draw: int) -> Array:
         """Draw 0 is the timed audio."""
         x = self._recorded() if self.clips and draw == 0 else self.noise(f"audio {draw}", self.shape)

@@ -1,6 +1,6 @@
 """A training step, as a function from one row of weights to one number.
 
-That is the mean squared distance between what a chain makes of a network's prediction, and of a noise target.
+That is a loss behind a network: the `l2` distance between what a chain makes of its prediction, and of a noise target.
 """
 
 from collections.abc import Sequence
@@ -10,6 +10,8 @@ import numpy as np
 
 from spectrobench.stages import Array, Port, Reach, Rounding
 from spectrobench.transforms.chain import Chain
+from spectrobench.transforms.loss import Loss
+from spectrobench.transforms.loss_oracle import Term
 from spectrobench.transforms.network import Network
 from spectrobench.transforms.signals import Signals
 from spectrobench.transforms.transform import Derivatives, Footprint, Oracle, Row, Transform
@@ -29,15 +31,19 @@ class TrainingStep(Transform):
         return self.network.port
 
     @property
-    def chain(self) -> Chain:
+    def probed(self) -> Chain:
         return self.through
+
+    @property
+    def chains(self) -> tuple[Chain]:
+        return (self.through,)
 
     def output_shape(self, input_shape: tuple[int, ...]) -> tuple[int, ...]:
         return 1, 1
 
-    def terms(self, samples: int) -> Array:
+    def summands(self, samples: int) -> Array:
         """A weight's gradient draws on every sample."""
-        return self.through.terms(samples).max(keepdims=True)
+        return self.through.summands(samples).max(keepdims=True)
 
     def footprint(self, samples: int) -> Footprint:
         chain, widths = self.through.footprint(samples), self.network.widths
@@ -50,20 +56,15 @@ class TrainingStep(Transform):
     def label(self, signals: Signals, draw: int) -> str:
         return "the training step with other weights" if draw else "the training step"
 
-    def target(self, signals: Signals) -> Array:
-        return signals.noise("target", signals.shape)
-
     def oracle(self, signals: Signals, rounding: Rounding | None = None) -> Oracle:
-        return TrainingOracle(
-            self.network, self.through.oracle(signals, rounding), signals.audio(0), self.target(signals)
-        )
+        loss = Loss((Term("l2", 1.0, self.through),)).oracle(signals, rounding)
+        return TrainingOracle(self.network, loss, signals.audio(0), self.target(signals, signals.shape))
 
 
 class TrainingOracle(Oracle):
-    def __init__(self, network: Network, chain: Oracle, audio: Array, target: Array) -> None:
-        self.network, self.chain, self.shape = network, chain, audio.shape
+    def __init__(self, network: Network, loss: Oracle, audio: Array, target: Array) -> None:
+        self.network, self.loss, self.target, self.shape = network, loss, target, audio.shape
         self.blocks = network.blocks(audio.astype(float))
-        self.targets = np.array([chain.evaluate(row)["value"] for row in target])
 
     def of_batch(self, rows: Sequence[Row]) -> list[Derivatives]:
         return [self._step(row.x, row.g, row.v) for row in rows]
@@ -81,14 +82,9 @@ class TrainingOracle(Oracle):
             h, dh = np.where(active, a, 0), np.where(active, da, 0)
         prediction, direction = (a.reshape(self.shape[0], -1)[:, : self.shape[1]] for a in (h, dh))
         directions = [None] * len(prediction) if v is None else list(direction)
-        spectra = [self.chain.evaluate(row, None, d) for row, d in zip(prediction, directions)]
-        # loss = mean(r^2), r = spectrum - target
-        r = np.array([spectrum["value"] for spectrum in spectra]) - self.targets
-        dr = np.array([spectrum.get("tangent", np.zeros_like(r[0])) for spectrum in spectra])
-        found = {"value": np.mean(r**2).reshape(1), "tangent": np.mean(2 * r * dr).reshape(1)}
+        rows = self.loss.of_batch([Row(p, g, d, target=t) for p, d, t in zip(prediction, directions, self.target)])
+        found = dict(rows[0])
         if g is not None:
-            scale = 2 * float(g[0]) / r.size
-            rows = self.chain.of_batch(list(map(Row, prediction, scale * r, directions, scale * dr)))
             e, de = (
                 self.network.blocks(np.array([row.get(name, np.zeros(self.shape[1])) for row in rows]))
                 for name in ("gradient", "curvature")

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 from spectrobench.stages import Affine, BelowPeak, Log, Pad, Stage
 from spectrobench.stages.keys import Count, Whole
-from spectrobench.transforms.params import MelParams, Params
+from spectrobench.transforms.params import ChainParams, MelParams
 
 
 @dataclass
-class WhisperParams(Params):
+class WhisperParams(ChainParams):
     n_mels: Count = 80
     padding: Whole = 0
 

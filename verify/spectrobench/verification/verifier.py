@@ -91,7 +91,8 @@ class Verifier:
 
     def _annotated(self, case: Case, verdict: Verdict) -> Verdict:
         files = self.ledger.of(case)
-        if verdict.stopped_in != "import" and provenance.uses_none_of_the_commit(files, self.sources):
+        own = provenance.of_implementation(case, files)
+        if verdict.stopped_in != "import" and provenance.uses_none_of_the_commit(own, self.sources):
             verdict = Verdict.of(case, "skipped", NOT_IN_COMMIT)
         elif borrowed := provenance.borrowed(files, self.sources):
             note = f"{borrowed[-1].module} is not in this commit, so it came from the working tree"

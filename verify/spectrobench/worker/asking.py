@@ -13,7 +13,8 @@ from spectrobench.worker.support.trial import Trial
 _ANSWERS = {name: getattr(importlib.import_module(f"{checks.__name__}.{name}"), name) for name in QUESTIONS}
 
 
-def ask(question: Question, trial: Trial, *arguments: object) -> Check:
+def ask(question: Question, trial: Trial, *arguments: object) -> Check | None:
+    """None if it has nothing to ask of this case."""
     found: list[Check] = []
     try:
         for reason in filter(None, map(trial.lacks, question.needs)):
@@ -27,7 +28,7 @@ def ask(question: Question, trial: Trial, *arguments: object) -> Check:
         if question.tier in (Tier.CORE, Tier.TIMED) or stops_the_case(error):
             raise
         found.append(Check("fail", probe=f"raised {describe(error)}", detail="its further probes did not run"))
-    return worst(question.name, [_with_hint(question, part) for part in found])
+    return worst(question.name, [_with_hint(question, part) for part in found]) if found else None
 
 
 def _with_hint(question: Question, part: Check) -> Check:

@@ -11,24 +11,24 @@ from types import ModuleType
 from spectrobench.results import Sources
 
 
-def enter(sources: Sources, factory: str) -> None:
+def enter(sources: Sources, factories: Sequence[str]) -> None:
     cwd = sources.translate(sources.cwd)
     os.chdir(cwd if cwd.is_dir() else sources.checkout or sources.cwd)
     sys.path[:0] = [str(sources.translate(root)) for root in sources.roots + sources.other_roots]
     sys.dont_write_bytecode = True  # the tree is never touched
     if sources.checkout:
-        sys.meta_path.insert(0, _CheckoutFinder(sources, factory.partition(":")[0]))
+        sys.meta_path.insert(0, _CheckoutFinder(sources, [factory.partition(":")[0] for factory in factories]))
 
 
 class _CheckoutFinder:
     """An editable install points into the working tree. Its modules must come from the checkout too.
 
-    Only the factory's module is borrowed from the tree where the checkout lacks it, with any package around it
+    Only a factory's module is borrowed from the tree where the checkout lacks it, with any package around it
     that the checkout lacks as well.
     """
 
-    def __init__(self, sources: Sources, factory_module: str) -> None:
-        self.sources, self.factory_module = sources, factory_module
+    def __init__(self, sources: Sources, factory_modules: list[str]) -> None:
+        self.sources, self.factory_modules = sources, factory_modules
         self.borrowed: set[str] = set()
 
     def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
@@ -41,7 +41,8 @@ class _CheckoutFinder:
         in_tree = origin is not None and wanted != Path(origin)
         if wanted and in_tree and wanted.exists():
             return spec_from_file_location(name, wanted)
-        if f"{self.factory_module}.".startswith(f"{name}.") or name.rpartition(".")[0] in self.borrowed:
+        holds_a_factory = any(f"{module}.".startswith(f"{name}.") for module in self.factory_modules)
+        if holds_a_factory or name.rpartition(".")[0] in self.borrowed:
             ours = spec if in_tree else self._in_tree(name, path)
             if ours and (not spec or (ours.origin and self.sources.place(ours.origin) == "tree")):
                 self.borrowed.add(name)

@@ -20,6 +20,7 @@ from spectrobench.suite.case import Case
 from spectrobench.worker import asv_cell, finder, imports
 from spectrobench.worker.asking import ask
 from spectrobench.worker.checks import determinism
+from spectrobench.worker.support.evidence import evidence
 from spectrobench.worker.support.trial import Trial
 from spectrobench.worker.workload import devices, factory, measures
 from spectrobench.worker.workload.call import Workload
@@ -45,7 +46,7 @@ class Executor:
             os.environ["CUDA_VISIBLE_DEVICES"] = ""
         np.random.seed()  # a fork would share its server's generators, and hide code that draws from them
         torch.default_generator.seed()
-        finder.enter(task.sources, task.factory)
+        finder.enter(task.sources, task.factories)
         imports.watch(task.sources, self.send)
 
     @perform.register
@@ -69,14 +70,16 @@ class Executor:
     @perform.register
     def _verify(self, task: messages.Verify) -> Proof | None:
         trial = self._build(task.case)
+        if any(check.status == "fail" for check in self._ask_all(trial, in_tier(Tier.PREMISE))):
+            return None
         if task.case.mode != PLAIN:
             _require_mode(trial)
         core = self._ask_all(trial, in_tier(Tier.CORE))
         if any(check.status == "fail" and QUESTIONS[check.name].stops_the_rest for check in core):
             return None
-        first_run, strict_mode = determinism.evidence(trial), determinism.strict_mode(trial)
+        first_run, strict_mode = evidence(trial.first_run), determinism.strict_mode(trial)
         opted = [question for question in in_tier(Tier.OPT_IN) if question.name in task.case.extra_checks]
-        self._ask_all(trial, in_tier(Tier.DEFAULT) + (in_tier(Tier.RAGGED) if task.case.ragged else []) + opted)
+        self._ask_all(trial, in_tier(Tier.DEFAULT) + opted)
         return Proof(first_run, frozenset(trial.checksums), strict_mode)
 
     @perform.register
@@ -84,7 +87,7 @@ class Executor:
         self._ask_all(self._build(task.case), in_tier(Tier.SMALL))
 
     @perform.register
-    def _repeat(self, task: messages.Repeat) -> Check:
+    def _repeat(self, task: messages.Repeat) -> Check | None:
         return ask(QUESTIONS["determinism"], Trial(workload_for(task.case)), task.first_run)
 
     @perform.register
@@ -116,7 +119,7 @@ class Executor:
         return found
 
     @perform.register
-    def _recheck(self, task: messages.Recheck) -> Check:
+    def _recheck(self, task: messages.Recheck) -> Check | None:
         assert self.workload
         return ask(QUESTIONS["after_timing"], Trial(self.workload), self.passes.values(), task.verified)
 
@@ -130,8 +133,9 @@ class Executor:
         checks = []
         for question in questions:
             self.send(Started(question.name))
-            checks.append(ask(question, trial))
-            self.send(checks[-1])
+            if check := ask(question, trial):
+                checks.append(check)
+                self.send(check)
         return checks
 
 

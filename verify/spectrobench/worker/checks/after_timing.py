@@ -3,11 +3,14 @@
 from collections.abc import Iterable
 
 from spectrobench.results import Check, Evidence
-from spectrobench.worker.support.trial import Answers, Trial, checksum
+from spectrobench.worker.support.evidence import checksum, evidence
+from spectrobench.worker.support.trial import Answers, Trial
 from spectrobench.worker.workload.timed_pass import Pass
 
 
 def after_timing(trial: Trial, passes: Iterable[Pass], verified: Evidence) -> Answers:
+    for name, distance in evidence(trial.learned()).distances(verified).items():
+        yield Check.measured(distance, trial.limits.derived[0], f"the {name} of the last timed call")
     for timed in passes:
         yield from _one_pass(trial, timed, verified)
 

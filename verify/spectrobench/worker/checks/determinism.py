@@ -7,11 +7,10 @@ from spectrobench.errors import describe
 from spectrobench.results import Check, Evidence
 from spectrobench.stages import Array, Port
 from spectrobench.transforms.transform import Derivatives
+from spectrobench.worker.support.evidence import checksum, evidence
 from spectrobench.worker.support.locate import locate
-from spectrobench.worker.support.trial import Answers, Trial, checksum
+from spectrobench.worker.support.trial import LEARNED, Answers, Trial
 
-# A sketch adds all elements, with random signs, into this many sums. It keeps L2 distances to about 2%.
-SKETCH_SIZE = 1024
 RANDOM = "the result is random. If it dithers, turn that off: dither has no oracle"
 
 
@@ -29,10 +28,10 @@ def _in_this_process(trial: Trial) -> Answers:
     first, runs = _in_both_grad_modes(trial, trial.first_run), f"over {trial.case.repeats + 1} runs"
     yield Check.measured(0.0, _limit(trial, 1), runs)
     for _ in range(trial.case.repeats):
-        for quantity, again in _in_both_grad_modes(trial, trial.run(trial.x, trial.g)).items():
+        for quantity, again in _in_both_grad_modes(trial, trial.timed_run()).items():
             if np.array_equal(again, first[quantity]):
                 continue
-            terms, port = _terms(trial, quantity), trial.transform.port(quantity)
+            terms, port = _terms(trial, quantity), trial.port(quantity)
             for row, (a, b) in enumerate(zip(first[quantity], again)):
                 if not np.array_equal(a, b, equal_nan=True):
                     yield _spread(trial, port, a, b, terms, row, f"{quantity} {runs}")
@@ -53,31 +52,22 @@ def _spread(trial: Trial, port: Port, a: Array, b: Array, terms: Array, row: int
 
 
 def _terms(trial: Trial, quantity: str) -> np.ndarray:
-    """How many terms framing and padding can add into each element of a row."""
-    return trial.transform.terms(trial.case.samples).clip(min=1) if quantity == "gradient" else np.ones(1)
+    """How many can add into each element of a row."""
+    if quantity == "gradient":
+        return trial.transform.summands(trial.case.samples).clip(min=1)
+    return np.full(1, trial.x.size if quantity == LEARNED else trial.transform.value_summands(trial.signals.shape))
 
 
 def _limit(trial: Trial, terms: float) -> float:
     return trial.limits.repeat(trial.workload.device.repeats_bitwise, terms)
 
 
-def evidence(trial: Trial) -> Evidence:
-    results = trial.first_run
-    checksums = frozenset(checksum(0, *item) for item in results.items())
-    return Evidence(checksums, {quantity: _sketch(array) for quantity, array in results.items()})
-
-
-def _sketch(array: np.ndarray) -> tuple[float, ...]:
-    flat = np.ascontiguousarray(array).view(array.real.dtype).ravel()
-    signed = flat * (2 * np.random.default_rng(0).integers(0, 2, flat.size, np.int8) - 1)
-    folded = np.pad(signed, (0, -flat.size % SKETCH_SIZE)).reshape(-1, SKETCH_SIZE)
-    return tuple(folded.sum(0, dtype=float).tolist())
-
-
 def _across_processes(trial: Trial, first: Evidence) -> Answers:
-    spread, limit = 0.0, _limit(trial, _terms(trial, "gradient").max())
+    spread, limit = 0.0, _limit(trial, max(_terms(trial, quantity).max() for quantity in trial.first_run))
     if any(checksum(0, *item) not in first.checksums for item in trial.first_run.items()):
-        spread = max(2.0**-53, *evidence(trial).distances(first).values())  # a sketch can round one last bit away
+        spread = max(
+            2.0**-53, *evidence(trial.first_run).distances(first).values()
+        )  # a sketch can round one last bit away
     detail = "the result depends on the process: look for an unseeded generator or uninitialised memory"
     yield Check.measured(spread, limit, "across two fresh processes", detail)
 

@@ -26,19 +26,21 @@ def _slope(function: Callable[[np.ndarray], np.ndarray], x: np.ndarray, v: np.nd
 
 
 def _along_directions(trial: Trial) -> Answers:
-    x = trial.signals.noise("differences", trial.probe_shape(1))
+    x = trial.noise("differences", trial.probe_shape(1))
     g = trial.cotangent(x.shape)
-    gradient, exact = trial.run(x, g)["gradient"], trial.expected(x, g).rows[0]["gradient"]
+    gradient, exact = trial.run(x, g)["gradient"], trial.expected(x, g).stacked("gradient")
     declared, probe = trial.limits.declared("finite_differences"), "central differences in float64"
     size = float(np.linalg.norm(exact)) or 1.0  # the typical slope along a random direction
     for index in range(DIRECTIONS):
-        v = trial.signals.noise(f"direction {index}", x.shape)
+        v = trial.like(f"direction {index}", x.shape)
         # The same differences on the oracle show what the step itself costs near a kink or a pole.
-        cost = abs(_slope(lambda a: trial.expected(a).rows[0]["value"], x, v, g) - np.vdot(exact, v)) / size
+        cost = (
+            abs(_slope(lambda a: trial.expected(a).stacked("value")[: len(g)], x, v, g) - np.vdot(exact, v).real) / size
+        )
         if not 10 * cost <= trial.case.mode.ceiling:
             yield Check("undecided", probe=probe, detail=ILL_CONDITIONED)
             continue
-        error = abs(_slope(trial.infer, x, v, g) - np.vdot(gradient, v)) / size
+        error = abs(_slope(trial.infer, x, v, g) - np.vdot(gradient, v).real) / size
         limit = declared.limit if declared else FINITE_DIFFERENCES + 10 * cost
         yield Check.measured(error, limit, probe, "backward is not the derivative of forward in float64")
 

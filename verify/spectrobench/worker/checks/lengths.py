@@ -13,6 +13,8 @@ LOUD = 100  # times the audio. It is finite, so that a mask may be a product
 
 
 def lengths(trial: Trial) -> Answers:
+    if not trial.case.ragged:
+        return
     subject, noise = trial.workload.subject, trial.signals.noise("lengths", trial.x.shape)
     timed, awkward = subject.lengths, _awkward(trial)
     trial.infer(trial.x)
@@ -31,14 +33,14 @@ def lengths(trial: Trial) -> Answers:
 
 def _awkward(trial: Trial) -> tuple[int, ...]:
     """At, before and after a multiple of the hop, where ways of counting frames part, and a short one."""
-    chain, (rows, samples) = trial.transform.chain, trial.x.shape
+    (chain,), (rows, samples) = trial.transform.chains, trial.x.shape
     multiple = 2 * samples // 3 // chain.hop * chain.hop
     wanted = itertools.cycle([multiple, multiple - 1, chain.shortest(8), multiple + 1, samples])
     return tuple(min(samples, max(chain.shortest(), length)) for length in itertools.islice(wanted, rows))
 
 
 def _returned(trial: Trial, label: str) -> Answers:
-    subject, chain = trial.workload.subject, trial.transform.chain
+    subject, (chain,) = trial.workload.subject, trial.transform.chains
     if subject.given_lengths.tolist() != list(subject.lengths):
         yield Check("fail", probe=f"the lengths were changed by the call, on {label}")
     if subject.returned_lengths:

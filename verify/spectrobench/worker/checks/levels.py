@@ -36,35 +36,39 @@ def levels(trial: Trial) -> Answers:
     mixed = trial.signals.noise("mixed", trial.probe_shape(len(gains)))
     inputs["rows of very different loudness"] = mixed * np.resize(gains, len(mixed))[:, None]
     for label, x in inputs.items():
-        yield from (_explained(trial, each) for each in trial.probe("levels", label, x.astype(case.dtype)))
+        yield from (
+            _explained(trial, each)
+            for each in trial.probe("levels", label, trial.transform.as_input(x.astype(case.dtype)))
+        )
     if not case.mode.smallest:
         yield from _at_each_guard(trial)
     if case.supports("backward"):
-        yield from _cotangent_levels(trial, noise)
+        yield from _cotangent_levels(trial, trial.noise("levels", shape))
 
 
 def _at_each_guard(trial: Trial) -> Answers:
-    chain, noise = trial.transform.chain, trial.signals.noise("guards", trial.probe_shape(2))
-    for index, stage in enumerate(chain.stages):
-        if not stage.guard:
-            continue
+    noise, chains = trial.signals.noise("guards", trial.probe_shape(2)), trial.transform.chains
+    guarded = {c.stages[: index + 1]: (c, index) for c in chains for index, stage in enumerate(c.stages) if stage.guard}
+    for (*_, stage), (chain, index) in guarded.items():
         if (x := around_guard(chain, index, noise)) is None:
-            yield Check("unsupported", probe=stage.guard, detail="no level of noise reaches it")
+            yield Check("unsupported", probe=str(stage.guard), detail="no level of noise reaches it")
         else:
-            yield from trial.probe("levels", f"noise around {stage.guard}", x.astype(noise.dtype))
+            yield from trial.probe("levels", f"noise around {stage.guard}", chain.as_input(x.astype(noise.dtype)))
 
 
 def _cotangent_levels(trial: Trial, noise: np.ndarray) -> Answers:
     silence, g = np.zeros_like(noise), trial.cotangent(noise.shape)
     if trial.expected(silence, 0 * g).is_finite:
         yield exactly_zero(trial, trial.run(silence, 0 * g)["gradient"], "on digital silence for a zero cotangent")
-    if not trial.case.mode.smallest:
-        scaled = g * np.resize(COTANGENT_GAINS, (len(g), *[1] * (g.ndim - 1))).astype(noise.dtype)
+    if trial.case.mode.smallest:
+        return
+    for gains in [COTANGENT_GAINS] if len(g) > 1 else COTANGENT_GAINS:  # a loss has one cotangent for all rows
+        scaled = g * np.resize(gains, (len(g), *[1] * (g.ndim - 1))).astype(trial.case.dtype)
         label = "a very large and a very small cotangent"
         yield from trial.compare("levels", trial.run(noise, scaled), trial.expected(noise, scaled), label)
 
 
 def _explained(trial: Trial, result: Check) -> Check:
-    if result.probe.startswith("non-finite gradient") and (kink := trial.transform.chain.kink(order=1)):
+    if result.probe.startswith("non-finite gradient") and (kink := trial.transform.kink(order=1)):
         return replace(result, detail=f"{result.detail}; {kink}")
     return result

@@ -55,7 +55,7 @@ def _two_calls_in_one_graph(trial: Trial) -> Answers:
 
 def _same_input_twice(trial: Trial) -> Answers:
     """Timing repeats one input, so an output that is handed out again would look free."""
-    x = trial.workload.tensor(trial.signals.noise("twice", trial.probe_shape(2)))
+    x = trial.workload.tensor(trial.noise("twice", trial.probe_shape(2)))
     first, second = trial.workload.forward(x), trial.workload.forward(x)
     if first.data_ptr() == second.data_ptr():
         yield Check("fail", probe="two calls on one input returned the same memory")
@@ -64,7 +64,7 @@ def _same_input_twice(trial: Trial) -> Answers:
 def _one_graph_twice(trial: Trial) -> Answers:
     """A backward may refuse to run twice, but not give a wrong answer from buffers that it has spent."""
     workload, label = trial.workload, "a second backward through one graph"
-    x = trial.signals.noise("twice", trial.probe_shape(2))
+    x = trial.noise("twice", trial.probe_shape(2))
     first, second = (trial.cotangent(x.shape, draw) for draw in (0, 1))
     y = workload.record(leaf := workload.tensor(x))
     torch.autograd.grad(y, leaf, workload.tensor(first), retain_graph=True)

@@ -12,4 +12,5 @@ def ranks(trial: Trial) -> Answers:
     for rank, sizes in LEADING_SIZES.items():
         leading = rng.permutation(sizes)[: rank - 1]
         shape = (*leading.tolist(), trial.probe_shape(1, at_least=1000)[1])
-        yield from trial.probe("ranks", f"shape {shape}", trial.signals.noise("rank", shape))
+        x = trial.noise("rank", shape)
+        yield from trial.probe("ranks", f"shape {x.shape}", x)

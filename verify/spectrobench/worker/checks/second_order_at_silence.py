@@ -8,7 +8,7 @@ from spectrobench.worker.support.twice import compare_second_order
 
 
 def second_order_at_silence(trial: Trial) -> Answers:
-    if kink := trial.transform.chain.kink(order=2):
+    if kink := trial.transform.kink(order=2):
         raise Unsupported(kink)
-    silence = np.zeros(trial.probe_shape(1), trial.case.dtype)
+    silence = trial.transform.as_input(np.zeros(trial.probe_shape(1), trial.case.dtype))
     return compare_second_order(trial.probed, "second_order_at_silence", silence, "digital silence")

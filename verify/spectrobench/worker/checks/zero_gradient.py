@@ -6,6 +6,7 @@ import torch
 from spectrobench.errors import Unsupported
 from spectrobench.results import Check
 from spectrobench.stages import Reach
+from spectrobench.transforms.chain import Chain
 from spectrobench.worker.support.exact_zero import exactly_zero
 from spectrobench.worker.support.trial import Answers, Trial
 
@@ -16,9 +17,9 @@ def zero_gradient(trial: Trial) -> Answers:
         raise Unsupported("the right gradient is not finite on the timed input")
     yield exactly_zero(trial, trial.run(trial.x, 0 * trial.g)["gradient"], "for a zero cotangent after another")
     yield _constant_term(trial)
-    covered = trial.transform.terms(trial.case.samples) > 0
+    covered = trial.transform.summands(trial.case.samples) > 0
     yield exactly_zero(trial, np.where(covered, 0, gradient), "on samples that no frame covers")
-    if trial.transform.chain.reach < Reach.BATCH:
+    if trial.probed.transform.reach < Reach.BATCH:
         yield _one_frame(trial.probed)
 
 
@@ -36,9 +37,13 @@ def _one_frame(trial: Trial) -> Check:
     g, frame = np.zeros_like(trial.g), trial.g.shape[-1] // 2
     g[0, ..., frame] = trial.g[0, ..., frame]
     gradient = trial.run(trial.x, g)["gradient"]
-    inside = trial.transform.chain.readers(trial.case.samples, slice(frame, frame + 1)) > 0
-    peak = np.abs(gradient[0, inside]).max(initial=0)
-    gradient[0, inside] = 0
+    if isinstance(trial.transform, Chain):
+        inside = trial.transform.readers(trial.case.samples, slice(frame, frame + 1)) > 0
+    else:  # measured. How far an implementation's rounding spreads, as by a long FFT, is its own affair
+        beyond = trial.expected(trial.x, g).rows[0]["gradient"] == 0
+        inside = ~beyond | (np.abs(gradient[0]) <= trial.limits.derived[0] * np.abs(gradient[0]).max())
+    peak = np.abs(gradient[0][..., inside]).max(initial=0)
+    gradient[0][..., inside] = 0
     result = exactly_zero(trial, gradient, f"outside row 0, frame {frame}, for a cotangent on that frame alone")
     # Two real frames may share one complex FFT, and so each other's rounding. No more than one frame does.
     if result.error and peak and np.count_nonzero(gradient) <= trial.transform.n_fft:

@@ -10,7 +10,7 @@ from spectrobench.worker.support.trial import Trial
 def exactly_zero(trial: Trial, gradient: np.ndarray, probe: str) -> Check:
     """The error is absolute: the largest gradient."""
     sizes = np.abs(gradient)
-    row = int(sizes.max(axis=1).argmax())  # the first NaN, if any
+    row = int(sizes.reshape(len(sizes), -1).max(axis=1).argmax())  # the first NaN, if any
     if not np.isfinite(sizes[row]).all():
         detail = locate_non_finite(trial.transform.input, gradient[row], row)
         return Check("fail", probe=f"non-finite gradient {probe}", detail=detail)

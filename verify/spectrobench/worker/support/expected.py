@@ -5,19 +5,19 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from spectrobench.results import Check, worst
-from spectrobench.stages import Reach
-from spectrobench.transforms.transform import Derivatives, Oracle, Row, Transform
+from spectrobench.transforms.transform import Derivatives, Disturbed, Oracle, Row, Transform
 from spectrobench.worker.support.limits import CONDITIONING_FACTORS, STEADY_SHARE, UNDECIDABLE_SHARE, Limits
 from spectrobench.worker.support.locate import locate, locate_non_finite
 
 ILL_CONDITIONED = "too ill-conditioned to decide"
+NOT_FINITE = "the right answer is not finite"
 
 
 @dataclass(frozen=True)
 class Oracles:
     transform: Transform
     exact: Oracle
-    disturbed: list[Oracle]
+    disturbed: Disturbed
 
 
 class Expected:
@@ -25,7 +25,7 @@ class Expected:
 
     def __init__(self, oracles: Oracles, limits: Limits, inputs: list[Row]) -> None:
         self.oracles, self.limits, self.inputs = oracles, limits, inputs
-        self._together = len(inputs) if oracles.transform.reach == Reach.BATCH else 1  # rows that are coupled
+        self._together = len(inputs) if oracles.transform.takes_whole_batches else 1
         groups = map(self._group_of, range(0, len(inputs), self._together))
         with np.errstate(all="ignore"):
             self.rows = [row for group in groups for row in oracles.exact.of_batch(inputs[group])]
@@ -35,9 +35,11 @@ class Expected:
     def is_finite(self) -> bool:
         return all(np.isfinite(array).all() for row in self.rows for array in row.values())
 
+    def stacked(self, quantity: str) -> np.ndarray:
+        return np.array([row[quantity] for row in self.rows])
+
     def compare(self, check: str, quantity: str, found: np.ndarray, probe: str) -> Check:
-        found = found.reshape(len(self.rows), *self.rows[0][quantity].shape)
-        parts = []
+        found, parts = self._by_row(quantity, found), []
         with np.errstate(all="ignore"):
             errors = [self._errors(each, row[quantity]) for each, row in zip(found, self.rows)]
             for row in np.argsort([-np.nan_to_num(each[0], nan=np.inf) for each in errors]).tolist():
@@ -53,6 +55,17 @@ class Expected:
         notes = tuple(f"{note} in {undecided} of {len(self.rows)} rows" for note in result.notes if result.passed)
         return replace(result, notes=notes, decided=float(np.mean([part.decided or 0.0 for part in parts])))
 
+    def within_rounding(self, quantity: str, found: np.ndarray, probe: str) -> Check:
+        """For a right answer of zero, which nothing can be relative to. The error is absolute."""
+        with np.errstate(all="ignore"):
+            moved = np.linalg.norm([self._moved(row)[quantity] for row in range(len(self.rows))])
+        if not (self.is_finite and np.isfinite(moved)):
+            return Check("undecided", probe=probe, detail=NOT_FINITE)
+        if not np.isfinite(found).all():
+            return Check("fail", probe=f"non-finite {probe}", detail="it should be 0. Is it the slope of a root at 0?")
+        limit = CONDITIONING_FACTORS[1] * moved
+        return Check.measured(float(np.linalg.norm(self._by_row(quantity, found))), limit, probe, "it should be 0")
+
     def steady_cells(self) -> np.ndarray:
         """The most output cells whose slopes, taken together, rounding leaves well defined. It needs directions."""
         allowed, masks = STEADY_SHARE * self.limits.case.mode.ceiling, []
@@ -67,17 +80,21 @@ class Expected:
     def sensitivity(self, quantity: str, found: np.ndarray) -> float | None:
         """The smallest relative error that `compare` is sure to catch, shown on the first row that can."""
         with np.errstate(all="ignore"):
-            for row, each in enumerate(found.reshape(len(self.rows), *self.rows[0][quantity].shape)):
+            for row, each in enumerate(self._by_row(quantity, found)):
                 expected = self.rows[row][quantity]
                 if np.abs(expected).max() > 1e4 * self.limits.underflow and (keep := self._decidable(quantity, row)):
                     limits = self.limits.against_oracle(quantity, quantity, keep[1])
                     return float((limits + self._errors(each[keep[0]], expected[keep[0]])).min())
         return None
 
+    def _by_row(self, quantity: str, found: np.ndarray) -> np.ndarray:
+        shape = self.rows[0][quantity].shape
+        return np.broadcast_to(found.reshape(-1, *shape), (len(self.rows), *shape))
+
     def _conditioned(self, check: str, quantity: str, found: np.ndarray, row: int, probe: str) -> Check:
         expected, port = self.rows[row][quantity], self.oracles.transform.port(quantity)
         if not (np.isfinite(expected).all() and np.isfinite(self.rows[row]["value"]).all()):
-            return Check("undecided", probe=probe, detail="the right answer is not finite")
+            return Check("undecided", probe=probe, detail=NOT_FINITE)
         if np.abs(expected).max() >= self.limits.overflow:
             return Check("undecided", probe=probe, detail=f"too large for {self.limits.case.dtype} to decide")
         if not np.isfinite(found).all():
@@ -95,11 +112,14 @@ class Expected:
         """The elements that rounding leaves well defined, and how much it widens their limits."""
         expected, moved = self.rows[row][quantity], self._moved(row)[quantity]
         allowed = UNDECIDABLE_SHARE * self.limits.case.mode.ceiling
-        keep = moved <= allowed * np.linalg.norm(expected) / np.sqrt(expected.size)
-        if keep.mean() < 0.5:
-            return None
-        sizes = _relative(moved[keep], expected[keep])
-        return (keep, sizes * CONDITIONING_FACTORS) if sizes[0] <= allowed else None
+        keep = np.ones(expected.shape, bool)
+        for _ in range(3):  # the elements that are dropped may have made most of the row's size
+            keep &= moved <= allowed * np.linalg.norm(expected[keep]) / np.sqrt(keep.sum())
+            if keep.mean() < 0.5:
+                return None
+            if (sizes := _relative(moved[keep], expected[keep]))[0] <= allowed:
+                return keep, sizes * CONDITIONING_FACTORS
+        return None
 
     def _group_of(self, row: int) -> slice:
         start = row - row % self._together
@@ -108,8 +128,8 @@ class Expected:
     def _moved(self, row: int) -> Derivatives:
         if row not in self._uncertainty:
             group = self._group_of(row)
-            for oracle in self.oracles.disturbed:
-                for index, found in enumerate(oracle.of_batch(self.inputs[group]), group.start):
+            for answers in self.oracles.disturbed(self.inputs[group]):
+                for index, found in enumerate(answers, group.start):
                     moved = self._uncertainty.setdefault(index, {})
                     for name, array in found.items():
                         distance = np.abs(array - self.rows[index][name]).astype(self.limits.case.dtype)

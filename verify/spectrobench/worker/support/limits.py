@@ -44,7 +44,7 @@ class Limits:
     @property
     def rounding_error(self) -> float:
         """Of one bin: an FFT's log2(n) stages, plus the float64 phase error of a DFT matrix."""
-        n_fft = self.case.transform.n_fft or 2  # a chain without an FFT still rounds
+        n_fft = self.case.transform.rounds_like
         return float(np.finfo(self.case.dtype).eps) * math.sqrt(math.log2(n_fft)) + 2.0**-52 * n_fft
 
     @property

@@ -26,7 +26,7 @@ def locate_non_finite(port: Port, found: np.ndarray, row: int) -> str:
 
 
 def _extent(port: Port, bad: np.ndarray) -> str:
-    if port.parts:
+    if port.parts or bad.ndim > 2:
         return ""
     if bad.ndim == 2:
         axes = zip(port.axes, (np.any(bad, axis=1), np.any(bad, axis=0)))

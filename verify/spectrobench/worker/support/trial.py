@@ -1,7 +1,7 @@
 """What checks share: a built case, its inputs, and the way to hold a call against the oracle."""
 
 import contextlib
-import zlib
+import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cache, cached_property
@@ -11,10 +11,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from spectrobench.errors import Malformed, describe, stops_the_case
+from spectrobench.errors import BadReference, Malformed, describe, stops_the_case
 from spectrobench.results import Check
+from spectrobench.stages import Port, Reach
 from spectrobench.suite.case import Case
 from spectrobench.transforms.transform import Derivatives, Row
+from spectrobench.worker.support.evidence import checksum
 from spectrobench.worker.support.expected import Expected, Oracles
 from spectrobench.worker.support.limits import Limits
 from spectrobench.worker.support.non_finite import first_non_finite_stage
@@ -22,6 +24,7 @@ from spectrobench.worker.workload.call import Workload
 from spectrobench.worker.workload.training_call import workload_for
 
 Answers = Iterator[Check]  # what a check yields: one for each probe
+LEARNED = "gradient of the parameters"
 
 
 class Trial:
@@ -35,12 +38,12 @@ class Trial:
 
     @cached_property
     def probed(self) -> "Trial":
-        """The trial of the transform's chain alone, which takes audio of any length and level."""
+        """The trial of the part that takes audio of any length and level."""
         return self if self.workload.probed is self.workload else Trial(self.workload.probed)
 
     @cached_property
     def oracles(self) -> Oracles:
-        disturbed = [self.transform.oracle(self.signals, rounding) for rounding in self.limits.roundings()]
+        disturbed = self.transform.disturbed(self.signals, self.limits.roundings())
         return Oracles(self.transform, self.transform.oracle(self.signals), disturbed)
 
     @property
@@ -56,7 +59,18 @@ class Trial:
     @cached_property
     def first_run(self) -> Derivatives:
         """On the timed input. Later runs and processes are held against it."""
-        return self.run(self.x, self.g)
+        return self.timed_run()
+
+    def timed_run(self) -> Derivatives:
+        return self.run(self.x, self.g) | self.learned()
+
+    def learned(self) -> Derivatives:
+        """What the last backward gave the parameters, as one row, if the suite times that."""
+        parts = [each.detach().to_dense().flatten().cpu() for each in self.workload.learned if each is not None]
+        return {LEARNED: torch.cat(parts).resolve_conj().numpy()[None]} if parts else {}
+
+    def port(self, quantity: str) -> Port:
+        return Port("weights") if quantity == LEARNED else self.transform.port(quantity)
 
     def label(self, draw: int) -> str:
         return self.transform.label(self.signals, draw)
@@ -71,15 +85,18 @@ class Trial:
         self._expected.clear()
 
     def probe_shape(self, rows: int, at_least: int = 4000) -> tuple[int, int]:
-        """Short clips, for questions that do not need the timed shape. Some modes have no other.
-
-        The frame count is even, so that an FFT that takes frames in pairs keeps the rows apart.
-        """
+        """Of short audio, for questions that do not need the timed shape. Some modes have no other."""
         if self.lacks("other_shapes"):
             return self.case.batch, self.case.samples
-        chain = self.transform.chain
-        samples = max(2 * chain.n_fft + 4 * chain.hop, chain.shortest(4), min(at_least, 400 * chain.hop))
-        return rows, samples + chain.framing.frames(samples) % 2 * chain.hop
+        return rows, self.transform.probe_length(at_least)
+
+    def noise(self, purpose: str, audio_shape: tuple[int, ...]) -> np.ndarray:
+        """As an input, which for an inverse is complex."""
+        return self.like(purpose, self.transform.input_shape(audio_shape))
+
+    def like(self, purpose: str, input_shape: tuple[int, ...]) -> np.ndarray:
+        draw = self.signals.complex_noise if self.transform.input.is_complex else self.signals.noise
+        return draw(purpose, input_shape)
 
     def lacks(self, feature: str) -> str | None:
         """Why the implementation, the device or the mode does not have it."""
@@ -89,6 +106,8 @@ class Trial:
             return f"torch has no float64 on {self.case.device}"
         if feature == "ranks" and (reason := self.case.only_batches):
             return reason
+        if feature == "ranks" and self.transform.probed.reach == Reach.BATCH:
+            return "the reference's result spans one batch"
         return self.case.mode.lacks.get(feature)
 
     @contextlib.contextmanager
@@ -99,12 +118,17 @@ class Trial:
         finally:
             self.workload.set_flags()
 
-    def expected(self, x: np.ndarray, *g_and_v: np.ndarray) -> Expected:
-        rows = x.reshape(-1, x.shape[-1])
-        shapes = (self.transform.output_shape(rows.shape), rows.shape)
-        arrays = zip(rows, *(a.reshape(s) for a, s in zip(g_and_v, shapes)))
-        lengths = self.workload.probed.subject.lengths_for(x.shape) or [None] * len(rows)
-        return Expected(self.oracles, self.limits, [Row(*row)._replace(length=n) for row, n in zip(arrays, lengths)])
+    def expected(
+        self, x: np.ndarray, g: np.ndarray | None = None, v: np.ndarray | None = None, by_target: bool = False
+    ) -> Expected:
+        subject, rows = self.workload.probed.subject, x.reshape(-1, *x.shape[-len(self.transform.input.axes) :])
+        absent: Any = itertools.repeat(None)
+        output_shape = self.transform.output_shape(rows.shape)
+        gs = absent if g is None else np.broadcast_to(g.reshape(output_shape), (len(rows), *output_shape[1:]))
+        vs = absent if v is None else v.reshape(rows.shape)
+        targets = subject.targets.array(x.shape).reshape(rows.shape) if subject.targets else absent
+        inputs = map(Row, rows, gs, vs, subject.lengths_for(x.shape) or absent, targets, itertools.repeat(by_target))
+        return Expected(self.oracles, self.limits, list(inputs))
 
     def output(self, y: Any, x: Tensor | np.ndarray) -> np.ndarray:
         dtypes = [getattr(torch, self.case.dtype)]
@@ -153,11 +177,13 @@ class Trial:
 
     def probe(self, check: str, label: str, x: np.ndarray) -> Answers:
         """Value in both grad modes, and gradient, for another input. A refusal does not stop the next probe."""
-        g = self.cotangent(x.shape, 1)
-        expected = self.expected(x, g)
         try:
+            g = self.cotangent(x.shape, 1)
+            expected = self.expected(x, g)
             yield from self.compare(check, self.run(x, g), expected, label)
             yield from self.compare(check, {"value": self.infer(x)}, expected, label)
+        except BadReference as error:
+            yield Check("unsupported", probe=f"on {label}", detail=str(error))
         except Malformed as error:
             yield Check("fail", probe=f"{error}, on {label}")
         except Exception as error:
@@ -173,14 +199,11 @@ class Trial:
         device = self.workload.device.torch
         if tuple(tensor.shape) != shape:
             hint = ". Is its `layout` the other one?" if tensor.ndim > 2 and tensor.mT.shape == shape else ""
-            raise Malformed(f"the {what} has shape {tuple(tensor.shape)}, expected {shape}{hint}")
+            wanted = "a scalar" if what == "output" and shape == (1, 1) else shape
+            raise Malformed(f"the {what} has shape {tuple(tensor.shape)}, expected {wanted}{hint}")
         if tensor.dtype not in dtypes:
             raise Malformed(f"the {what} has dtype {tensor.dtype}, expected {dtypes[0]}")
         if (tensor.device.type, tensor.device.index or 0) != (device.type, device.index or 0):
             raise Malformed(f"the {what} is on {tensor.device}, expected {device}")
         self.workload.device.synchronize()
         return tensor.detach().to("cpu", dtypes[0], copy=True).resolve_conj().resolve_neg().numpy()
-
-
-def checksum(draw: int, quantity: str, array: np.ndarray) -> str:
-    return f"{draw} {quantity} {zlib.crc32(np.ascontiguousarray(array).data)}"

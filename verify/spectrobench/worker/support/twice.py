@@ -13,7 +13,7 @@ NAMES = {"curvature": "Hessian-vector product", "tangent": "derivative by the co
 
 def compare_second_order(trial: Trial, check: str, x: np.ndarray, label: str) -> Answers:
     g = trial.g if x.shape == trial.x.shape else trial.cotangent(x.shape)  # the same, but not drawn again
-    v = trial.signals.noise("direction", x.shape)
+    v = trial.like("direction", x.shape)
     results = _differentiate_twice(trial, x, g, v)
     expected = trial.expected(x, g, v)
     for quantity, found in results.items():

@@ -12,6 +12,7 @@ import torch
 from spectrobench.errors import FactoryNotFound
 from spectrobench.stages import TorchWindow
 from spectrobench.suite.case import Case
+from spectrobench.transforms.loss import Loss
 
 
 def find(factory: str) -> Callable[..., Any]:
@@ -35,12 +36,14 @@ def build(case: Case, device: torch.device) -> Callable[..., Any]:
         if first and first.kind is first.KEYWORD_ONLY:  # as in librosa
             return lambda x, *lengths: found(*lengths, **{first.name: x}, **keywords)
         return functools.partial(found, **keywords)
-    stages, added = case.transform.chain.stages, case.definition.added
+    stages, added = tuple(case.transform.every_stage), case.definition.added
     offered: dict[str, Any] = {"device": device, "dtype": getattr(torch, case.dtype), "spectrobench_stages": stages}
     if case.implementation.takes_log:
         offered |= {f"{stage.word()}_{key}": value for stage in added for key, value in stage.keys.items()}
     else:
         offered["spectrobench_stages"] = stages[: len(stages) - len(added)]
+    if isinstance(case.transform, Loss):
+        offered["spectrobench_terms"] = [(t.distance, t.weight, t.of.stages) for t in case.transform.terms if t.weight]
     named = _parameters(found)
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "At least one mel filterbank")  # said once, when the suite loads

@@ -9,7 +9,9 @@ from torch import Tensor
 
 from spectrobench.errors import Malformed
 from spectrobench.suite.case import Case
+from spectrobench.transforms.transform import Shape, Transform
 from spectrobench.worker.workload import factory
+from spectrobench.worker.workload.targets import Targets
 
 _NARROWER = {torch.float64: torch.float32, torch.complex128: torch.complex64}
 
@@ -17,10 +19,15 @@ _NARROWER = {torch.float64: torch.float32, torch.complex128: torch.complex64}
 class Subject:
     """`call` maps (..., samples) to (..., bands, frames). What is no tensor passes through, for a check to name."""
 
-    def __init__(self, case: Case, device: torch.device) -> None:
-        self._convention, self._chain = case.implementation.convention, case.transform.chain
+    def __init__(self, case: Case, transform: Transform, device: torch.device) -> None:
+        self._convention, self._transform = case.implementation.convention, transform
         self._function, self._device, self._timed_shape = factory.build(case, device), device, case.signals.shape
-        self._rank = len(self._chain.output.axes) - 1  # by which an output's exceeds its input's
+        self._is_scalar, self._shapes = not transform.output.axes, dict[Shape, Shape]()
+        rows, *rest = transform.input_shape(self._timed_shape)
+        self._expected_shape((1 if self._convention.one_clip else rows, *rest))  # now, so that it is not timed
+        named = self._function.named_parameters() if isinstance(self._function, torch.nn.Module) else ()
+        self.parameters = {name: each for name, each in named if each.requires_grad and each.numel()}
+        self.targets = Targets(case, device) if transform.has_target else None
         self.returned_lengths: list[Any] = []  # by the last call
         self.set_lengths(case.signals.lengths or ())
 
@@ -34,7 +41,7 @@ class Subject:
         return self.lengths if tuple(shape) == self._timed_shape else ()
 
     def call(self, x: Tensor) -> Tensor:
-        arguments = [x]
+        arguments = [x, self.targets.tensor(x.shape)] if self.targets else [x]
         if self.lengths:
             self.returned_lengths = []
             is_ragged = self.lengths_for(x.shape)
@@ -44,20 +51,28 @@ class Subject:
         rows = [self._once(*row) for row in zip(*(argument.split(1) for argument in arguments))]
         return torch.cat(rows) if isinstance(rows[0], Tensor) else rows[0]
 
-    def _once(self, x: Tensor, *lengths: Tensor) -> Any:
-        convention = self._convention
-        arguments = x[:, None] if convention.channel_axis else x, *lengths
+    def _once(self, x: Tensor, *others: Tensor) -> Any:
+        convention, arguments = self._convention, [x, *others]
+        if convention.channel_axis:
+            arguments = [each[:, None] if each.ndim > 1 else each for each in arguments]
         if convention.arrays == "numpy":
-            y = _from_numpy(self._chosen(self._function(*(each.numpy() for each in arguments))), x.dtype)
+            y = _from_numpy(self._chosen(self._function(*(each.numpy() for each in arguments))), x.real.dtype)
         else:
             y = self._chosen(self._function(*arguments))
         if not isinstance(y, Tensor):
             return y
-        frames_first = convention.layout == "frames_bands"
-        if y.ndim > x.ndim + self._rank or convention.one_clip:
-            shape = self._chain.output_shape(tuple(x.shape))
-            y = _without_extra_axes(y, (*shape[:-2], shape[-1], shape[-2]) if frames_first else shape)
-        return y.mT if frames_first and y.ndim > 1 else y
+        shape = self._expected_shape(tuple(x.shape))
+        if y.ndim > len(shape) or convention.one_clip or self._is_scalar:
+            y = _without_extra_axes(y, shape)
+        return y.mT if convention.layout == "frames_bands" and y.ndim > 1 else y
+
+    def _expected_shape(self, input_shape: Shape) -> Shape:
+        """In its own layout."""
+        if input_shape not in self._shapes:
+            shape = self._transform.output_shape(input_shape)
+            frames_first = self._convention.layout == "frames_bands"
+            self._shapes[input_shape] = (*shape[:-2], *shape[:-3:-1]) if frames_first else shape
+        return self._shapes[input_shape]
 
     def _chosen(self, result: Any) -> Any:
         select = self._convention.select
@@ -78,6 +93,8 @@ def _from_numpy(array: Any, dtype: torch.dtype) -> Any:
     """NumPy widens at any float64 constant, so a wider result is rounded to the case's precision."""
     if isinstance(array, list) and all(isinstance(row, np.ndarray) for row in array):
         array = np.stack(array)
+    if isinstance(array, float | np.floating):
+        array = np.array(array)
     if not isinstance(array, np.ndarray):
         return array
     y = torch.from_numpy(array if min(array.strides, default=0) >= 0 else array.copy())

@@ -17,7 +17,7 @@ class TrainingCall(Workload):
         self.probed = chain = Workload(case)
         self.case, self.device, self.transform, self._network = case, chain.device, step, step.network
         self._blocks = self.tensor(step.network.blocks(case.signals.audio(0)))
-        self._target = self.tensor(step.target(case.signals))
+        self._target = self.tensor(step.target(case.signals, case.signals.shape))
         self.parts = {"network": self._predict, **chain.parts, "loss": self._loss}
         self.function = lambda weights: self._loss(chain.function(self._predict(weights)))
 

@@ -1,0 +1,52 @@
+"""Gradients of a module's trainable parameters."""
+
+import pytest
+
+from helpers import check_here, failed, make_case
+from learnable import FAULTS
+from spectrobench.worker.workload.timed_pass import Pass
+from spectrobench.worker.workload.training_call import workload_for
+
+SIZES = {"n_fft": 128, "n_mels": 10}
+
+
+def case_of(transform="mel_spectrogram", unsupported=(), seed=0, settings=(), **keywords):
+    declares = {"keywords": SIZES | keywords, "unsupported": list(unsupported)}
+    given = {"batch": 2, "samples": 2000, "seed": seed}
+    return make_case("learnable:Mel", transform, SIZES, declares, input=given, **dict(settings))
+
+
+@pytest.mark.parametrize("unsupported", [[], ["float64"]], ids=["float64", "float32"])
+@pytest.mark.parametrize("fault", FAULTS)
+def test_planted_fault_is_caught_and_its_parameter_named(fault, unsupported):
+    verdict = check_here(case_of(unsupported=unsupported, fault=fault))
+    assert failed(verdict) == {"parameters"}
+    assert FAULTS[fault] in verdict.reason
+
+
+def test_correct_modules_pass_over_twenty_seeds():
+    for seed in range(20):
+        transform, guard = ["mel_spectrogram", "log_mel"][seed // 2 % 2], ["none", "relu", "abs"][seed % 3]
+        verdict = check_here(case_of(transform, ["float64"][: seed % 2], seed, guard=guard))
+        assert (verdict.status, verdict.check("parameters").status) == ("pass", "pass"), (seed, verdict.reason)
+
+
+def test_module_without_parameters_is_not_asked():
+    assert check_here(make_case()).check("parameters") is None
+
+
+@pytest.mark.parametrize("asked", [False, True])
+def test_timed_backward_includes_them_only_when_the_suite_asks(asked):
+    case = case_of(settings={"parameter_gradients": asked}, fault="bank_gradient_wanders")
+    timed = Pass(workload_for(case), "backward")
+    timed.time_once()
+    assert len(timed.workload.learned) == (3 if asked else 0)
+    assert ("determinism" in failed(check_here(case))) == asked
+    assert (case.meaning == case_of(fault="bank_gradient_wanders").meaning) != asked
+
+
+@pytest.mark.parametrize("asked", [False, True])
+def test_known_issue_withholds_a_timing_that_includes_them(asked):
+    known = [{"case": "*", "check": "parameters", "reason": "it is spare"}]
+    verdict = check_here(case_of(settings={"parameter_gradients": asked, "known_issues": known}, fault="gain_unused"))
+    assert (verdict.status, verdict.counts) == ("known", not asked)

@@ -1,0 +1,28 @@
+"""Small stand-ins for results, to compare with those of another process."""
+
+import zlib
+
+import numpy as np
+
+from spectrobench.results import Evidence
+from spectrobench.transforms.transform import Derivatives
+
+# A sketch adds all elements, with random signs, into this many sums. It keeps L2 distances to about 2%.
+SKETCH_SIZE = 1024
+
+
+def evidence(results: Derivatives) -> Evidence:
+    """Of a run on the timed input."""
+    checksums = frozenset(checksum(0, *item) for item in results.items())
+    return Evidence(checksums, {quantity: _sketch(array) for quantity, array in results.items()})
+
+
+def checksum(draw: int, quantity: str, array: np.ndarray) -> str:
+    return f"{draw} {quantity} {zlib.crc32(np.ascontiguousarray(array).data)}"
+
+
+def _sketch(array: np.ndarray) -> tuple[float, ...]:
+    flat = np.ascontiguousarray(array).view(array.real.dtype).ravel()
+    signed = flat * (2 * np.random.default_rng(0).integers(0, 2, flat.size, np.int8) - 1)
+    folded = np.pad(signed, (0, -flat.size % SKETCH_SIZE)).reshape(-1, SKETCH_SIZE)
+    return tuple(folded.sum(0, dtype=float).tolist())

@@ -1,0 +1,16 @@
+"""The same values as a tensor's, laid out otherwise in memory. What lies between them is not zero."""
+
+import torch
+from torch import Tensor
+
+
+def every_other(tensor: Tensor) -> Tensor:
+    return torch.stack([tensor + 1, tensor], -1)[..., 1]
+
+
+def transposed(tensor: Tensor) -> Tensor:
+    return tensor.mT.contiguous().mT
+
+
+def cropped(tensor: Tensor) -> Tensor:
+    return torch.cat([tensor[..., :3] + 1, tensor], -1)[..., -tensor.shape[-1] :]
