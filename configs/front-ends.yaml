@@ -56,3 +56,7 @@ known_issues:
     check: levels
     probe: non-finite gradient
     reason: nnAudio squares a square root, so its gradient is NaN at digital silence
+  - case: whisper/openai
+    check: life
+    probe: first call was under inference_mode
+    reason: openai-whisper caches its mel bank in the first call, so one under inference_mode breaks later training

@@ -68,3 +68,11 @@ benchmarks:
     transform: {reference: "spectrobench.configs.references:inverse_mel_scale"}
     params: {n_fft: 400, n_mels: 40}
     implementations: {torchaudio: "spectrobench.configs.adapters:inverse_mel_scale"}
+known_issues:
+  - case: SlidingWindowCmn
+    check: quiet_cells
+    reason: it keeps a running sum, so on powers a loud frame's rounding stays in the quiet ones after it
+  - case: TimeStretch
+    check: shapes
+    probe: 2,100 frames
+    reason: it sums unwrapped phases, so its error grows with the clip

@@ -6,6 +6,7 @@ import os
 import numpy as np
 import torch
 
+import blind_spots as blind_spots
 from algorithms import stock
 from planting import CATALOGUE as CATALOGUE
 from planting import backward, fault, scaled

@@ -18,6 +18,7 @@ from unittest import mock
 import psutil
 import torch
 
+from spectrobench.catalog import in_tier
 from spectrobench.cli import main
 from spectrobench.isolation.interpreter import Interpreter
 from spectrobench.results import Check, Sources
@@ -26,7 +27,7 @@ from spectrobench.suite.document import Document
 from spectrobench.suite.load import build
 from spectrobench.verification.judgement import judge
 from spectrobench.verification.verifier import Verifier
-from spectrobench.worker.tasks import Executor
+from spectrobench.worker import tasks
 
 ROOT = Path(__file__).parents[1]
 SOURCES = Sources(str(ROOT), (str(ROOT / "tests"),))
@@ -45,15 +46,29 @@ def make_case(*arguments, **keywords):
     return case
 
 
-def check_here(case, gradcheck=False):
+# Checks of shapes and of state, which take most of a small case's time. Seeds and settings hardly bear on them.
+STRUCTURAL = {"shapes", "views", "live_results", "non_finite", "process", "life", "siblings"}
+
+
+def check_here(case, gradcheck=False, without=STRUCTURAL):
     """The verdict of the checks that need no second process. Far quicker than an isolated run."""
     messages = []
     try:
-        Executor(messages.append).perform(VerifySmall(case) if gradcheck else Verify(case))
+        with mock.patch.object(tasks, "in_tier", lambda tier: [q for q in in_tier(tier) if q.name not in without]):
+            tasks.Executor(messages.append).perform(VerifySmall(case) if gradcheck else Verify(case))
         return judge(case, [message for message in messages if isinstance(message, Check)])
     finally:
         torch.set_default_dtype(torch.float32)
         torch.set_deterministic_debug_mode("default")
+
+
+def check_fully(case):
+    return check_here(case, without=())
+
+
+def check_seed(case):
+    """One of twenty. The first few, which go through a test's settings, get every check."""
+    return check_fully(case) if case.seed < 5 else check_here(case)
 
 
 def failed(verdict):

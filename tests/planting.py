@@ -1,5 +1,6 @@
 """How a fault is planted in a correct transform, and entered in the catalogue."""
 
+import collections
 import itertools
 
 import torch
@@ -7,19 +8,30 @@ import torch
 from algorithms import stock
 
 CATALOGUE = {}
+Fault = collections.namedtuple("Fault", "factory check needs_isolation arguments")
 
 
-def fault(check, transform="spectrogram", params=(), needs_isolation=False, **settings):
+def factory(check, transform="spectrogram", params=(), needs_isolation=False, **settings):
+    """Registers a faulty factory, with the check that must catch it."""
+
+    def register(build):
+        arguments = {"transform": transform, "params": {"n_fft": 128, **dict(params)}, **settings}
+        CATALOGUE[build.__name__] = Fault(f"{build.__module__}:{build.__name__}", check, needs_isolation, arguments)
+        return build
+
+    return register
+
+
+def fault(*arguments, **settings):
     """Registers `body(right, x, state)`, where `right` is the correct transform and `state` is its own dict."""
 
     def register(body):
-        def factory(device, **keywords):
+        def build(device, **keywords):
             right, state = stock(device, **keywords), {"calls": itertools.count(), "keywords": keywords}
             return lambda x: body(right, x, state)
 
-        arguments = {"transform": transform, "params": {"n_fft": 128, **dict(params)}, **settings}
-        CATALOGUE[body.__name__] = check, needs_isolation, arguments
-        return factory
+        build.__name__, build.__module__ = body.__name__, body.__module__
+        return factory(*arguments, **settings)(build)
 
     return register
 

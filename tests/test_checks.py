@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import soundfile
 
-from helpers import check_here, failed, make_case
+from helpers import check_fully, check_here, failed, make_case
 from spectrobench.report import wording
 from spectrobench.suite.load import load
 from spectrobench.worker.support.trial import Trial
@@ -103,7 +103,7 @@ def test_nan_in_a_training_step_is_reported_with_its_stage(factory, stage):
 
 @pytest.mark.parametrize("seed", range(3))
 def test_training_step_passes_every_check(seed):
-    verdict = check_here(make_case(None, "spectral_loss", {}, input={"samples": 4100, "seed": seed}))
+    verdict = check_fully(make_case(None, "spectral_loss", {}, input={"samples": 4100, "seed": seed}))
     assert {check.status for check in verdict.checks} == {"pass"}, verdict.reason
 
 
@@ -127,7 +127,7 @@ def test_implementation_may_take_the_log_itself():
 def test_declared_floor_enters_the_oracle():
     settings = {"factory": "misbehaving:floor_added", "params": {"n_fft": 128, "power": 1}}
     assert check_here(make_case(**settings, declares={"floor": {"add": 1e-8}})).status == "pass"
-    assert failed(check_here(make_case(**settings))) == {"levels"}
+    assert failed(check_here(make_case(**settings))) == {"levels", "quiet_cells"}
 
 
 @pytest.mark.parametrize(
@@ -205,9 +205,9 @@ def test_known_issue_is_flagged_once_it_no_longer_fails():
 @pytest.mark.parametrize("transform", ["Spectrogram", "MelSpectrogram"])
 def test_builtin_passes_the_opt_in_checks(transform):
     kind = "spectrogram" if transform == "Spectrogram" else "mel_spectrogram"
-    extra = ["subnormals", "second_order_at_silence"]
+    extra = ["subnormals", "second_order_at_silence", "default_dtype", "two_threads", "in_place"]
     verdict = check_here(make_case(f"spectrobench.builtin:{transform}", kind, {}, extra_checks=extra))
-    assert [verdict.check(name).status for name in extra] == ["pass", "pass"]
+    assert [verdict.check(name).status for name in extra] == ["pass"] * len(extra)
     assert verdict.status == "pass"
 
 
@@ -221,8 +221,8 @@ def test_findings_suite_reproduces_each_defect(isolated):
         "float16_overflow": {"levels"},
         "nan_at_silence": {"levels"},
         "mel_at_11025_hz": {"value", "gradient"},
-        "mfcc_couples_clips": {"levels"},
-        "whisper_couples_clips": {"levels"},
+        "mfcc_couples_clips": {"levels", "quiet_cells", "non_finite"},
+        "whisper_couples_clips": {"levels", "quiet_cells", "non_finite", "life"},
     }
 
 

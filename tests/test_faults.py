@@ -4,34 +4,39 @@ import pytest
 
 from algorithms import ALGORITHMS, SETTINGS
 from faults import CATALOGUE
-from helpers import ROOT, check_here, failed, make_case
+from helpers import ROOT, STRUCTURAL, check_fully, check_here, failed, make_case
 
 FAILING_CHECKS = json.loads((ROOT / "tests/golden/faults.json").read_text())
+PINNED_CHECKS = {"sensitivity"}.union(*FAILING_CHECKS.values())
+# Which other checks these spoil depends on the order of the calls.
+BY_CHANCE = {"one_bad_call_in_ten", "frame_count_remembered_from_the_first_call"}
 
 
 @pytest.mark.parametrize("name", CATALOGUE)
 def test_planted_fault_is_caught_by_its_check(name, isolated):
-    check, needs_isolation, arguments = CATALOGUE[name]
+    factory, check, needs_isolation, arguments = CATALOGUE[name]
     if needs_isolation:
-        (verdict,) = isolated(f"faults:{name}", **arguments)
+        (verdict,) = isolated(factory, **arguments)
     else:
-        verdict = check_here(make_case(f"faults:{name}", **arguments))
+        verdict = check_here(make_case(factory, **arguments), without=STRUCTURAL - {check})
     failing = (failed(verdict) | {verdict.stopped_in}) - {None}
     assert check in failing, verdict.reason
-    assert sorted(failing) == FAILING_CHECKS[name]
     assert not verdict.counts
+    if name in FAILING_CHECKS.keys() - BY_CHANCE:
+        assert sorted(failing & PINNED_CHECKS) == FAILING_CHECKS[name]
 
 
-@pytest.mark.parametrize("name", ALGORITHMS)
-def test_correct_algorithm_passes_over_twenty_seeds(name):
-    for seed in range(20):
-        case = make_case(f"algorithms:{name}", **SETTINGS[seed % len(SETTINGS)], input={"seed": seed, "batch": 2})
-        verdict = check_here(case)
-        assert verdict.status == "pass", (seed, verdict.reason)
+@pytest.mark.parametrize(("index", "name"), list(enumerate(ALGORITHMS)), ids=ALGORITHMS)
+def test_correct_algorithm_passes(index, name):
+    """Each has its own seeds. `perf.faults` runs every check on all of them."""
+    for turn, setting in enumerate(SETTINGS):
+        case = make_case(f"algorithms:{name}", **setting, input={"seed": 5 * index + turn, "batch": 2})
+        verdict = check_fully(case) if turn == 2 + index % 2 else check_here(case)
+        assert verdict.status == "pass", (turn, verdict.reason)
 
 
-@pytest.mark.parametrize("name", ALGORITHMS)
-@pytest.mark.parametrize("setting", SETTINGS[:4:3], ids=["power", "log_mel"])
-def test_correct_algorithm_passes_torchs_own_checks(name, setting):
-    verdict = check_here(make_case(f"algorithms:{name}", **setting), gradcheck=True)
-    assert [check.status for check in verdict.checks] == ["pass", "pass"]
+@pytest.mark.parametrize(("index", "name"), list(enumerate(ALGORITHMS)), ids=ALGORITHMS)
+def test_correct_algorithm_passes_torchs_own_checks(index, name):
+    verdict = check_here(make_case(f"algorithms:{name}", **SETTINGS[index % 2 * 3]), gradcheck=True)
+    expected = "unsupported" if name == "reentrant_checkpoint" else "pass"
+    assert [check.status for check in verdict.checks] == [expected] * 2

@@ -9,7 +9,7 @@ from torchaudio.compliance import kaldi
 
 from differences import error
 from front_ends import ALL, FAULTS, OTHERS, PARAMS
-from helpers import ROOT, check_here, failed, make_case
+from helpers import ROOT, check_fully, check_here, check_seed, failed, make_case
 from spectrobench.report import wording
 from spectrobench.suite.load import load
 from spectrobench.transforms.transform import Row
@@ -102,7 +102,7 @@ def test_correct_front_end_passes_over_twenty_seeds(name):
     other, given = OTHERS[name]
     for seed in range(20):
         settings = {"implementations": {"other": other}} if seed % 2 else {}
-        verdict = check_here(make_case(None, name, {}, input=SHORT | given | {"seed": seed}, **settings))
+        verdict = check_seed(make_case(None, name, {}, input=SHORT | given | {"seed": seed}, **settings))
         assert verdict.status == "pass", (seed, wording.failure(verdict))
 
 
@@ -127,7 +127,7 @@ CHAINS = {
 @pytest.mark.parametrize("settings", [{}, {"dtypes": "float64", "input": {"lengths": "ragged"}}], ids=["32", "64"])
 def test_every_check_works_on_every_kind_of_chain(name, settings):
     case = make_case(None, CHAINS[name], {}, extra_checks="second_order_at_silence", **settings)
-    verdicts = check_here(case), check_here(case, gradcheck=True)
+    verdicts = check_fully(case), check_here(case, gradcheck=True)
     assert [verdict.status for verdict in verdicts] == ["pass", "pass"], list(map(wording.failure, verdicts))
     passed = {check.name for verdict in verdicts for check in verdict.checks if check.passed}
     assert passed >= {"gradient", "second_order", "finite_differences", "levels", "layout", "gradgradcheck"}
@@ -167,7 +167,10 @@ def test_ragged_row_is_that_row_alone_whatever_lies_in_the_padding():
 
 def test_shipped_suite_passes_or_fails_for_a_finding(isolated):
     verdicts = [verdict for verdict in isolated(suite=load("front-ends")) if verdict.device == "cpu"]
-    assert {v.id: v.status for v in verdicts if v.status != "pass"} == {"mfcc/nnaudio/n_fft=512/cpu/float32": "known"}
+    assert {v.implementation: v.status for v in verdicts if v.status != "pass"} == {
+        "nnaudio": "known",
+        "openai": "known",
+    }
     assert all(verdict.counts for verdict in verdicts)
     coupled = {v.implementation for v in verdicts if any("clips are coupled" in text for text in v.warnings)}
     assert coupled == {"openai", "librosa"}

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import soundfile
 
-from helpers import check_here, failed, make_case
+from helpers import check_here, check_seed, failed, make_case
 from inverses import FAULTS
 from spectrobench.errors import SuiteError
 
@@ -33,7 +33,7 @@ def test_planted_fault_is_caught_by_its_check(fault):
 def test_correct_inverses_pass_over_twenty_seeds():
     for seed in range(20):
         factory, params = CORRECT[seed % len(CORRECT)]
-        verdict = check_here(make_case(factory, "inverse_spectrogram", params, input=SMALL | {"seed": seed}))
+        verdict = check_seed(make_case(factory, "inverse_spectrogram", params, input=SMALL | {"seed": seed}))
         assert verdict.status == "pass", (seed, verdict.reason)
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from differences import error
-from helpers import check_here, failed, make_case
+from helpers import check_here, check_seed, failed, make_case
 from losses import FAULTS, SIZES
 from spectrobench.errors import SuiteError
 from spectrobench.transforms.transform import BY_TARGET, Row
@@ -65,7 +65,7 @@ def test_correct_losses_pass_over_twenty_seeds():
     for seed in range(20):
         factory, declares, params = choices[seed % len(choices)]
         case = make_case(factory, "stft_loss", SIZES | params, declares, input={**SMALL["input"], "seed": seed})
-        verdict = check_here(case)
+        verdict = check_seed(case)
         assert verdict.status == "pass", (seed, verdict.reason)
 
 

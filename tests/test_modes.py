@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from helpers import check_here, failed, make_case
+from helpers import check_fully, check_here, failed, make_case
 from spectrobench.errors import CannotRun
 
 MEL = {"transform": "mel_spectrogram", "params": {"n_fft": 128, "n_mels": 16}}
@@ -10,7 +10,7 @@ MEL = {"transform": "mel_spectrogram", "params": {"n_fft": 128, "n_mels": 16}}
 @pytest.mark.parametrize("mode", ["bfloat16", "float16", "deterministic"])
 @pytest.mark.parametrize("factory", ["algorithms:stock", "algorithms:hand_written_backward"])
 def test_correct_implementation_passes_in_its_mode(factory, mode):
-    verdict = check_here(make_case(factory, **MEL, modes=[mode]))
+    verdict = check_fully(make_case(factory, **MEL, modes=[mode]))
     assert verdict.status == "pass", verdict.reason
 
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from helpers import check_here, failed, make_case
+from helpers import check_here, check_seed, failed, make_case
 from learnable import FAULTS
 from spectrobench.worker.workload.timed_pass import Pass
 from spectrobench.worker.workload.training_call import workload_for
@@ -27,7 +27,7 @@ def test_planted_fault_is_caught_and_its_parameter_named(fault, unsupported):
 def test_correct_modules_pass_over_twenty_seeds():
     for seed in range(20):
         transform, guard = ["mel_spectrogram", "log_mel"][seed // 2 % 2], ["none", "relu", "abs"][seed % 3]
-        verdict = check_here(case_of(transform, ["float64"][: seed % 2], seed, guard=guard))
+        verdict = check_seed(case_of(transform, ["float64"][: seed % 2], seed, guard=guard))
         assert (verdict.status, verdict.check("parameters").status) == ("pass", "pass"), (seed, verdict.reason)
 
 

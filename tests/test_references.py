@@ -3,7 +3,7 @@
 import pytest
 
 import pcen
-from helpers import ROOT, check_here, failed, make_case
+from helpers import ROOT, check_fully, check_here, check_seed, failed, make_case
 from spectrobench.errors import BadReference, SuiteError
 from spectrobench.suite.load import load
 from spectrobench.suite.select import select
@@ -28,7 +28,7 @@ def test_planted_fault_is_caught_by_its_check(fault):
 def test_correct_pcen_passes_over_twenty_seeds():
     for seed in range(20):
         dtype = "float64" if seed % 5 == 4 else "float32"
-        verdict = check_here(case_of(keywords={"by_logarithms": seed % 2 == 0}, seed=seed, dtypes=dtype))
+        verdict = check_seed(case_of(keywords={"by_logarithms": seed % 2 == 0}, seed=seed, dtypes=dtype))
         assert verdict.status == "pass", (seed, verdict.reason)
 
 
@@ -65,7 +65,7 @@ def test_what_a_reference_lacks_is_unsupported_and_not_blamed_on_the_implementat
 
 @pytest.mark.parametrize("name", ["loudness", "over_the_batch", "pairs_of_reals", "whole_blocks"])
 def test_shape_reach_and_lengths_are_measured(name):
-    verdict = check_here(make_case(None, {"reference": f"pcen:{name}"}, {}, input=SMALL))
+    verdict = check_fully(make_case(f"pcen:{name}", {"reference": f"pcen:{name}"}, {}, input=SMALL))
     assert verdict.status == "pass", verdict.reason
     assert (verdict.check("ranks").status == "unsupported") == (name == "over_the_batch")
 
@@ -81,8 +81,8 @@ def test_reference_may_be_a_loss():
 
 @pytest.mark.parametrize("case", select(load("torchaudio").cases, ["cpu"]), ids=lambda case: case.id)
 def test_transform_of_torchaudios_autograd_tests_passes(case):
-    verdict = check_here(case)
-    assert verdict.status == "pass", verdict.reason
+    verdict = check_fully(case)
+    assert verdict.status == ("known" if case.known_issues else "pass"), verdict.reason
 
 
 EVERY_KIND = """

@@ -2,6 +2,7 @@
 
 import contextlib
 import importlib
+import itertools
 import sys
 from pathlib import Path
 
@@ -20,9 +21,11 @@ def main() -> int:
     sys.path.insert(0, TESTS)
     algorithms, faults = map(importlib.import_module, ("algorithms", "faults"))
     planted = {name: entry for name, entry in faults.CATALOGUE.items() if name not in faults.NEED_BITWISE}
-    benchmarks = {name: {"implementations": {"fault": f"faults:{name}"}, **entry[2]} for name, entry in planted.items()}
-    correct = {name: f"algorithms:{name}" for name in algorithms.ALGORITHMS}
-    benchmarks |= {f"correct {i}": {"implementations": correct, **each} for i, each in enumerate(algorithms.SETTINGS)}
+    benchmarks = {
+        name: {"implementations": {"fault": entry.factory}, **entry.arguments} for name, entry in planted.items()
+    }
+    for name, setting in zip(algorithms.ALGORITHMS, itertools.cycle(algorithms.SETTINGS)):
+        benchmarks[name] = {"implementations": {"correct": f"algorithms:{name}"}, **setting}
     content = {"benchmarks": benchmarks, "devices": "cuda", "input": {"batch": 4, "samples": 4000}}
     suite = build(Document("faults", content), None, Path.cwd())
     with contextlib.closing(Interpreter()) as python:
@@ -30,7 +33,7 @@ def main() -> int:
     missed, accused = [], []
     for verdict in verdicts:
         objecting = {check.name for check in verdict.checks if check.status == "fail"} | {verdict.stopped_in}
-        if verdict.benchmark in planted and planted[verdict.benchmark][0] not in objecting:
+        if verdict.benchmark in planted and planted[verdict.benchmark].check not in objecting:
             missed.append(verdict)
         elif verdict.benchmark not in planted and verdict.status != "pass":
             accused.append(verdict)

@@ -18,6 +18,13 @@ ATOMICS = "SIMULATED_CUDA_ATOMICS" in os.environ
 PAIRS_FROM = float(os.environ.get("SIMULATED_CUDA_PAIRS", "inf"))
 
 
+def chance():
+    """A generator of its own, since a GPU's scheduling draws from none of the program's."""
+    generator = torch.Generator()
+    generator.seed()
+    return generator
+
+
 def fft_in_pairs(name, x, dim, norm, last):
     """Two real frames share one complex FFT. `last` is `onesided` going forward, and the size going back."""
     rows = x.resolve_conj().reshape(-1, x.shape[-1])
@@ -43,11 +50,11 @@ def as_a_gpu_would(name, op, arguments, keywords):
         raise RuntimeError("reflection_pad1d_backward_out_cuda does not have a deterministic implementation")
     if ATOMICS and not strict and name in ("index_add", "index_add_") and arguments[0].dim() == 1:
         total, dim, index, terms = arguments
-        order = torch.randperm(len(index))
+        order = torch.randperm(len(index), generator=chance())
         return op(total, dim, index[order], terms[order], **keywords)
     if ATOMICS and name == "replication_pad1d_backward":
         terms, x, (left, _) = arguments
-        order = torch.randperm(terms.shape[-1])
+        order = torch.randperm(terms.shape[-1], generator=chance())
         index = (order - left).clamp(0, x.shape[-1] - 1)
         return torch.zeros(x.shape, dtype=x.dtype).index_add_(-1, index, terms[..., order])
     if name in ("_fft_r2c", "_fft_c2r") and arguments[0][..., 0].numel() >= PAIRS_FROM:

@@ -2,4 +2,4 @@
 
 from spectrobench.catalog.modes import MODES, PLAIN, Mode, unless_plain
 from spectrobench.catalog.passes import ON_DEVICE, PASSES
-from spectrobench.catalog.questions import ABOUT_THE_TIMED_CALL, FEATURES, QUESTIONS, Question, Tier, in_tier
+from spectrobench.catalog.questions import ABOUT_THE_TIMED_CALL, ALL, FEATURES, QUESTIONS, Question, Tier, in_tier

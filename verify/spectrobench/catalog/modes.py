@@ -25,7 +25,10 @@ _COMPILED_LACKS = {
     "second_backward": "a compiled backward reuses its buffers",
     "ranks": _ONE_SHAPE,
     "other_shapes": _ONE_SHAPE,
+    "strided": _ONE_SHAPE,
+    "other_calls": "a graph from torch.compile is built for one way of calling",
 }
+_REDUCED_LACKS = {"full_precision": "products of a few digits lose quiet cells by design"}
 _NEEDS_AMPERE = "torch offers TF32 on CUDA devices of compute capability 8.0 or later"
 
 PLAIN = Mode("eager")
@@ -33,9 +36,11 @@ _MODES = (
     PLAIN,
     Mode("compile", compiles=True, timeout=300, lacks=_COMPILED_LACKS),
     # It rounds by almost 1% on its own, hence the ceiling.
-    Mode("bfloat16", ("bf16", "autocast_bfloat16"), autocasts=True, eps=2.0**-7, ceiling=0.1),
-    Mode("float16", ("fp16", "autocast_float16"), autocasts=True, eps=2.0**-10, smallest=2.0**-24),
-    Mode("tf32", rounds_products=True, eps=2.0**-10, no_device=_NEEDS_AMPERE),
+    Mode("bfloat16", ("bf16", "autocast_bfloat16"), autocasts=True, eps=2.0**-7, ceiling=0.1, lacks=_REDUCED_LACKS),
+    Mode(
+        "float16", ("fp16", "autocast_float16"), autocasts=True, eps=2.0**-10, smallest=2.0**-24, lacks=_REDUCED_LACKS
+    ),
+    Mode("tf32", rounds_products=True, eps=2.0**-10, no_device=_NEEDS_AMPERE, lacks=_REDUCED_LACKS),
     Mode("deterministic", is_strict=True),
 )
 MODES = {mode.name: mode for mode in _MODES}

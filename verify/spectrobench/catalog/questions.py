@@ -8,7 +8,19 @@ from enum import Enum, auto
 from functools import partial
 
 # What an implementation may declare under `unsupported`, besides modes.
-FEATURES = ("float64", "second_order", "ranks", "odd_sizes", "backward", "cpu", "cuda", "mps")
+FEATURES = (
+    "float64",
+    "second_order",
+    "ranks",
+    "strided",
+    "other_shapes",
+    "odd_sizes",
+    "backward",
+    "cpu",
+    "cuda",
+    "mps",
+)
+ALL = "all"  # under `extra_checks`
 
 
 class Tier(Enum):
@@ -33,6 +45,7 @@ class Question:
 
 
 _FIRST, _SECOND = ("backward",), ("backward", "second_order")
+_CALLS, _SMALL = ("other_calls",), (*_FIRST, "float64", "other_shapes")
 _timed_call = partial(Question, is_about_the_timed_call=True)
 _torchs_own = partial(Question, tier=Tier.SMALL, has_tolerance=False)
 
@@ -47,17 +60,29 @@ _QUESTIONS = (
     Question("second_order", "Is the gradient's own derivative right?", needs=_SECOND, hint="second_order"),
     Question("finite_differences", "Does backward match forward?", needs=(*_FIRST, "float64"), hint="float64"),
     Question("levels", "Is it finite and right at every loudness?"),
-    Question("layout", "Do strides and clip length leave it right?", needs=("other_shapes",)),
+    Question("layout", "Do strides and clip length leave it right?"),
     Question("ranks", "Are ranks 1 to 4 handled?", needs=("ranks",), hint="ranks"),
     Question("lengths", "Is each row of a ragged batch right, whatever lies in the padding?"),
     Question("target", "Is a loss right for every kind of target?"),
     Question("parameters", "Does each trainable parameter get its gradient?"),
-    _torchs_own("gradcheck", "Does torch's own check agree?", needs=(*_FIRST, "float64")),
-    _torchs_own(
-        "gradgradcheck", "And in second order?", needs=(*_FIRST, "float64", "second_order"), hint="second_order"
-    ),
+    Question("quiet_cells", "Is each cell right for its own size?", needs=("full_precision",)),
+    Question("shapes", "Is it right where tiles end and plans change?", needs=("other_shapes",)),
+    Question("views", "Is it right for views of other tensors?", needs=_CALLS),
+    Question("live_results", "Are many results right while all are held?"),
+    Question("non_finite", "Do NaN and infinity stay where they belong?"),
+    Question("process", "Do building and calling leave the process as it was?", has_tolerance=False),
+    Question("life", "Does it stay right through a module's life?", needs=_CALLS),
+    Question("siblings", "Is it right beside an instance with one parameter changed?", needs=_CALLS),
+    _torchs_own("gradcheck", "Does torch's own check agree?", needs=_SMALL),
+    _torchs_own("gradgradcheck", "And in second order?", needs=(*_SMALL, "second_order"), hint="second_order"),
     Question("subnormals", "Is a tone that decays through the subnormal range handled?", Tier.OPT_IN),
     Question("second_order_at_silence", "Is the second order right on zeros?", Tier.OPT_IN, _SECOND),
+    Question("default_dtype", "Is it right under another default dtype?", Tier.OPT_IN, _CALLS),
+    Question("two_threads", "Is it right when two threads call it at once?", Tier.OPT_IN, _CALLS),
+    Question("endurance", "Are memory and results steady over hundreds of calls?", Tier.OPT_IN, _CALLS),
+    Question("forward_mode", "Is the forward-mode derivative right?", Tier.OPT_IN, (*_FIRST, *_CALLS)),
+    Question("in_place", "Is the gradient right or refused after a change in place?", Tier.OPT_IN, (*_FIRST, *_CALLS)),
+    Question("huge_clip", "Is it right past 2^24 samples?", Tier.OPT_IN, ("other_shapes",)),
     _timed_call("after_timing", "Was the last timed call still right?", Tier.TIMED, has_tolerance=False),
 )
 QUESTIONS = {question.name: question for question in _QUESTIONS}

@@ -17,12 +17,21 @@ class Task(Generic[Answer]):
 
 
 @dataclass(frozen=True)
+class Sibling:
+    """The case, with one parameter changed."""
+
+    key: str
+    value: Any
+
+
+@dataclass(frozen=True)
 class Proof:
     """What a case leaves behind if its value and gradient are right."""
 
     first_run: Evidence  # for a second process to repeat
     checksums: frozenset[str]  # of all results that agreed with the oracle
     strict_mode: str | None
+    suspects: tuple[Sibling, ...]  # that may share state with it
 
 
 @dataclass(frozen=True)
@@ -61,6 +70,13 @@ class VerifySmall(Verify):
 class Repeat(Task[Check]):
     case: Case
     first_run: Evidence
+    after_inference: bool  # whether the process's first call is one under inference_mode
+
+
+@dataclass(frozen=True)
+class FollowSibling(Task[Check]):
+    case: Case
+    sibling: Sibling
 
 
 @dataclass(frozen=True)

@@ -41,7 +41,7 @@ class Pad(Stage):
     def readers(self, counts: Array, length: int) -> Array:
         """Each padded position adds to the one that it copied."""
         (before, after), cuts = self.ends(length)
-        uncut = _along_time(counts, cuts)
+        uncut = np.pad(counts, [cuts, *[(0, 0)] * (counts.ndim - 1)]) if any(cuts) else counts
         total = uncut[before : before + length].copy()
         if self.mode != "constant":
             added = np.concatenate([uncut[:before], uncut[before + length :]])
@@ -57,6 +57,9 @@ class Pad(Stage):
     def is_local(self) -> bool:
         """Only if it merely cuts: what it copies may lie at the other end of the clip."""
         return max(self.left, self.right) <= 0 and not (self.to or self.multiple)
+
+    def for_clip(self, length: int) -> "Pad":
+        return self
 
     def source(self, stretch: slice) -> slice:
         return slice(stretch.start, stretch.stop - self.left - self.right)
@@ -82,21 +85,21 @@ class Pad(Stage):
             yield "value", f"{self.mode} padding takes no value. Remove it."
 
     def _padded(self, x: Array, value: float) -> Array:
-        added, (first, last) = self.ends(len(x))
-        options = {"constant_values": value} if value else {}
-        whole = _along_time(x, added, mode=_IN_NUMPY.get(self.mode, self.mode), **options)
-        return whole[first : len(whole) - last]
+        (before, after), (first, last) = self.ends(len(x))
+        if not (before or after):
+            return x[first : len(x) - last]
+        if self.mode == "constant":
+            added = np.full((before + after, *x.shape[1:]), value, x.dtype)
+        else:
+            added = x[_copied(len(x), before, after, self.mode)]
+        return np.concatenate([added[:before], x, added[before:]])[first : before + len(x) + after - last]
 
 
-@functools.lru_cache(maxsize=4)  # all rows have one length
+@functools.lru_cache(maxsize=16)  # all rows have one length
 def _copied(length: int, before: int, after: int, mode: str) -> Array:
     """The positions that the padding copies, at one end and then at the other."""
     padded = np.pad(np.arange(length), (before, after), _IN_NUMPY.get(mode, mode))
     return np.delete(padded, slice(before, before + length))
-
-
-def _along_time(x: Array, ends: tuple[int, int], **options: Any) -> Array:
-    return np.pad(x, [ends, *[(0, 0)] * (x.ndim - 1)], **options) if any(ends) else x
 
 
 @dataclass(frozen=True)
@@ -112,7 +115,8 @@ class Frame(Stage):
     purpose = "one frame"
 
     def forward(self, x: Array) -> Array:
-        return np.lib.stride_tricks.sliding_window_view(x, self.length)[:: self.hop]
+        shape, step = (self.output_length(len(x)), self.length), x.strides[0]
+        return np.lib.stride_tricks.as_strided(x, shape, (self.hop * step, step), writeable=False)
 
     def adjoint(self, x: Array, g: Array) -> Array:
         """Overlap-add."""

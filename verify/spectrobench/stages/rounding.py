@@ -20,9 +20,10 @@ class Rounding:
     element: float  # relative error of a value that goes into a difference
     kink: float  # relative distance from a floor or a tie within which either side is right
     turn: float
+    seed: int = 0  # of the phases
 
     def phases(self, count: int) -> Array:
-        return _phases(count, self.turn)
+        return _phases(count, self.turn, self.seed)
 
     def edges(self, edges: Array) -> Array:
         """The way back from mel rounds f + 700. An edge at 0 Hz is exact."""
@@ -30,7 +31,7 @@ class Rounding:
         return np.where(edges > 0, edges + errors, edges)
 
     def jitter(self, x: Array) -> Array:
-        factors = _factors(self.element, self.turn)
+        factors = _factors(self.element, self.turn, self.seed)
         return x * (factors[: x.size].reshape(x.shape) if x.size <= len(factors) else np.resize(factors, x.shape))
 
     @property
@@ -40,11 +41,11 @@ class Rounding:
 
 
 @functools.lru_cache(maxsize=16)
-def _factors(size: float, turn: float) -> Array:
+def _factors(size: float, turn: float, seed: int) -> Array:
     """Enough for one of the oracle's blocks."""
-    return np.tile(1 + size * _phases(PERIOD, turn).real, 5)
+    return np.tile(1 + size * _phases(PERIOD, turn, seed).real, 5)
 
 
 @functools.lru_cache(maxsize=128)
-def _phases(count: int, turn: float) -> Array:
-    return np.exp(1j * (np.random.default_rng(0).uniform(0, 2 * np.pi, count) + turn))
+def _phases(count: int, turn: float, seed: int) -> Array:
+    return np.exp(1j * (np.random.default_rng(seed).uniform(0, 2 * np.pi, count) + turn))

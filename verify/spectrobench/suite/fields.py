@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal, TypeVar
 from pydantic import AfterValidator, BeforeValidator, Field, GetJsonSchemaHandler, GetPydanticSchema, WrapValidator
 from pydantic_core.core_schema import literal_schema
 
-from spectrobench.catalog import FEATURES, MODES, PLAIN, QUESTIONS, Tier, in_tier
+from spectrobench.catalog import ALL, FEATURES, MODES, PLAIN, QUESTIONS, Tier, in_tier
 from spectrobench.suite.values import DURATION, Duration
 from spectrobench.transforms.named import LOSS, NAMED, REFERENCE
 
@@ -189,5 +189,5 @@ NameOrChain = Annotated[Any, BeforeValidator(_name_or_chain)]
 AnyTransform = Annotated[Any, BeforeValidator(_transform)]
 Feature = Annotated[str, one_of([*FEATURES, *(name for name in MODES if name != PLAIN.name)]), Word]
 CheckName = Annotated[str, one_of(QUESTIONS), Word]
-ExtraCheck = Annotated[str, one_of(question.name for question in in_tier(Tier.OPT_IN)), Word]
+ExtraCheck = Annotated[str, one_of([ALL, *(question.name for question in in_tier(Tier.OPT_IN))]), Word]
 ToleranceCheck = Annotated[str, one_of(name for name, question in QUESTIONS.items() if question.has_tolerance), Word]

@@ -121,7 +121,7 @@ class Settings(Section):
     l2_cache: Annotated[Literal["warm", "flushed"], Word] = "warm"
     tolerances: Tolerances = []
     known_issues: list[KnownIssueSection] | None = None
-    extra_checks: Many[fields.ExtraCheck] = Field(default=[], description="Checks that torch itself fails.")
+    extra_checks: Many[fields.ExtraCheck] = Field(default=[], description="Slow checks, and some that torch fails.")
     parameter_gradients: bool = Field(default=False, description="A timed backward includes those of a module.")
     repeats: Annotated[int, Field(ge=10, le=10_000), Numeric] = Field(default=10, description="Determinism runs.")
     timeout: Annotated[float, Field(gt=0, le=86_400), Numeric] | None = Field(

@@ -4,6 +4,7 @@ import itertools
 import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -35,11 +36,11 @@ class Chain(Transform):
     def with_stages(self, change: Callable[[Stage], Stage]) -> "Chain":
         return Chain.of(map(change, self.stages))
 
-    @property
+    @cached_property
     def input(self) -> Port:
         return self.stages[0].given if self._analysis else super().input
 
-    @property
+    @cached_property
     def output(self) -> Port:
         return self.stages[-1].output
 
@@ -56,7 +57,7 @@ class Chain(Transform):
         """The stages from audio up to its first frames, of which a later one may drop or add some."""
         return Chain(tuple(itertools.takewhile(lambda stage: not stage.given.is_framed, self._from_audio)))
 
-    @property
+    @cached_property
     def n_fft(self) -> int:
         return max(stage.output.n_fft for stage in self.stages)
 

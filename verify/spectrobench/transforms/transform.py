@@ -146,6 +146,12 @@ class Transform(ABC):
         lengths = range(samples, samples + 100 * self.hop, min(chain.hop for chain in self.chains))[:1000]
         return next((n for n in lengths if not any(chain.framing.frames(n) % 2 for chain in self.chains)), samples)
 
+    def lengths_with(self, frames: int) -> list[int]:
+        """Of the clips that are cut into this many frames, or that give this many in the end."""
+        chain = min(self.chains, key=lambda chain: chain.hop)
+        counted = [chain.framing, chain] if self.output.is_framed else [chain.framing]
+        return sorted({max(each.shortest(frames), self.shortest()) for each in counted})
+
     def kink(self, order: int) -> str | None:
         """Why it has no derivative of this order at silence, if it has none."""
         return next(filter(None, (stage.kink(order) for stage in self.every_stage)), None)

@@ -1,4 +1,4 @@
-"""The verify stage: every case in a process of its own, and once more in a second."""
+"""The verify stage: every case in a process of its own, and once more in others."""
 
 import contextlib
 import shlex
@@ -16,9 +16,10 @@ from spectrobench.isolation.interpreter import Interpreter, cores
 from spectrobench.project import provenance
 from spectrobench.report.progress import Progress
 from spectrobench.results import Check, Evidence, Sources, Verdict, worst
-from spectrobench.results.messages import Headway, Proof, Repeat, Started, Verify, VerifySmall
+from spectrobench.results.messages import FollowSibling, Headway, Proof, Repeat, Started, Verify, VerifySmall
 from spectrobench.suite.case import Case, Suite
 from spectrobench.suite.rules import memory_estimate
+from spectrobench.verification.fresh import in_fresh_processes
 from spectrobench.verification.judgement import Crash, amend, judge
 
 NOT_IN_COMMIT = "it uses none of this commit's code"
@@ -151,16 +152,21 @@ class Verifier:
             return Verified(case, Verdict.of(case, "unsupported", str(found.error.refusal)))
         if not (proof := found.proof):
             return Verified(case, judge(case, found.checks, found.crash), output=found.output)
-        checks, shared = found.checks, self._verify_small(case)
-        crash = shared.crash
-        try:
-            with self.worker(case, second=True) as worker:
-                again = worker.call(Repeat(case, proof.first_run))
-            checks = [worst(c.name, [c, again]) if c.name == again.name else c for c in checks]
-        except WorkerError as late:
-            crash = Crash("determinism", str(late))
+        shared, later = self._verify_small(case), list(in_fresh_processes(case, proof, self._in_second_process))
+        crash = next((each for each in later if isinstance(each, Crash)), shared.crash)
+        checks = [
+            worst(c.name, [c, *(each for each in later if isinstance(each, Check) and each.name == c.name)])
+            for c in found.checks
+        ]
         verdict = judge(case, checks + shared.checks, crash, strict_mode=proof.strict_mode)
         return Verified(case, verdict, replace(proof.first_run, checksums=proof.checksums), found.output)
+
+    def _in_second_process(self, task: Repeat | FollowSibling) -> Check | WorkerError:
+        try:
+            with self.worker(task.case, second=True) as worker:
+                return worker.call(task)
+        except WorkerError as error:
+            return error
 
     def _verify_small(self, case: Case) -> _Findings:
         """Cases share a result only if they shrink to the same small case."""

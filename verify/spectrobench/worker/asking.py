@@ -7,6 +7,7 @@ from spectrobench.catalog import QUESTIONS, Question, Tier
 from spectrobench.errors import Malformed, Unsupported, describe, stops_the_case
 from spectrobench.results import Check, worst
 from spectrobench.worker import checks
+from spectrobench.worker.support.refusals import declaration
 from spectrobench.worker.support.trial import Trial
 
 # Imported now, by the fork server, so that no worker has to.
@@ -33,6 +34,5 @@ def ask(question: Question, trial: Trial, *arguments: object) -> Check | None:
 
 def _with_hint(question: Question, part: Check) -> Check:
     if part.status == "fail" and question.hint:
-        hint = f"if this is absent by design, declare `unsupported: [{question.hint}]`"
-        return replace(part, detail="; ".join(filter(None, [part.detail, hint])))
+        return replace(part, detail="; ".join(filter(None, [part.detail, declaration(question.hint)])))
     return part

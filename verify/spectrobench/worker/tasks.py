@@ -12,14 +12,14 @@ from typing import Any
 import numpy as np
 import torch
 
-from spectrobench.catalog import ON_DEVICE, PLAIN, QUESTIONS, Question, Tier, in_tier
+from spectrobench.catalog import ALL, ON_DEVICE, PLAIN, QUESTIONS, Question, Tier, in_tier
 from spectrobench.errors import CannotRun, Malformed, describe, stops_the_case
-from spectrobench.results import Card, Check, Measures, messages
+from spectrobench.results import Card, Check, Measures, messages, worst
 from spectrobench.results.messages import Message, Proof, Started, Task
 from spectrobench.suite.case import Case
 from spectrobench.worker import asv_cell, finder, imports
 from spectrobench.worker.asking import ask
-from spectrobench.worker.checks import determinism
+from spectrobench.worker.checks import determinism, siblings
 from spectrobench.worker.support.evidence import evidence
 from spectrobench.worker.support.trial import Trial
 from spectrobench.worker.workload import devices, factory, measures
@@ -78,9 +78,9 @@ class Executor:
         if any(check.status == "fail" and QUESTIONS[check.name].stops_the_rest for check in core):
             return None
         first_run, strict_mode = evidence(trial.first_run), determinism.strict_mode(trial)
-        opted = [question for question in in_tier(Tier.OPT_IN) if question.name in task.case.extra_checks]
+        opted = [question for question in in_tier(Tier.OPT_IN) if {question.name, ALL} & {*task.case.extra_checks}]
         self._ask_all(trial, in_tier(Tier.DEFAULT) + opted)
-        return Proof(first_run, frozenset(trial.checksums), strict_mode)
+        return Proof(first_run, frozenset(trial.checksums), strict_mode, tuple(trial.suspects))
 
     @perform.register
     def _verify_small(self, task: messages.VerifySmall) -> None:
@@ -88,7 +88,16 @@ class Executor:
 
     @perform.register
     def _repeat(self, task: messages.Repeat) -> Check | None:
-        return ask(QUESTIONS["determinism"], Trial(workload_for(task.case)), task.first_run)
+        trial = Trial(workload_for(task.case))
+        if task.after_inference:
+            x = trial.workload.tensor(trial.x if trial.lacks("other_shapes") else trial.x[:1])
+            with contextlib.suppress(Exception), torch.inference_mode():  # `life` reports a refusal
+                trial.workload.function(x)
+        return ask(QUESTIONS["determinism"], trial, task.first_run)
+
+    @perform.register
+    def _follow_sibling(self, task: messages.FollowSibling) -> Check:
+        return worst("siblings", siblings.after_sibling(task.case, task.sibling))
 
     @perform.register
     def _open(self, task: messages.Open) -> None:
@@ -142,8 +151,7 @@ class Executor:
 def _require_mode(trial: Trial) -> None:
     """What runs plainly, but raises in its mode, is unsupported in that mode, for torch's reason."""
     try:
-        trial.infer(trial.x)
-        trial.run(trial.x, trial.g)
+        _ = trial.first_inference, trial.first_run
     except Malformed:
         return  # the value check reports it
     except Exception as error:

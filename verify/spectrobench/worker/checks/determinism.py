@@ -6,16 +6,12 @@ import torch
 from spectrobench.errors import describe
 from spectrobench.results import Check, Evidence
 from spectrobench.stages import Array, Port
-from spectrobench.transforms.transform import Derivatives
 from spectrobench.worker.support.evidence import checksum, evidence
 from spectrobench.worker.support.locate import locate
 from spectrobench.worker.support.trial import LEARNED, Answers, Trial
 
+INFERRED = "value without grad mode"
 RANDOM = "the result is random. If it dithers, turn that off: dither has no oracle"
-
-
-def _in_both_grad_modes(trial: Trial, run: Derivatives) -> Derivatives:
-    return run | {"value without grad mode": trial.infer(trial.x)}
 
 
 def determinism(trial: Trial, first_process: Evidence | None = None) -> Answers:
@@ -25,10 +21,10 @@ def determinism(trial: Trial, first_process: Evidence | None = None) -> Answers:
 
 def _in_this_process(trial: Trial) -> Answers:
     """The error is the spread: the largest change of an element, relative to the peak of its row."""
-    first, runs = _in_both_grad_modes(trial, trial.first_run), f"over {trial.case.repeats + 1} runs"
+    first, runs = trial.first_run | {INFERRED: trial.first_inference}, f"over {trial.case.repeats + 1} runs"
     yield Check.measured(0.0, _limit(trial, 1), runs)
     for _ in range(trial.case.repeats):
-        for quantity, again in _in_both_grad_modes(trial, trial.timed_run()).items():
+        for quantity, again in (trial.timed_run() | {INFERRED: trial.infer(trial.x)}).items():
             if np.array_equal(again, first[quantity]):
                 continue
             terms, port = _terms(trial, quantity), trial.port(quantity)
@@ -78,7 +74,7 @@ def strict_mode(trial: Trial) -> str | None:
         return None
     torch.set_deterministic_debug_mode("error")
     try:
-        trial.run(trial.x, trial.g)
+        trial.probed.run(trial.probed.short.x, trial.probed.short.g)
     except Exception as error:
         return f"refused: {describe(error)}"
     finally:

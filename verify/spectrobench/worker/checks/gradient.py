@@ -1,5 +1,6 @@
 """Is the gradient right on the very call that is timed?"""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -11,8 +12,11 @@ from spectrobench.worker.support.trial import Answers, Trial
 
 
 def gradient(trial: Trial) -> Answers:
+    def call(x: np.ndarray) -> Iterator[tuple[str, np.ndarray]]:
+        yield "", (trial.first_run if x is trial.x else trial.run(x, trial.g))["gradient"]
+
     second_look = _on_steady_cells if trial.transform.probed.output.axes else None
-    return until_decided(trial, "gradient", lambda x: iter([("", trial.run(x, trial.g)["gradient"])]), second_look)
+    return until_decided(trial, "gradient", call, second_look)
 
 
 def _on_steady_cells(trial: Trial) -> Check:

@@ -38,7 +38,7 @@ def levels(trial: Trial) -> Answers:
     for label, x in inputs.items():
         yield from (
             _explained(trial, each)
-            for each in trial.probe("levels", label, trial.transform.as_input(x.astype(case.dtype)))
+            for each in trial.probe("levels", label, trial.transform.as_input(x.astype(case.dtype, "C")))
         )
     if not case.mode.smallest:
         yield from _at_each_guard(trial)

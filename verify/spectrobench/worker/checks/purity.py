@@ -10,15 +10,17 @@ from spectrobench.stages import Port
 from spectrobench.worker.support.locate import locate
 from spectrobench.worker.support.trial import Answers, Trial
 
+NEW_DATA = "new data at the same address"
+
 
 def purity(trial: Trial) -> Answers:
     for each in dict.fromkeys([trial, trial.probed]):
         yield from _reuse_one_buffer(each, recorded=False)
         if each.case.supports("backward"):
             yield from _reuse_one_buffer(each, recorded=True)
-            yield from _two_calls_in_one_graph(each)
     trial.forget()  # no later check uses the answers at the timed shape
     yield from _same_input_twice(trial.probed)
+    yield from _another_middle(trial.probed)
     if trial.case.supports("backward") and not trial.lacks("second_backward"):
         yield from _one_graph_twice(trial.probed)
     if (threads := torch.get_num_threads()) != trial.case.threads:
@@ -37,43 +39,55 @@ def _reuse_one_buffer(trial: Trial, recorded: bool) -> Answers:
     yield _unchanged(trial, transform.input, x, trial.x, "the input was changed by the call")
     yield _unchanged(trial, transform.output, g, trial.g, "the cotangent was changed by the call")
     x.data.copy_(workload.tensor(trial.sample(1)))  # same tensor, address and version counter
-    results = trial.run(x, trial.g) if recorded else {"value": trial.output(workload.forward(x), x)}
-    yield from trial.compare_drawn("purity", results, 1, "new data at the same address")
+    if recorded:
+        yield from _beside_a_second_call(trial, x)
+    else:
+        yield from trial.compare_drawn("purity", {"value": trial.infer(x)}, 1, NEW_DATA)
     for name, (port, tensor, before) in held.items():
         yield _unchanged(trial, port, tensor, before, f"{name} was overwritten by a later call")
 
 
-def _two_calls_in_one_graph(trial: Trial) -> Answers:
+def _beside_a_second_call(trial: Trial, reused: Tensor) -> Answers:
     workload = trial.workload
-    xs = [workload.tensor(trial.sample(draw)) for draw in (0, 1)]
+    xs = [reused, workload.tensor(trial.x)]
     ys = [workload.record(x) for x in xs]
-    gradients = torch.autograd.grad(ys, xs, [workload.tensor(trial.g) for _ in xs], allow_unused=True)
-    for draw, (x, y, gradient) in enumerate(zip(xs, ys, gradients)):
+    gradients = workload.gradients(ys, xs, [workload.tensor(trial.g) for _ in xs])
+    for draw, label, x, y, gradient in zip((1, 0), (NEW_DATA, "two calls in one graph"), xs, ys, gradients):
         results = {"value": trial.output(y, x), "gradient": trial.like_input(gradient, x)}
-        yield from trial.compare("purity", results, trial.drawn(draw), "two calls in one graph")
+        yield from trial.compare_drawn("purity", results, draw, label)
 
 
 def _same_input_twice(trial: Trial) -> Answers:
-    """Timing repeats one input, so an output that is handed out again would look free."""
-    x = trial.workload.tensor(trial.noise("twice", trial.probe_shape(2)))
+    """A caller may change an output in place, so none may be handed out again."""
+    x = trial.workload.tensor(trial.short.x)
     first, second = trial.workload.forward(x), trial.workload.forward(x)
     if first.data_ptr() == second.data_ptr():
         yield Check("fail", probe="two calls on one input returned the same memory")
 
 
+def _another_middle(trial: Trial) -> Answers:
+    """A cache may know an input by its ends, by every so many samples, or by a sum. Two swapped ones change none."""
+    x, g = trial.short.x, trial.short.g
+    other, place = x.copy(), min(x.shape[-1] // 2 + 13, x.shape[-1] - 1)
+    other[len(x) // 2, ..., [place - 1, place]] = x[len(x) // 2, ..., [place, place - 1]]
+    expected, label = trial.expected(other, g), "an input that differs from the last one only in its middle"
+    for call in (lambda a: {"value": trial.infer(a)}, lambda a: trial.run(a, g)):
+        call(x)
+        yield from trial.compare("purity", call(other), expected, label)
+
+
 def _one_graph_twice(trial: Trial) -> Answers:
     """A backward may refuse to run twice, but not give a wrong answer from buffers that it has spent."""
     workload, label = trial.workload, "a second backward through one graph"
-    x = trial.noise("twice", trial.probe_shape(2))
-    first, second = (trial.cotangent(x.shape, draw) for draw in (0, 1))
+    x, second, expected = trial.short
     y = workload.record(leaf := workload.tensor(x))
-    torch.autograd.grad(y, leaf, workload.tensor(first), retain_graph=True)
+    workload.gradients(y, [leaf], workload.tensor(trial.cotangent(x.shape, 1)), retain=True)
     try:
         gradient = trial.gradient(leaf, y, workload.tensor(second))
     except Exception as error:
         yield Check("unsupported", probe=label, detail=describe(error))
     else:
-        yield from trial.compare("purity", {"gradient": gradient}, trial.expected(x, second), label)
+        yield from trial.compare("purity", {"gradient": gradient}, expected, label)
 
 
 def _unchanged(trial: Trial, port: Port, tensor: Tensor, before: np.ndarray, problem: str) -> Check:

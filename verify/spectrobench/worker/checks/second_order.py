@@ -13,6 +13,8 @@ def second_order(trial: Trial) -> Answers:
     x, label = trial.sample(draw), trial.label(draw)
     if trial.transform.has_target:  # each of its terms costs as much as a front end
         x, label = trial.noise("x", trial.probe_shape(2)), "noise"
+    elif not (trial.lacks("other_shapes") or trial.case.ragged):  # it is not timed, and more rows would show no more
+        x = x[:2]
     found = list(compare_second_order(trial, "second_order", x, label))
     yield from found
     # Twice through the log of a narrow band, float32 decides little.

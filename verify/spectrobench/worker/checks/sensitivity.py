@@ -15,7 +15,7 @@ def sensitivity(trial: Trial) -> Answers:
             yield Check("fail", probe=f"no input could decide the {quantity}", detail=why)
         elif quantity == quantities[-1] or trial.sensitivity[quantity] > ceiling:
             yield Check.measured(trial.sensitivity[quantity], ceiling, f"the smallest {quantity} error caught", remedy)
-    for name in {tolerance.check for tolerance in trial.case.tolerances}:
+    for name in {tolerance.check for tolerance in trial.case.tolerances} - {"quiet_cells"}:  # relative to one cell
         declared = trial.limits.declared(name)
         if declared and min(declared.limit, declared.max_limit) >= ceiling:
             yield Check("fail", declared.limit, ceiling, f"the tolerance for {name or 'all checks'}", remedy)

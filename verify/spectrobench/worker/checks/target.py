@@ -1,14 +1,13 @@
 """Is a loss right for every kind of target, and is the gradient that flows to the target?"""
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from spectrobench.errors import describe, stops_the_case
 from spectrobench.results import Check
 from spectrobench.transforms.transform import BY_TARGET
+from spectrobench.worker.support.layouts import cropped
 from spectrobench.worker.support.trial import Answers, Trial
-from spectrobench.worker.support.views import cropped
 from spectrobench.worker.workload.targets import Targets
 
 CLOSE = 0.1  # the error of a prediction late in training: 20 dB below the target
@@ -34,7 +33,7 @@ def target(trial: Trial) -> Answers:
     for label, both in {"a prediction equal to the target": x, "silence on both sides": 0 * x}.items():
         with targets.given(both, trial.workload.tensor(both)):
             yield from _at_equality(trial, both, label)
-    if not trial.lacks("other_shapes"):
+    if not trial.lacks("strided"):
         with targets.given(noise, cropped(trial.workload.tensor(noise))):
             yield from trial.probe("target", "a cropped target", x)
     yield from _in_one_buffer(trial, targets, x, noise)
@@ -70,7 +69,7 @@ def _gradient_to_it(trial: Trial, x: np.ndarray, target: Tensor) -> Answers:
     workload, g, label = trial.workload, trial.cotangent(x.shape), "a target that needs a gradient too"
     try:
         y = workload.record(prediction := workload.tensor(x))
-        gradient, by_target = torch.autograd.grad(y, (prediction, target), workload.tensor(g), allow_unused=True)
+        gradient, by_target = workload.gradients(y, [prediction, target], workload.tensor(g))
     except Exception as error:
         if stops_the_case(error):
             raise

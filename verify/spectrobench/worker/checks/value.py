@@ -10,7 +10,7 @@ from spectrobench.worker.support.trial import Answers, Trial
 
 def value(trial: Trial) -> Answers:
     def with_and_without_grad_mode(x: np.ndarray) -> Iterator[tuple[str, np.ndarray]]:
-        yield "", trial.infer(x)
+        yield "", trial.first_inference if x is trial.x else trial.infer(x)
         if trial.case.supports("backward"):
             yield " in grad mode", trial.output(trial.workload.record(trial.workload.tensor(x)), x)
 

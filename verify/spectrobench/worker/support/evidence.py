@@ -18,7 +18,10 @@ def evidence(results: Derivatives) -> Evidence:
 
 
 def checksum(draw: int, quantity: str, array: np.ndarray) -> str:
-    return f"{draw} {quantity} {zlib.crc32(np.ascontiguousarray(array).data)}"
+    """In the order of memory, where frames often come before bands: a transposing copy takes longer than the sum."""
+    is_transposed = array.ndim > 1 and array.strides[-1] > array.strides[-2]
+    in_order = np.ascontiguousarray(array.swapaxes(-1, -2) if is_transposed else array)
+    return f"{draw} {quantity} {is_transposed} {zlib.crc32(in_order.data)}"
 
 
 def _sketch(array: np.ndarray) -> tuple[float, ...]:

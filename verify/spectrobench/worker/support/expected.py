@@ -1,12 +1,16 @@
 """Comparing an array with the oracle, row by row, within limits that follow the input's conditioning."""
 
+import copy
+import itertools
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from spectrobench.results import Check, worst
 from spectrobench.transforms.transform import Derivatives, Disturbed, Oracle, Row, Transform
-from spectrobench.worker.support.limits import CONDITIONING_FACTORS, STEADY_SHARE, UNDECIDABLE_SHARE, Limits
+from spectrobench.worker.support.evidence import checksum
+from spectrobench.worker.support.limits import CONDITIONING_FACTORS, NARROWLY, STEADY_SHARE, UNDECIDABLE_SHARE, Limits
 from spectrobench.worker.support.locate import locate, locate_non_finite
 
 ILL_CONDITIONED = "too ill-conditioned to decide"
@@ -17,7 +21,7 @@ NOT_FINITE = "the right answer is not finite"
 class Oracles:
     transform: Transform
     exact: Oracle
-    disturbed: Disturbed
+    disturbed: Callable[[int], Disturbed]  # by the seed of their phases
 
 
 class Expected:
@@ -26,29 +30,52 @@ class Expected:
     def __init__(self, oracles: Oracles, limits: Limits, inputs: list[Row]) -> None:
         self.oracles, self.limits, self.inputs = oracles, limits, inputs
         self._together = len(inputs) if oracles.transform.takes_whole_batches else 1
+        self._distinct = len(inputs)
         groups = map(self._group_of, range(0, len(inputs), self._together))
         with np.errstate(all="ignore"):
             self.rows = [row for group in groups for row in oracles.exact.of_batch(inputs[group])]
         self._uncertainty: dict[int, Derivatives] = {}
+        self._passed: dict[tuple[object, ...], Check] = {}
 
     @property
     def is_finite(self) -> bool:
         return all(np.isfinite(array).all() for row in self.rows for array in row.values())
 
+    def repeated(self, count: int) -> "Expected":
+        """For a batch that goes round and round these rows, which must not be coupled."""
+        longer = copy.copy(self)
+        longer.rows = list(itertools.islice(itertools.cycle(self.rows), count))
+        return longer
+
     def stacked(self, quantity: str) -> np.ndarray:
         return np.array([row[quantity] for row in self.rows])
 
     def compare(self, check: str, quantity: str, found: np.ndarray, probe: str) -> Check:
-        found, parts = self._by_row(quantity, found), []
+        """Bits that have passed within the same limits need not be compared again."""
+        key = checksum(0, quantity, found), *self.limits.against_oracle(check, quantity, np.ones(2))
+        if key in self._passed:
+            return replace(self._passed[key], probe=probe)
+        result = self._row_by_row(check, quantity, self.by_row(quantity, found), probe)
+        if result.passed and not result.notes:
+            self._passed[key] = result
+        return result
+
+    def _row_by_row(self, check: str, quantity: str, found: np.ndarray, probe: str) -> Check:
+        parts, limits = [], self.limits.against_oracle(check, quantity, np.zeros(2))
         with np.errstate(all="ignore"):
-            errors = [self._errors(each, row[quantity]) for each, row in zip(found, self.rows)]
-            for row in np.argsort([-np.nan_to_num(each[0], nan=np.inf) for each in errors]).tolist():
-                limits = self.limits.against_oracle(check, quantity, np.zeros(2))
-                # Conditioning costs three more evaluations. A row well inside the plain limit needs none.
-                if (errors[row] <= limits / 2).all():
+            errors = np.array([self._errors(each, row[quantity]) for each, row in zip(found, self.rows)])
+            order = np.argsort(-np.nan_to_num(errors[:, 0], nan=np.inf)).tolist()
+            # Conditioning costs three more evaluations. A row well inside the plain limit needs none.
+            is_plain = (errors <= limits / 2).all(axis=1)
+            for row in order[:1] if is_plain.all() else order:
+                if is_plain[row]:
                     parts.append(replace(_nearer_limit(errors[row], limits, probe), decided=1.0))
                 else:
                     parts.append(self._conditioned(check, quantity, found[row], row, probe))
+                # The timed input is long, and keeps to the limits by which its sensitivity is stated.
+                if parts[-1].status == "fail" and parts[-1].share < NARROWLY and check != quantity:
+                    self._disturb(row % self._distinct, seed=1)
+                    parts[-1] = self._conditioned(check, quantity, found[row], row, probe)
                 if parts[-1].status == "fail":
                     break
         result, undecided = worst("", parts), sum(part.passed is None for part in parts)
@@ -58,20 +85,20 @@ class Expected:
     def within_rounding(self, quantity: str, found: np.ndarray, probe: str) -> Check:
         """For a right answer of zero, which nothing can be relative to. The error is absolute."""
         with np.errstate(all="ignore"):
-            moved = np.linalg.norm([self._moved(row)[quantity] for row in range(len(self.rows))])
+            moved = np.linalg.norm([self.moved(row)[quantity] for row in range(len(self.rows))])
         if not (self.is_finite and np.isfinite(moved)):
             return Check("undecided", probe=probe, detail=NOT_FINITE)
         if not np.isfinite(found).all():
             return Check("fail", probe=f"non-finite {probe}", detail="it should be 0. Is it the slope of a root at 0?")
         limit = CONDITIONING_FACTORS[1] * moved
-        return Check.measured(float(np.linalg.norm(self._by_row(quantity, found))), limit, probe, "it should be 0")
+        return Check.measured(float(np.linalg.norm(self.by_row(quantity, found))), limit, probe, "it should be 0")
 
     def steady_cells(self) -> np.ndarray:
         """The most output cells whose slopes, taken together, rounding leaves well defined. It needs directions."""
         allowed, masks = STEADY_SHARE * self.limits.case.mode.ceiling, []
         with np.errstate(all="ignore"):
             for index, row in enumerate(self.rows):
-                moved, slopes = self._moved(index)["tangent"].astype(float), np.abs(row["tangent"])
+                moved, slopes = self.moved(index)["tangent"].astype(float), np.abs(row["tangent"])
                 order = np.argsort(moved, axis=None)
                 fits = np.cumsum(moved.flat[order] ** 2) <= allowed**2 * np.cumsum(slopes.flat[order] ** 2)
                 masks.append(moved <= moved.flat[order[fits]].max(initial=-1))
@@ -80,14 +107,14 @@ class Expected:
     def sensitivity(self, quantity: str, found: np.ndarray) -> float | None:
         """The smallest relative error that `compare` is sure to catch, shown on the first row that can."""
         with np.errstate(all="ignore"):
-            for row, each in enumerate(self._by_row(quantity, found)):
+            for row, each in enumerate(self.by_row(quantity, found)):
                 expected = self.rows[row][quantity]
                 if np.abs(expected).max() > 1e4 * self.limits.underflow and (keep := self._decidable(quantity, row)):
                     limits = self.limits.against_oracle(quantity, quantity, keep[1])
                     return float((limits + self._errors(each[keep[0]], expected[keep[0]])).min())
         return None
 
-    def _by_row(self, quantity: str, found: np.ndarray) -> np.ndarray:
+    def by_row(self, quantity: str, found: np.ndarray) -> np.ndarray:
         shape = self.rows[0][quantity].shape
         return np.broadcast_to(found.reshape(-1, *shape), (len(self.rows), *shape))
 
@@ -110,11 +137,14 @@ class Expected:
 
     def _decidable(self, quantity: str, row: int) -> tuple[np.ndarray, np.ndarray] | None:
         """The elements that rounding leaves well defined, and how much it widens their limits."""
-        expected, moved = self.rows[row][quantity], self._moved(row)[quantity]
+        expected, moved = self.rows[row][quantity], self.moved(row)[quantity]
         allowed = UNDECIDABLE_SHARE * self.limits.case.mode.ceiling
         keep = np.ones(expected.shape, bool)
+        around = (
+            largest_nearby(moved, 3) if moved.ndim == 1 else moved
+        )  # one sample's disturbances may cancel by chance
         for _ in range(3):  # the elements that are dropped may have made most of the row's size
-            keep &= moved <= allowed * np.linalg.norm(expected[keep]) / np.sqrt(keep.sum())
+            keep &= around <= allowed * np.linalg.norm(expected[keep]) / np.sqrt(keep.sum())
             if keep.mean() < 0.5:
                 return None
             if (sizes := _relative(moved[keep], expected[keep]))[0] <= allowed:
@@ -125,21 +155,37 @@ class Expected:
         start = row - row % self._together
         return slice(start, start + self._together)
 
-    def _moved(self, row: int) -> Derivatives:
-        if row not in self._uncertainty:
-            group = self._group_of(row)
-            for answers in self.oracles.disturbed(self.inputs[group]):
-                for index, found in enumerate(answers, group.start):
-                    moved = self._uncertainty.setdefault(index, {})
-                    for name, array in found.items():
-                        distance = np.abs(array - self.rows[index][name]).astype(self.limits.case.dtype)
-                        moved[name] = np.maximum(moved.get(name, 0), distance)
+    def moved(self, row: int) -> Derivatives:
+        """How far the disturbances move each element."""
+        if (row := row % self._distinct) not in self._uncertainty:
+            self._disturb(row, seed=0)
         return self._uncertainty[row]
+
+    def _disturb(self, row: int, seed: int) -> None:
+        group = self._group_of(row)
+        for answers in self.oracles.disturbed(seed)(self.inputs[group]):
+            for index, found in enumerate(answers, group.start):
+                moved = self._uncertainty.setdefault(index, {})
+                for name, array in found.items():
+                    distance = np.abs(array - self.rows[index][name]).astype(self.limits.case.dtype)
+                    moved[name] = np.maximum(moved.get(name, 0), distance)
 
     def _errors(self, found: np.ndarray, expected: np.ndarray) -> np.ndarray:
         distance = np.abs(found - expected)
-        np.copyto(distance, 0, where=distance <= self.limits.underflow)
+        if not distance.max() > 1e9 * self.limits.underflow:  # otherwise those below it add nothing
+            np.copyto(distance, 0, where=distance <= self.limits.underflow)
         return _relative(distance, expected)
+
+
+def largest_nearby(array: np.ndarray, reach: int) -> np.ndarray:
+    """Along time, which is last. Each pass doubles how far it looks."""
+    largest, step = array.copy(), 1
+    while step <= reach and step < array.shape[-1]:
+        earlier, later = largest[..., :-step].copy(), largest[..., step:].copy()
+        np.maximum(largest[..., step:], earlier, out=largest[..., step:])
+        np.maximum(largest[..., :-step], later, out=largest[..., :-step])
+        step *= 2
+    return largest
 
 
 def _relative(distance: np.ndarray, expected: np.ndarray) -> np.ndarray:

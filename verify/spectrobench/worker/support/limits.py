@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -28,6 +29,13 @@ UNDECIDABLE_SHARE = 0.3
 # Where a gradient is decided on some cells alone, they are chosen to move by this share. It is well under the one
 # above, since one random direction may underrate a cell.
 STEADY_SHARE = 0.05
+# One cell may be off by this many times as far as the disturbance moves it. Correct algorithms use up to a quarter.
+CELL_CONDITIONING = 8
+# A gradient that the disturbance moves by this share is that of a bin near zero, which rounding can move any amount.
+UNSTEADY_SLOPE = 0.1
+# Where one bin near zero decides a short row, its disturbances cancel by chance about once in 300 times. So a probe
+# that fails by less than this factor is disturbed again, with other phases.
+NARROWLY = 10
 # Atomic adds reorder a sum. The roundings of its n terms walk at random, so it moves by this many times sqrt(n).
 REORDERING = 4
 REORDERING_FLOOR = 1e-10  # torchaudio's own allowance in float64
@@ -41,19 +49,19 @@ WEIGHT_DIFFERENCES = 1e-2
 class Limits:
     case: Case
 
-    @property
+    @cached_property
     def rounding_error(self) -> float:
         """Of one bin: an FFT's log2(n) stages, plus the float64 phase error of a DFT matrix."""
         n_fft = self.case.transform.rounds_like
         return float(np.finfo(self.case.dtype).eps) * math.sqrt(math.log2(n_fft)) + 2.0**-52 * n_fft
 
-    @property
+    @cached_property
     def derived(self) -> np.ndarray:
         """Limits in L2 and maximum norm for a well-conditioned input."""
         reduced = REDUCED_HEADROOM * self.case.mode.eps
         return HEADROOM * self.rounding_error * np.array([1, MAX_NORM_FACTOR]) + reduced * np.array([1, 2])
 
-    @property
+    @cached_property
     def underflow(self) -> float:
         """Differences below this count as none: their squares, or in a narrow mode they, cannot be held."""
         return self.case.mode.smallest or math.sqrt(np.finfo(self.case.dtype).tiny)
@@ -63,12 +71,12 @@ class Limits:
         """Results above this leave no room for intermediate sums."""
         return float(np.finfo(self.case.dtype).max) / 1e4
 
-    def roundings(self) -> list[Rounding]:
+    def roundings(self, seed: int) -> list[Rounding]:
         info = np.finfo(self.case.dtype)
         sizes = self.rounding_error, math.sqrt(info.tiny), float(info.eps)
         spectrum, underflow, frequency = (DISTURBANCE * size for size in sizes)
         element, kink = ELEMENT_DISTURBANCE * float(info.eps), KINK_MARGIN * float(self.derived[0])
-        return [Rounding(spectrum, underflow, frequency, element, kink, turn) for turn in TURNS]
+        return [Rounding(spectrum, underflow, frequency, element, kink, turn, seed) for turn in TURNS]
 
     def declared(self, check: str | None) -> Tolerance | None:
         """The suite's last word on exactly this check."""

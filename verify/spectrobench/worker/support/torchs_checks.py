@@ -26,6 +26,9 @@ def ask_torch(trial: Trial, checker: Callable[..., bool]) -> Answers:
         with trial.variant(case) as small:
             small.workload.record(small.workload.tensor(small.x))
             ran = True
+            small.run(small.x, small.g)
+            if reason := small.lacks("autograd.grad"):
+                raise Unsupported(reason)
             _at_one_of_a_few_points(small, checker)
     except GradcheckError as error:
         yield Check("fail", probe=probe, detail=str(error).splitlines()[0].rstrip(","))

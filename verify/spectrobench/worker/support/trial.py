@@ -1,30 +1,44 @@
 """What checks share: a built case, its inputs, and the way to hold a call against the oracle."""
 
 import contextlib
+import copy
 import itertools
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import cache, cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from spectrobench.errors import BadReference, Malformed, describe, stops_the_case
+from spectrobench.errors import Malformed
 from spectrobench.results import Check
+from spectrobench.results.messages import Sibling
 from spectrobench.stages import Port, Reach
 from spectrobench.suite.case import Case
 from spectrobench.transforms.transform import Derivatives, Row
 from spectrobench.worker.support.evidence import checksum
 from spectrobench.worker.support.expected import Expected, Oracles
+from spectrobench.worker.support.first_nan import first_non_finite_stage
 from spectrobench.worker.support.limits import Limits
-from spectrobench.worker.support.non_finite import first_non_finite_stage
+from spectrobench.worker.support.reading import read
+from spectrobench.worker.support.refusals import demanded
 from spectrobench.worker.workload.call import Workload
+from spectrobench.worker.workload.process_state import watched
 from spectrobench.worker.workload.training_call import workload_for
 
 Answers = Iterator[Check]  # what a check yields: one for each probe
 LEARNED = "gradient of the parameters"
+Operand = np.ndarray | Tensor  # an array is copied to the device, and a tensor is used as it is
+
+
+class Short(NamedTuple):
+    """A few short clips of noise, for the probes that change something else than the input."""
+
+    x: np.ndarray
+    g: np.ndarray
+    expected: Expected
 
 
 class Trial:
@@ -33,6 +47,8 @@ class Trial:
         self.transform, self.signals, self.cotangent = workload.transform, self.case.signals, workload.cotangent
         self.checksums: set[str] = set()  # of results that agreed with the oracle
         self.sensitivity: dict[str, float] = {}
+        self.changed_by_calling: set[str] = set()
+        self.suspects: list[Sibling] = []
         self.sample = cache(workload.sample)  # inputs of the timed shape, by draw
         self._expected: dict[int, Expected] = {}
 
@@ -43,7 +59,7 @@ class Trial:
 
     @cached_property
     def oracles(self) -> Oracles:
-        disturbed = self.transform.disturbed(self.signals, self.limits.roundings())
+        disturbed = cache(lambda seed: self.transform.disturbed(self.signals, self.limits.roundings(seed)))
         return Oracles(self.transform, self.transform.oracle(self.signals), disturbed)
 
     @property
@@ -59,7 +75,19 @@ class Trial:
     @cached_property
     def first_run(self) -> Derivatives:
         """On the timed input. Later runs and processes are held against it."""
-        return self.timed_run()
+        with watched(self.changed_by_calling):
+            return self.timed_run()
+
+    @cached_property
+    def first_inference(self) -> np.ndarray:
+        with watched(self.changed_by_calling):
+            return self.infer(self.x)
+
+    @cached_property
+    def short(self) -> Short:
+        x = self.noise("short", self.probe_shape(3))
+        g = self.cotangent(x.shape)
+        return Short(x, g, self.expected(x, g))
 
     def timed_run(self) -> Derivatives:
         return self.run(self.x, self.g) | self.learned()
@@ -104,6 +132,10 @@ class Trial:
             return f"the implementation declares {feature} unsupported"
         if feature == "float64" and not self.workload.device.has_float64:
             return f"torch has no float64 on {self.case.device}"
+        if feature in ("second_order", "autograd.grad") and self.workload.is_reentrant:
+            return "a reentrant checkpoint refuses autograd.grad"
+        if feature == "ranks" and (reason := self.lacks("other_shapes")):
+            return reason
         if feature == "ranks" and (reason := self.case.only_batches):
             return reason
         if feature == "ranks" and self.transform.probed.reach == Reach.BATCH:
@@ -117,6 +149,12 @@ class Trial:
             yield Trial(workload_for(case))
         finally:
             self.workload.set_flags()
+
+    def rebuilt(self, case: Case | None = None) -> "Trial":
+        """Of `probed`: a new instance of the implementation, held to the same answers."""
+        other = copy.copy(self)
+        vars(other).update(workload=Workload(case or self.case, self.transform), probed=other, short=self.short)
+        return other
 
     def expected(
         self, x: np.ndarray, g: np.ndarray | None = None, v: np.ndarray | None = None, by_target: bool = False
@@ -136,7 +174,7 @@ class Trial:
             dtypes = [dtypes[0].to_complex()]
         elif self.case.mode.autocasts:
             dtypes.append(getattr(torch, self.case.mode.name))
-        return self._read("output", y, self.transform.output_shape(tuple(x.shape)), dtypes)
+        return read("output", y, self.transform.output_shape(tuple(x.shape)), dtypes, self.workload.device)
 
     def gradient(self, x: Tensor, y: Tensor, g: Tensor) -> np.ndarray:
         return self.like_input(self.workload.backward(x, y, g) if y.requires_grad else None, x)
@@ -144,16 +182,17 @@ class Trial:
     def like_input(self, gradient: Tensor | None, x: Tensor) -> np.ndarray:
         if gradient is None:
             raise Malformed("no gradient reaches the input. If that is meant, declare `unsupported: [backward]`")
-        return self._read("gradient", gradient, tuple(x.shape), [x.dtype])
+        return read("gradient", gradient, tuple(x.shape), [x.dtype], self.workload.device)
 
-    def infer(self, x: np.ndarray) -> np.ndarray:
-        return self.output(self.workload.forward(self.workload.tensor(x)), x)
+    def infer(self, x: Operand) -> np.ndarray:
+        on_device = x if isinstance(x, Tensor) else self.workload.tensor(x)
+        return self.output(self.workload.forward(on_device.requires_grad_(False)), x)
 
-    def run(self, x: np.ndarray | Tensor, g: np.ndarray | Tensor) -> Derivatives:
-        """A fresh forward and backward. Arrays are copied to the device; tensors are used as they are."""
-        on_device, cotangent = (a if isinstance(a, Tensor) else self.workload.tensor(a) for a in (x, g))
+    def run(self, x: Operand, g: Operand) -> Derivatives:
+        """A fresh forward and backward."""
         if not self.case.supports("backward"):
-            return {"value": self.output(self.workload.forward(on_device), x)}
+            return {"value": self.infer(x)}
+        on_device, cotangent = (a if isinstance(a, Tensor) else self.workload.tensor(a) for a in (x, g))
         y = self.workload.record(on_device)
         return {"value": self.output(y, x), "gradient": self.gradient(on_device, y, cotangent)}
 
@@ -175,35 +214,22 @@ class Trial:
         }
         return iter(found)
 
-    def probe(self, check: str, label: str, x: np.ndarray) -> Answers:
-        """Value in both grad modes, and gradient, for another input. A refusal does not stop the next probe."""
-        try:
-            g = self.cotangent(x.shape, 1)
-            expected = self.expected(x, g)
+    def against(self, check: str, label: str, expected: Expected, x: Operand, g: Operand) -> Answers:
+        """Value and gradient, and the value without grad mode."""
+        if self.case.supports("backward"):
             yield from self.compare(check, self.run(x, g), expected, label)
-            yield from self.compare(check, {"value": self.infer(x)}, expected, label)
-        except BadReference as error:
-            yield Check("unsupported", probe=f"on {label}", detail=str(error))
-        except Malformed as error:
-            yield Check("fail", probe=f"{error}, on {label}")
-        except Exception as error:
-            if stops_the_case(error):
-                raise
-            yield Check("fail", probe=f"raised {describe(error)}, on {label}")
+        yield from self.compare(check, {"value": self.infer(x)}, expected, label)
 
-    def _read(self, what: str, tensor: Any, shape: tuple[int, ...], dtypes: list[torch.dtype]) -> np.ndarray:
-        """A copy on the host, so that no later call can change it."""
-        if not isinstance(tensor, Tensor):
-            hint = ". Name its element under `select`" if isinstance(tensor, Sequence | Mapping) else ""
-            raise Malformed(f"the {what} is a {type(tensor).__name__}, not a tensor{hint}")
-        device = self.workload.device.torch
-        if tuple(tensor.shape) != shape:
-            hint = ". Is its `layout` the other one?" if tensor.ndim > 2 and tensor.mT.shape == shape else ""
-            wanted = "a scalar" if what == "output" and shape == (1, 1) else shape
-            raise Malformed(f"the {what} has shape {tuple(tensor.shape)}, expected {wanted}{hint}")
-        if tensor.dtype not in dtypes:
-            raise Malformed(f"the {what} has dtype {tensor.dtype}, expected {dtypes[0]}")
-        if (tensor.device.type, tensor.device.index or 0) != (device.type, device.index or 0):
-            raise Malformed(f"the {what} is on {tensor.device}, expected {device}")
-        self.workload.device.synchronize()
-        return tensor.detach().to("cpu", dtypes[0], copy=True).resolve_conj().resolve_neg().numpy()
+    def on_short(self, check: str, label: str, x: Tensor | None = None, g: Tensor | None = None) -> Answers:
+        """As `against`, on the short probe. A given tensor holds that one's values."""
+        short = self.short
+        yield from self.against(check, label, short.expected, short.x if x is None else x, short.g if g is None else g)
+
+    def both_ways(self, check: str, label: str, x: np.ndarray) -> Answers:
+        """As `against`, on any input."""
+        g = self.cotangent(x.shape, 1)
+        yield from self.against(check, label, self.expected(x, g), x, g)
+
+    def probe(self, check: str, label: str, x: np.ndarray, hint: str = "") -> Answers:
+        """As `both_ways`, and an exception fails this probe alone."""
+        return demanded(label, self.both_ways(check, label, x), hint)

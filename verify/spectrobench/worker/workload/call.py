@@ -1,6 +1,8 @@
 """A built case. Checks and timers both call it through `forward`, `record` and `backward`."""
 
 from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 import torch
@@ -17,10 +19,12 @@ class Workload:
     """The implementation, then the twin of each stage that it leaves to us."""
 
     learned: Sequence[Tensor] = ()
+    is_reentrant: bool | None = None  # known after the first backward
 
-    def __init__(self, case: Case) -> None:
+    def __init__(self, case: Case, transform: Transform | None = None) -> None:
+        """`transform` saves measuring a reference again."""
         self.case, self.device = case, devices.get(case.device)
-        self.transform: Transform = transform_of(case).probed
+        self.transform: Transform = transform or transform_of(case).probed
         self.probed = self  # the workload of `transform.probed`
         flags.require_support(case, self.device)
         factory.find(case.implementation.factory)  # importing may set flags, so it comes first
@@ -45,9 +49,15 @@ class Workload:
             return np.ascontiguousarray(g.swapaxes(-1, -2)).swapaxes(-1, -2)  # contiguous as it gets it
         return g
 
-    def operands(self, x: Tensor) -> list[Tensor]:
-        """All that a call reads."""
-        return [x, self.subject.targets.tensor(x.shape)] if self.subject.targets else [x]
+    @property
+    def other_operands(self) -> list[Tensor]:
+        """What a timed call reads besides its input."""
+        return [self.subject.targets.tensor(self.case.signals.shape)] if self.subject.targets else []
+
+    @cached_property
+    def originals(self) -> list[Tensor]:
+        """Of `other_operands`, which timing changes."""
+        return [operand.clone() for operand in self.other_operands]
 
     def tensor(self, array: np.ndarray) -> Tensor:
         return torch.tensor(array, device=self.device.torch)
@@ -58,7 +68,8 @@ class Workload:
 
     def record(self, x: Tensor) -> Tensor:
         """Forward with a graph for `backward`."""
-        return self.function(x.requires_grad_())
+        with torch.enable_grad():
+            return self.function(x.requires_grad_())
 
     def backward(self, x: Tensor, y: Tensor, g: Tensor, create_graph: bool = False) -> Tensor:
         """Where the suite asks for the parameters' gradients, they are made too, and kept in `learned`."""
@@ -66,10 +77,30 @@ class Workload:
         gradient, *self.learned = self.gradients(y, [x, *trainable.values()], g, create_graph)
         return gradient
 
-    def gradients(self, y: Tensor, leaves: list[Tensor], g: Tensor, create_graph: bool = False) -> Sequence[Tensor]:
-        return torch.autograd.grad(y, leaves, g, create_graph=create_graph, allow_unused=True)
+    def gradients(
+        self, y: Any, leaves: list[Tensor], g: Any, create_graph: bool = False, retain: bool = False
+    ) -> Sequence[Any]:
+        """Of one output or a list of them. None for a leaf that gets no gradient."""
+        if self.is_reentrant is None:
+            self.is_reentrant = _has_reentrant_checkpoint(y[0] if isinstance(y, list) else y)
+        if not self.is_reentrant:
+            return torch.autograd.grad(y, leaves, g, retain or create_graph, create_graph, allow_unused=True)
+        for leaf in leaves:
+            leaf.grad = None
+        torch.autograd.backward(y, g, retain)
+        return [leaf.grad for leaf in leaves]
 
     def _in_a_row(self, x: Tensor) -> Tensor:
         for part in self.parts.values():
             x = part(x)
         return x
+
+
+def _has_reentrant_checkpoint(y: Tensor) -> bool:
+    """Such a graph works only with `backward`, and refuses `autograd.grad`."""
+    waiting, seen = [y.grad_fn], set()
+    while waiting:
+        if (node := waiting.pop()) and node not in seen:
+            seen.add(node)
+            waiting += [source for source, _ in node.next_functions]
+    return any(node.name() == "CheckpointFunctionBackward" for node in seen)

@@ -32,7 +32,7 @@ def find(factory: str) -> Callable[..., Any]:
 def build(case: Case, device: torch.device) -> Callable[..., Any]:
     found, keywords = find(case.implementation.factory), _with_torchs_windows(case.arguments)
     if case.implementation.convention.is_function:
-        first = next(iter(_parameters(found).values()), None)
+        first = next(iter(parameters_of(found).values()), None)
         if first and first.kind is first.KEYWORD_ONLY:  # as in librosa
             return lambda x, *lengths: found(*lengths, **{first.name: x}, **keywords)
         return functools.partial(found, **keywords)
@@ -44,7 +44,7 @@ def build(case: Case, device: torch.device) -> Callable[..., Any]:
         offered["spectrobench_stages"] = stages[: len(stages) - len(added)]
     if isinstance(case.transform, Loss):
         offered["spectrobench_terms"] = [(t.distance, t.weight, t.of.stages) for t in case.transform.terms if t.weight]
-    named = _parameters(found)
+    named = parameters_of(found)
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "At least one mel filterbank")  # said once, when the suite loads
         built = found(**{name: value for name, value in offered.items() if name in named} | keywords)
@@ -53,7 +53,7 @@ def build(case: Case, device: torch.device) -> Callable[..., Any]:
     return built.to(device) if isinstance(built, torch.nn.Module) else built
 
 
-def _parameters(function: Callable[..., Any]) -> Mapping[str, inspect.Parameter]:
+def parameters_of(function: Callable[..., Any]) -> Mapping[str, inspect.Parameter]:
     try:
         return inspect.signature(function).parameters
     except ValueError:  # compiled code has none

@@ -47,13 +47,13 @@ def _median(timer: Callable[[], float]) -> float:
 
 def _timer_with_copies(timed: Pass) -> Callable[[], float]:
     """Operands come from pageable host memory, and results go back to it."""
-    operands = [] if timed.name == "backward" else timed.workload.operands(timed.x)
+    operands = [] if timed.name == "backward" else [timed.x, *timed.workload.other_operands]
     if timed.name != "forward":
         operands.append(timed.g)
-    uploads = [(operand.detach(), operand.detach().cpu()) for operand in operands]
 
     def timer() -> float:
         timed.prepare()
+        uploads = [(operand.detach(), operand.detach().cpu()) for operand in operands]
         start = time.perf_counter()
         for on_device, on_host in uploads:
             on_device.copy_(on_host)
@@ -67,7 +67,7 @@ def _timer_with_copies(timed: Pass) -> Callable[[], float]:
 
 def bytes_moved(timed: Pass) -> int:
     """Each operand read once and each result written once: what no implementation can avoid."""
-    forward = sum(t.nbytes for t in timed.workload.operands(timed.x)) + timed.results["value"].nbytes
+    forward = sum(t.nbytes for t in (timed.x, *timed.workload.other_operands, timed.results["value"]))
     backward = timed.g.nbytes + timed.x.nbytes
     return {"forward": forward, "backward": backward}.get(timed.name, forward + backward)
 

@@ -20,6 +20,7 @@ from spectrobench.worker.workload import factory
 from spectrobench.worker.workload.reference_oracle import ReferenceOracle
 
 SHORT = 4000  # samples, doubled until the reference takes them
+LONGEST = 2**21
 ROWS = 2
 
 
@@ -56,6 +57,20 @@ class MeasuredReference(Reference):
 
     def probe_length(self, at_least: int) -> int:
         return self._short_length
+
+    def lengths_with(self, frames: int) -> list[int]:
+        """Found by a few steps along the line through two lengths. Without frames, samples count."""
+        if not self.output.is_framed:
+            return [frames] if self._takes(frames) else []
+        samples = self._short_length
+        if not self._takes(4 * samples):
+            return []
+        hop = 3 * samples / max(1, self._output_for(4 * samples).shape[2] - self._short_output.shape[2])
+        for _ in range(3):
+            samples += round(hop * (frames - self._output_for(samples).shape[2]))
+            if samples > LONGEST or not self._takes(samples):
+                return []
+        return [samples]
 
     def output_shape(self, input_shape: Shape) -> Shape:
         if self._short_output.ndim == 0:
@@ -123,7 +138,7 @@ class MeasuredReference(Reference):
 
     def _takes(self, samples: int) -> bool:
         try:
-            return bool(self._output_for(samples).isfinite().all())
+            return samples > 0 and bool(self._output_for(samples).isfinite().all())
         except BadReference:
             return False
 

@@ -1,6 +1,7 @@
 """An implementation, called as its suite says, behind the one convention of checks and timers."""
 
-from collections.abc import Sequence
+import contextlib
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from spectrobench.errors import Malformed
 from spectrobench.suite.case import Case
 from spectrobench.transforms.transform import Shape, Transform
 from spectrobench.worker.workload import factory
+from spectrobench.worker.workload.process_state import watched
 from spectrobench.worker.workload.targets import Targets
 
 _NARROWER = {torch.float64: torch.float32, torch.complex128: torch.complex64}
@@ -21,11 +23,14 @@ class Subject:
 
     def __init__(self, case: Case, transform: Transform, device: torch.device) -> None:
         self._convention, self._transform = case.implementation.convention, transform
-        self._function, self._device, self._timed_shape = factory.build(case, device), device, case.signals.shape
+        self._device, self._timed_shape, self.changed_by_building = device, case.signals.shape, set[str]()
+        with watched(self.changed_by_building):
+            self.function = factory.build(case, device)
+        self.module = self.function if isinstance(self.function, torch.nn.Module) else None
         self._is_scalar, self._shapes = not transform.output.axes, dict[Shape, Shape]()
         rows, *rest = transform.input_shape(self._timed_shape)
         self._expected_shape((1 if self._convention.one_clip else rows, *rest))  # now, so that it is not timed
-        named = self._function.named_parameters() if isinstance(self._function, torch.nn.Module) else ()
+        named = self.module.named_parameters() if self.module is not None else ()
         self.parameters = {name: each for name, each in named if each.requires_grad and each.numel()}
         self.targets = Targets(case, device) if transform.has_target else None
         self.returned_lengths: list[Any] = []  # by the last call
@@ -36,6 +41,14 @@ class Subject:
         self.lengths = lengths
         if lengths:
             self.given_lengths = torch.tensor(lengths, device=self._device)
+
+    @contextlib.contextmanager
+    def replaced_by(self, function: Callable[..., Any]) -> Iterator[None]:
+        own, self.function = self.function, function
+        try:
+            yield
+        finally:
+            self.function = own
 
     def lengths_for(self, shape: Sequence[int]) -> tuple[int, ...]:
         return self.lengths if tuple(shape) == self._timed_shape else ()
@@ -56,9 +69,9 @@ class Subject:
         if convention.channel_axis:
             arguments = [each[:, None] if each.ndim > 1 else each for each in arguments]
         if convention.arrays == "numpy":
-            y = _from_numpy(self._chosen(self._function(*(each.numpy() for each in arguments))), x.real.dtype)
+            y = _from_numpy(self._chosen(self.function(*(each.numpy() for each in arguments))), x.real.dtype)
         else:
-            y = self._chosen(self._function(*arguments))
+            y = self._chosen(self.function(*arguments))
         if not isinstance(y, Tensor):
             return y
         shape = self._expected_shape(tuple(x.shape))

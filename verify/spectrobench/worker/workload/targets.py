@@ -9,6 +9,8 @@ from torch import Tensor
 
 from spectrobench.suite.case import Case
 
+KEPT = 4  # shapes, besides the timed one
+
 
 class Targets:
     """Noise for each shape, unless a probe gives its own. The oracle gets the array, which no call can change."""
@@ -34,6 +36,8 @@ class Targets:
 
     def _pair(self, shape: tuple[int, ...]) -> tuple[np.ndarray, Tensor]:
         if shape not in self._by_shape:
+            for old in list(self._by_shape)[1:-KEPT]:
+                del self._by_shape[old]
             array = self._transform.target(self._signals, shape)
             with torch.inference_mode(False):
                 self._by_shape[shape] = array, torch.tensor(array, device=self._device)

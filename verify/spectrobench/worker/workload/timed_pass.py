@@ -1,12 +1,18 @@
 """The timed calls. asv, the gate and the extra measures all time these."""
 
 import gc
+import itertools
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
+import numpy as np
+import torch
 from torch import Tensor
 
 from spectrobench.worker.workload.call import Workload
+
+# Within 1% below 1. Steps of the golden ratio never come back, and keep neighbours far apart.
+_GAINS: Iterator[float] = (1 - 0.01 * (step * 0.6180339887498949 % 1) for step in itertools.count(1))
 
 
 class Pass:
@@ -18,13 +24,27 @@ class Pass:
         self.x = workload.tensor(sample)
         self.g = workload.tensor(workload.cotangent(sample.shape))
         self.results: dict[str, Tensor] = {}
+        own = [self.x] if name == "forward" else [self.x, self.g]
+        self._operands = [each.detach() for each in (*own, *workload.other_operands)]
+        self._originals = [*(each.clone() for each in own), *workload.originals]
+        self._gains = _GAINS
 
     def prepare(self) -> None:
-        """Backward alone gets a fresh graph each time, as in training."""
-        self.results = {}
+        """No call gets data that an earlier one had, so remembering results saves no work.
+
+        Backward alone gets a fresh graph each time, as in training.
+        """
+        self.results, gain = {}, next(self._gains)
+        for operand, original in zip(self._operands, self._originals):
+            torch.mul(original, gain, out=operand)
         if self.name == "backward":
             self.results["value"] = self.workload.record(self.x)
         self.workload.device.synchronize()
+
+    def time_on(self, x: np.ndarray) -> None:
+        """One more call, on exactly this input and the other operands as they were verified."""
+        self._originals[0], self._gains = self.workload.tensor(x), itertools.repeat(1.0)
+        self.time_once()
 
     def launch(self) -> None:
         workload, results = self.workload, self.results

@@ -21,8 +21,9 @@ class TrainingCall(Workload):
         self.parts = {"network": self._predict, **chain.parts, "loss": self._loss}
         self.function = lambda weights: self._loss(chain.function(self._predict(weights)))
 
-    def operands(self, x: Tensor) -> list[Tensor]:
-        return [x, self._blocks, self._target]
+    @property
+    def other_operands(self) -> list[Tensor]:
+        return [self._blocks, self._target]
 
     def _predict(self, weights: Tensor) -> Tensor:
         h, shapes, pieces = self._blocks, self._network.shapes, weights.flatten().split(self._network.sizes)

@@ -1,7 +1,6 @@
 """In which stage does a NaN first appear?"""
 
 import numpy as np
-import torch
 
 from spectrobench.worker.workload import flags
 from spectrobench.worker.workload.call import Workload
@@ -17,8 +16,8 @@ def first_non_finite_stage(workload: Workload, x: np.ndarray, g: np.ndarray) -> 
             return f"first non-finite in the {name} stage, forward"
     if not values[-1].requires_grad:
         return None
-    gradients = torch.autograd.grad(values[-1], values[:-1], workload.tensor(g))
+    gradients = workload.gradients(values[-1], values[:-1], workload.tensor(g))
     for name, gradient in reversed(list(zip(workload.parts, gradients))):
-        if not gradient.isfinite().all():
+        if gradient is not None and not gradient.isfinite().all():
             return f"first non-finite in the {name} stage, backward"
     return None

@@ -1,0 +1,15 @@
+"""Is it right past 2^24 samples, where float32 can no longer count them?"""
+
+from spectrobench.errors import Unsupported
+from spectrobench.worker.support.refusals import offered
+from spectrobench.worker.support.trial import Answers, Trial
+
+SAMPLES = 2**24 + 2**16 + 1
+BYTES = 64  # for each framed sample, in the implementation and the oracle together
+
+
+def huge_clip(trial: Trial) -> Answers:
+    trial, label = trial.probed, f"a clip of {SAMPLES:,} samples"
+    if (needed := BYTES * trial.transform.footprint(SAMPLES).inner) > trial.case.memory_limit / 2:
+        raise Unsupported(f"{label} would take about {needed / 1e9:.0f} GB, over half of the memory limit")
+    return offered(label, trial.both_ways("huge_clip", label, trial.noise("huge", (1, SAMPLES))))

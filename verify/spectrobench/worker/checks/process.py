@@ -1,0 +1,27 @@
+"""Do building and calling leave the process as it was?"""
+
+import torch
+
+from spectrobench.results import Check
+from spectrobench.worker.support.trial import Answers, Trial
+from spectrobench.worker.workload.process_state import TORCHS_GENERATOR, watched
+
+REMEDY = "that changes the rest of a user's program. Restore it, or use a generator or a context of your own"
+
+
+def process(trial: Trial) -> Answers:
+    """The first calls were watched when they were made. These see grad mode too, which the workload restores."""
+    workload, by_calling = trial.workload, set(trial.changed_by_calling)
+    for recorded in (False, True)[: 1 + trial.case.supports("backward")]:
+        x = workload.tensor(trial.probed.short.x).requires_grad_(recorded)
+        with torch.set_grad_enabled(recorded), watched(by_calling):
+            workload.probed.function(x)
+    subject = workload.probed.subject
+    by_building = set(subject.changed_by_building)
+    if subject.module is not None and list(subject.module.parameters()):  # torch's layers draw their first weights
+        by_building.discard(TORCHS_GENERATOR)
+    yield Check("pass")
+    for action, changes in (("building", by_building), ("a call", by_calling)):
+        if changes:
+            yield Check("fail", probe=f"{action} changed {', '.join(sorted(changes))}", detail=REMEDY)
+    workload.set_flags()

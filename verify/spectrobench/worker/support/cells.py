@@ -1,0 +1,41 @@
+"""Judging each cell against its own size and conditioning, so that no loud one hides a quiet one."""
+
+import numpy as np
+
+from spectrobench.results import Check
+from spectrobench.worker.support.expected import Expected, largest_nearby
+from spectrobench.worker.support.limits import CELL_CONDITIONING, UNSTEADY_SLOPE
+from spectrobench.worker.support.locate import locate_non_finite
+
+NEARBY = {True: 1, False: 15}  # frames or samples on each side. One cell's disturbances may cancel by chance
+
+
+def conditioning(expected: Expected, quantity: str) -> np.ndarray:
+    """How far rounding can move each cell."""
+    moved = np.array([expected.moved(row)[quantity] for row in range(len(expected.rows))], float)
+    return largest_nearby(moved, NEARBY[expected.oracles.transform.port(quantity).is_framed])
+
+
+def compare_cells(expected: Expected, check: str, quantity: str, found: np.ndarray, label: str) -> Check:
+    """The error is relative to the cell, plus as much as makes the plain limit allow for its conditioning."""
+    limits, port, probe = expected.limits, expected.oracles.transform.port(quantity), f"{quantity} on {label}"
+    right, moved, found = expected.stacked(quantity), conditioning(expected, quantity), expected.by_row(quantity, found)
+    size = np.abs(right) if port.is_framed else largest_nearby(np.abs(right), NEARBY[False])
+    if port.is_framed:  # a cell that is zero by construction may hold its frame's rounding
+        moved = np.where(size + moved == 0, moved.max(axis=-2, keepdims=True), moved)
+    decidable = np.isfinite(size + moved) & (size < limits.overflow)
+    if (bad := decidable & ~np.isfinite(found)).any():
+        first = int(np.argwhere(bad)[0][0])
+        return Check("fail", probe=f"non-finite {probe}", detail=locate_non_finite(port, found[first], first))
+    if quantity == "gradient":
+        decidable &= moved <= UNSTEADY_SLOPE * size
+    distance = np.abs(found - right)
+    judged = decidable & (distance > limits.underflow)
+    errors = np.where(judged, distance / (size + moved * (CELL_CONDITIONING / limits.derived[1])), 0)
+    worst = tuple(map(int, np.unravel_index(errors.argmax(), errors.shape)))
+    limit = limits.against_oracle(check, quantity, np.zeros(2))[0 if limits.declared(check) else 1]
+    detail = f"worst at {port.position(worst[0], worst[1:])}: {found[worst]:.3g} where {right[worst]:.3g} is right"
+    if np.isfinite(errors[worst]):
+        admit = f"`tolerances: {{{check}: {2 * errors[worst]:.0e}}}` admits it"
+        detail += f". Look for a hidden floor or epsilon. If the method is simply imprecise beside loud cells, {admit}"
+    return Check.measured(errors[worst], limit, probe, detail)
