@@ -1,25 +1,31 @@
-"""Caught faults, false alarms and seconds, beside gradcheck, its fast mode and assert_close."""
+"""Caught faults and false alarms, beside gradcheck, its fast mode and assert_close."""
 
 import contextlib
 import importlib
+import itertools
 import sys
-import time
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 
 import torch
 
 from perf.common import show
-from spectrobench.isolation.interpreter import Interpreter
+from spectrobench.catalog import Tier, in_tier
+from spectrobench.isolation.interpreter import Interpreter, cores
+from spectrobench.report import wording
 from spectrobench.results import Sources
 from spectrobench.suite.case import Case, Implementation, Suite
 from spectrobench.verification.verifier import Verifier
 from spectrobench.worker.workload.training_call import workload_for
 
 TESTS = str(Path(__file__).parents[1] / "tests")
-SEEDS = 20
+FAILED_BY_TORCH = (
+    "subnormals",
+    "second_order_at_silence",
+)  # so no algorithm that uses its complex `abs` is correct there
 
 
 def gradcheck(case: Case, fast: bool) -> None:
@@ -45,7 +51,7 @@ def assert_close(case: Case) -> None:
         torch.testing.assert_close(found, expected.to(found.dtype))
 
 
-def objects(check: Callable[[Case], None]) -> Callable[[Suite], bool]:
+def objections(check: Callable[[Case], None]) -> Callable[[list[Suite]], int]:
     def ask(suite: Suite) -> bool:
         if "crash" in suite.cases[0].implementation.factory:  # it would end this process; none of them reach it
             return False
@@ -55,41 +61,45 @@ def objects(check: Callable[[Case], None]) -> Callable[[Suite], bool]:
             return True
         return False
 
-    return ask
+    return lambda suites: sum(map(ask, suites))
 
 
 def main() -> None:
     sys.path.insert(0, TESTS)
     warnings.simplefilter("ignore")
     algorithms, faults, helpers = map(importlib.import_module, ("algorithms", "faults", "helpers"))
-    wrong = [helpers.make_suite(f"faults:{name}", **entry[2]) for name, entry in faults.CATALOGUE.items()]
+    planted = [helpers.make_suite(fault.factory, **fault.arguments) for fault in faults.CATALOGUE.values()]
+    kinds = [[suite for suite in planted if bool(suite.cases[0].extra_checks) == opt_in] for opt_in in (False, True)]
     right = [
-        helpers.make_suite(f"algorithms:{name}", **algorithms.SETTINGS[seed % 5], input={"seed": seed})
-        for name in algorithms.ALGORITHMS
-        for seed in range(SEEDS)
+        helpers.make_suite(f"algorithms:{name}", **setting, input={"seed": seed})
+        for seed, (name, setting) in enumerate(itertools.product(algorithms.ALGORITHMS, algorithms.SETTINGS))
     ]
+    few = right[:: len(algorithms.SETTINGS)]  # for what is slow: each algorithm once
     rows: list[list[object]] = []
-    with contextlib.closing(Interpreter()) as python:
-        python.why_absent("cpu")  # wait for torch, which the other tools have imported already
+    with contextlib.closing(Interpreter()) as python, ThreadPoolExecutor(cores()) as pool:
 
-        def ours(suite: Suite) -> bool:
-            return Verifier(python, Sources(TESTS, (TESTS,)), suite).verify(suite.cases, None)[0].verdict.wrong
+        def ours(extra_checks: Callable[[Case], tuple[str, ...]]) -> Callable[[list[Suite]], int]:
+            def objects(suite: Suite) -> bool:
+                case = replace(suite.cases[0], extra_checks=extra_checks(suite.cases[0]))
+                (result,) = Verifier(python, Sources(TESTS, (TESTS,)), suite).verify([case], None)
+                if result.verdict.wrong and suite in right:
+                    print(wording.failure(result.verdict), file=sys.stderr)
+                return result.verdict.wrong
 
-        tools = {
-            "spectrobench": (ours, right),
-            # The full Jacobians take too long for all seeds: one for each algorithm.
-            "gradcheck and gradgradcheck": (objects(lambda c: gradcheck(c, False)), right[::SEEDS]),
-            "the same in fast mode": (objects(lambda c: gradcheck(c, True)), right),
-            "assert_close": (objects(assert_close), right),
+            return lambda suites: sum(pool.map(objects, suites))
+
+        opt_in = tuple(question.name for question in in_tier(Tier.OPT_IN) if question.name not in FAILED_BY_TORCH)
+        tools: dict[str, tuple[Callable[[list[Suite]], int], Sequence[list[Suite] | None], list[Suite]]] = {
+            "spectrobench's default checks": (ours(lambda case: ()), kinds, right),
+            "with opt-in checks": (ours(lambda case: case.extra_checks or opt_in), [None, kinds[1]], few),
+            "gradcheck and gradgradcheck": (objections(lambda case: gradcheck(case, False)), kinds, few),
+            "the same in fast mode": (objections(lambda case: gradcheck(case, True)), kinds, right),
+            "assert_close": (objections(assert_close), kinds, right),
         }
-        for name, (ask, correct) in tools.items():
-            caught = sum(map(ask, wrong))
-            start = time.perf_counter()
-            alarms = sum(map(ask, correct))
-            seconds = (time.perf_counter() - start) / len(correct)
-            rows.append([name, f"{caught} of {len(wrong)}", f"{alarms} of {len(correct)}", f"{seconds:.2f}"])
+        for name, (count, wrong, correct) in tools.items():
+            rows.append([name, *(f"{count(some)} of {len(some)}" if some else "" for some in (*wrong, correct))])
             print(*rows[-1], sep="; ", file=sys.stderr, flush=True)
-    show(["tool", "faults caught", "false alarms", "seconds per correct case"], rows)
+    show(["Tool", "Faults for default checks", "Faults for opt-in checks", "False alarms"], rows)
 
 
 if __name__ == "__main__":

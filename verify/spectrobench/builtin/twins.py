@@ -95,6 +95,11 @@ def root(s: Tensor, exponent: float) -> Tensor:
     return torch.where(audible, torch.where(audible, s, 1).pow(exponent), 0)
 
 
+def _log(stage: stages.Log, x: Tensor, _: Extras) -> Tensor:
+    y = _guarded(x, stage.offset, stage.floor).log()
+    return y if stage.factor == 1 else stage.factor * y
+
+
 def _below_peak(stage: stages.BelowPeak, x: Tensor, _: Extras) -> Tensor:
     peak = x.amax((0, 1, 2) if stage.over == "batch" else (1, 2), keepdim=True)
     y = torch.maximum(x, peak - stage.range)
@@ -140,7 +145,7 @@ TWINS: dict[type[stages.Stage], Callable[[Any, Tensor, Extras], Tensor]] = {
     stages.Fourier: _fourier,
     stages.Power: _power,
     stages.Mel: lambda _, x, extras: x @ extras.table,
-    stages.Log: lambda stage, x, _: stage.factor * _guarded(x, stage.offset, stage.floor).log(),
+    stages.Log: _log,
     stages.Affine: lambda stage, x, _: stage.scale * x + stage.shift,
     stages.BelowPeak: _below_peak,
     stages.Valid: lambda stage, x, extras: x.where(_is_valid(stage.mask.count(extras.clip_lengths), x), stage.value),

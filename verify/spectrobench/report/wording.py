@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from spectrobench.catalog import PASSES, unless_plain
 from spectrobench.errors import Exit, printable
 from spectrobench.results import Ratio, Report, Verdict, versions
-from spectrobench.suite.case import join_axes
+from spectrobench.suite.case import BY_REFERENCE, join_axes
 
 NOISY = 0.10  # half the samples then lie further than the gate's default threshold from the median
 COUNT_WORDS = {
@@ -117,6 +117,8 @@ def failure(case: Verdict) -> str:
             lines += [f"  {text}" for text in (check.summary, check.detail) if text]
         if any(each.status == "known" for each in check.probes):  # a waiver must show all that it covers
             lines += [f"  {'waived' if p.status == 'known' else 'not waived'}: {p.summary}" for p in check.probes]
+    if case.reference:
+        lines.append(f"  {BY_REFERENCE.format(case.reference)}")
     if case.rerun:
         lines.append(f"  rerun: {case.rerun}")
     return "\n".join(lines)

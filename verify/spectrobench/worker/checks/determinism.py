@@ -6,9 +6,10 @@ import torch
 from spectrobench.errors import describe
 from spectrobench.results import Check, Evidence
 from spectrobench.stages import Array, Port
+from spectrobench.worker.support.calls import LEARNED
 from spectrobench.worker.support.evidence import checksum, evidence
 from spectrobench.worker.support.locate import locate
-from spectrobench.worker.support.trial import LEARNED, Answers, Trial
+from spectrobench.worker.support.trial import Answers, Trial
 
 INFERRED = "value without grad mode"
 RANDOM = "the result is random. If it dithers, turn that off: dither has no oracle"

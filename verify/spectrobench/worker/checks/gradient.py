@@ -22,7 +22,7 @@ def gradient(trial: Trial) -> Answers:
 def _on_steady_cells(trial: Trial) -> Check:
     """A few bands that hold only rounding swamp a logarithm's gradient at every sample. So they get no cotangent."""
     try:
-        steady = trial.expected(trial.x, trial.g, trial.like("direction", trial.x.shape)).steady_cells()
+        steady = trial.expected(trial.x, trial.g, trial.like("direction", trial.x.shape)).conditioning.steady_cells()
     except BadReference as error:  # it has no second order
         return Check("undecided", detail=str(error), decided=0.0)
     g = np.where(steady, trial.g, 0)

@@ -50,7 +50,7 @@ def _changed(trial: Trial, label: str, change: Callable[[Any], Callable[..., Any
 
 
 def _in_float64(module: torch.nn.Module) -> Callable[..., Any]:
-    """Its constants were made in float32, so it is held to that. `to` would drop the imaginary part of a complex one."""
+    """Its constants were made in float32, so it is held to that. `to` would make a complex one real."""
     has_complex = any(each.is_complex() for each in (*module.buffers(), *module.parameters()))
     moved = module.double() if has_complex else module.to(torch.float64)
 

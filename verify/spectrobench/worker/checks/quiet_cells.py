@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from spectrobench.worker.support.cells import compare_cells, conditioning
+from spectrobench.worker.support.cells import compare_cells, movement
 from spectrobench.worker.support.refusals import demanded
 from spectrobench.worker.support.trial import Answers, Trial
 
@@ -29,7 +29,7 @@ def _audio(noise: np.ndarray) -> np.ndarray:
 
     rows = [
         middle * fade(120) + 10**-4.5 * noise[0],  # over noise at -90 dB
-        noise[1] * fade(140),
+        noise[1] * fade(160),
         0.5 + 0.3 * low + 1e-3 * noise[2],  # far from a mean of zero
         high * fade(100)[::-1] + 1e-5 * noise[3],
     ]
@@ -43,7 +43,7 @@ def _cell_by_cell(trial: Trial, x: np.ndarray) -> Answers:
         yield compare_cells(values, "quiet_cells", "value", inferred, LABEL)
         if not trial.case.supports("backward"):
             return
-        noise, moved = trial.cotangent(x.shape), conditioning(values, "value")
+        noise, moved = trial.cotangent(x.shape), movement(values, "value")
         has_slope = np.isfinite(moved) & (moved > 0)
         weights = (
             np.where(has_slope, np.median(moved[has_slope]) / moved, 1) if has_slope.any() else np.ones_like(moved)

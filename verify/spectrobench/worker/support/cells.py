@@ -3,23 +3,24 @@
 import numpy as np
 
 from spectrobench.results import Check
-from spectrobench.worker.support.expected import Expected, largest_nearby
+from spectrobench.worker.support.conditioning import largest_nearby
+from spectrobench.worker.support.expected import Expected
 from spectrobench.worker.support.limits import CELL_CONDITIONING, UNSTEADY_SLOPE
 from spectrobench.worker.support.locate import locate_non_finite
 
 NEARBY = {True: 1, False: 15}  # frames or samples on each side. One cell's disturbances may cancel by chance
 
 
-def conditioning(expected: Expected, quantity: str) -> np.ndarray:
+def movement(expected: Expected, quantity: str) -> np.ndarray:
     """How far rounding can move each cell."""
-    moved = np.array([expected.moved(row)[quantity] for row in range(len(expected.rows))], float)
+    moved = np.array([expected.conditioning.moved(row)[quantity] for row in range(len(expected.rows))], float)
     return largest_nearby(moved, NEARBY[expected.oracles.transform.port(quantity).is_framed])
 
 
 def compare_cells(expected: Expected, check: str, quantity: str, found: np.ndarray, label: str) -> Check:
     """The error is relative to the cell, plus as much as makes the plain limit allow for its conditioning."""
     limits, port, probe = expected.limits, expected.oracles.transform.port(quantity), f"{quantity} on {label}"
-    right, moved, found = expected.stacked(quantity), conditioning(expected, quantity), expected.by_row(quantity, found)
+    right, moved, found = expected.stacked(quantity), movement(expected, quantity), expected.by_row(quantity, found)
     size = np.abs(right) if port.is_framed else largest_nearby(np.abs(right), NEARBY[False])
     if port.is_framed:  # a cell that is zero by construction may hold its frame's rounding
         moved = np.where(size + moved == 0, moved.max(axis=-2, keepdims=True), moved)

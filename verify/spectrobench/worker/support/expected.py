@@ -2,26 +2,19 @@
 
 import copy
 import itertools
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
 from spectrobench.results import Check, worst
-from spectrobench.transforms.transform import Derivatives, Disturbed, Oracle, Row, Transform
+from spectrobench.transforms.transform import Row
+from spectrobench.worker.support.conditioning import Conditioning, Oracles, relative
 from spectrobench.worker.support.evidence import checksum
-from spectrobench.worker.support.limits import CONDITIONING_FACTORS, NARROWLY, STEADY_SHARE, UNDECIDABLE_SHARE, Limits
+from spectrobench.worker.support.limits import CONDITIONING_FACTORS, NARROWLY, Limits
 from spectrobench.worker.support.locate import locate, locate_non_finite
 
 ILL_CONDITIONED = "too ill-conditioned to decide"
 NOT_FINITE = "the right answer is not finite"
-
-
-@dataclass(frozen=True)
-class Oracles:
-    transform: Transform
-    exact: Oracle
-    disturbed: Callable[[int], Disturbed]  # by the seed of their phases
 
 
 class Expected:
@@ -29,12 +22,10 @@ class Expected:
 
     def __init__(self, oracles: Oracles, limits: Limits, inputs: list[Row]) -> None:
         self.oracles, self.limits, self.inputs = oracles, limits, inputs
-        self._together = len(inputs) if oracles.transform.takes_whole_batches else 1
-        self._distinct = len(inputs)
-        groups = map(self._group_of, range(0, len(inputs), self._together))
+        groups = [inputs] if oracles.transform.takes_whole_batches else [[row] for row in inputs]
         with np.errstate(all="ignore"):
-            self.rows = [row for group in groups for row in oracles.exact.of_batch(inputs[group])]
-        self._uncertainty: dict[int, Derivatives] = {}
+            self.rows = [row for group in groups for row in oracles.exact.of_batch(group)]
+        self.conditioning = Conditioning(oracles, limits, inputs, self.rows)
         self._passed: dict[tuple[object, ...], Check] = {}
 
     @property
@@ -74,7 +65,7 @@ class Expected:
                     parts.append(self._conditioned(check, quantity, found[row], row, probe))
                 # The timed input is long, and keeps to the limits by which its sensitivity is stated.
                 if parts[-1].status == "fail" and parts[-1].share < NARROWLY and check != quantity:
-                    self._disturb(row % self._distinct, seed=1)
+                    self.conditioning.disturb(row, seed=1)
                     parts[-1] = self._conditioned(check, quantity, found[row], row, probe)
                 if parts[-1].status == "fail":
                     break
@@ -85,7 +76,7 @@ class Expected:
     def within_rounding(self, quantity: str, found: np.ndarray, probe: str) -> Check:
         """For a right answer of zero, which nothing can be relative to. The error is absolute."""
         with np.errstate(all="ignore"):
-            moved = np.linalg.norm([self.moved(row)[quantity] for row in range(len(self.rows))])
+            moved = np.linalg.norm([self.conditioning.moved(row)[quantity] for row in range(len(self.rows))])
         if not (self.is_finite and np.isfinite(moved)):
             return Check("undecided", probe=probe, detail=NOT_FINITE)
         if not np.isfinite(found).all():
@@ -93,23 +84,14 @@ class Expected:
         limit = CONDITIONING_FACTORS[1] * moved
         return Check.measured(float(np.linalg.norm(self.by_row(quantity, found))), limit, probe, "it should be 0")
 
-    def steady_cells(self) -> np.ndarray:
-        """The most output cells whose slopes, taken together, rounding leaves well defined. It needs directions."""
-        allowed, masks = STEADY_SHARE * self.limits.case.mode.ceiling, []
-        with np.errstate(all="ignore"):
-            for index, row in enumerate(self.rows):
-                moved, slopes = self.moved(index)["tangent"].astype(float), np.abs(row["tangent"])
-                order = np.argsort(moved, axis=None)
-                fits = np.cumsum(moved.flat[order] ** 2) <= allowed**2 * np.cumsum(slopes.flat[order] ** 2)
-                masks.append(moved <= moved.flat[order[fits]].max(initial=-1))
-        return np.array(masks)
-
     def sensitivity(self, quantity: str, found: np.ndarray) -> float | None:
         """The smallest relative error that `compare` is sure to catch, shown on the first row that can."""
         with np.errstate(all="ignore"):
             for row, each in enumerate(self.by_row(quantity, found)):
                 expected = self.rows[row][quantity]
-                if np.abs(expected).max() > 1e4 * self.limits.underflow and (keep := self._decidable(quantity, row)):
+                if np.abs(expected).max() > 1e4 * self.limits.underflow and (
+                    keep := self.conditioning.decidable(quantity, row)
+                ):
                     limits = self.limits.against_oracle(quantity, quantity, keep[1])
                     return float((limits + self._errors(each[keep[0]], expected[keep[0]])).min())
         return None
@@ -126,74 +108,20 @@ class Expected:
             return Check("undecided", probe=probe, detail=f"too large for {self.limits.case.dtype} to decide")
         if not np.isfinite(found).all():
             return Check("fail", probe=f"non-finite {probe}", detail=locate_non_finite(port, found, row))
-        if not (decidable := self._decidable(quantity, row)):
+        if not (decidable := self.conditioning.decidable(quantity, row)):
             return Check("undecided", probe=probe, detail=ILL_CONDITIONED)
-        keep, conditioning = decidable
-        limits = self.limits.against_oracle(check, quantity, conditioning)
+        keep, widening = decidable
+        limits = self.limits.against_oracle(check, quantity, widening)
         result = replace(_nearer_limit(self._errors(found[keep], expected[keep]), limits, probe), decided=keep.mean())
         if result.passed:
             return result
         return replace(result, detail=locate(port, np.where(keep, np.abs(found - expected), 0), row, expected))
 
-    def _decidable(self, quantity: str, row: int) -> tuple[np.ndarray, np.ndarray] | None:
-        """The elements that rounding leaves well defined, and how much it widens their limits."""
-        expected, moved = self.rows[row][quantity], self.moved(row)[quantity]
-        allowed = UNDECIDABLE_SHARE * self.limits.case.mode.ceiling
-        keep = np.ones(expected.shape, bool)
-        around = (
-            largest_nearby(moved, 3) if moved.ndim == 1 else moved
-        )  # one sample's disturbances may cancel by chance
-        for _ in range(3):  # the elements that are dropped may have made most of the row's size
-            keep &= around <= allowed * np.linalg.norm(expected[keep]) / np.sqrt(keep.sum())
-            if keep.mean() < 0.5:
-                return None
-            if (sizes := _relative(moved[keep], expected[keep]))[0] <= allowed:
-                return keep, sizes * CONDITIONING_FACTORS
-        return None
-
-    def _group_of(self, row: int) -> slice:
-        start = row - row % self._together
-        return slice(start, start + self._together)
-
-    def moved(self, row: int) -> Derivatives:
-        """How far the disturbances move each element."""
-        if (row := row % self._distinct) not in self._uncertainty:
-            self._disturb(row, seed=0)
-        return self._uncertainty[row]
-
-    def _disturb(self, row: int, seed: int) -> None:
-        group = self._group_of(row)
-        for answers in self.oracles.disturbed(seed)(self.inputs[group]):
-            for index, found in enumerate(answers, group.start):
-                moved = self._uncertainty.setdefault(index, {})
-                for name, array in found.items():
-                    distance = np.abs(array - self.rows[index][name]).astype(self.limits.case.dtype)
-                    moved[name] = np.maximum(moved.get(name, 0), distance)
-
     def _errors(self, found: np.ndarray, expected: np.ndarray) -> np.ndarray:
         distance = np.abs(found - expected)
         if not distance.max() > 1e9 * self.limits.underflow:  # otherwise those below it add nothing
             np.copyto(distance, 0, where=distance <= self.limits.underflow)
-        return _relative(distance, expected)
-
-
-def largest_nearby(array: np.ndarray, reach: int) -> np.ndarray:
-    """Along time, which is last. Each pass doubles how far it looks."""
-    largest, step = array.copy(), 1
-    while step <= reach and step < array.shape[-1]:
-        earlier, later = largest[..., :-step].copy(), largest[..., step:].copy()
-        np.maximum(largest[..., step:], earlier, out=largest[..., step:])
-        np.maximum(largest[..., :-step], later, out=largest[..., :-step])
-        step *= 2
-    return largest
-
-
-def _relative(distance: np.ndarray, expected: np.ndarray) -> np.ndarray:
-    """In L2 and maximum norm. Against a row of zeros, any distance is infinite."""
-    if (largest := distance.max()) == 0:
-        return np.zeros(2)
-    l2 = np.linalg.norm(distance.astype(float, copy=False)) / np.linalg.norm(expected)
-    return np.array([l2, largest / np.abs(expected).max()])
+        return relative(distance, expected)
 
 
 def _nearer_limit(errors: np.ndarray, limits: np.ndarray, probe: str) -> Check:

@@ -9,28 +9,25 @@ from functools import cache, cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
-import torch
 from torch import Tensor
 
-from spectrobench.errors import Malformed
 from spectrobench.results import Check
 from spectrobench.results.messages import Sibling
-from spectrobench.stages import Port, Reach
+from spectrobench.stages import Port
 from spectrobench.suite.case import Case
 from spectrobench.transforms.transform import Derivatives, Row
+from spectrobench.worker.support.calls import LEARNED, Calls, Operand
+from spectrobench.worker.support.conditioning import Oracles
 from spectrobench.worker.support.evidence import checksum
-from spectrobench.worker.support.expected import Expected, Oracles
+from spectrobench.worker.support.expected import Expected
 from spectrobench.worker.support.first_nan import first_non_finite_stage
 from spectrobench.worker.support.limits import Limits
-from spectrobench.worker.support.reading import read
 from spectrobench.worker.support.refusals import demanded
 from spectrobench.worker.workload.call import Workload
 from spectrobench.worker.workload.process_state import watched
 from spectrobench.worker.workload.training_call import workload_for
 
 Answers = Iterator[Check]  # what a check yields: one for each probe
-LEARNED = "gradient of the parameters"
-Operand = np.ndarray | Tensor  # an array is copied to the device, and a tensor is used as it is
 
 
 class Short(NamedTuple):
@@ -41,10 +38,10 @@ class Short(NamedTuple):
     expected: Expected
 
 
-class Trial:
+class Trial(Calls):
     def __init__(self, workload: Workload) -> None:
-        self.workload, self.case, self.limits = workload, workload.case, Limits(workload.case)
-        self.transform, self.signals, self.cotangent = workload.transform, self.case.signals, workload.cotangent
+        super().__init__(workload)
+        self.limits, self.signals, self.cotangent = Limits(self.case), self.case.signals, workload.cotangent
         self.checksums: set[str] = set()  # of results that agreed with the oracle
         self.sensitivity: dict[str, float] = {}
         self.changed_by_calling: set[str] = set()
@@ -92,11 +89,6 @@ class Trial:
     def timed_run(self) -> Derivatives:
         return self.run(self.x, self.g) | self.learned()
 
-    def learned(self) -> Derivatives:
-        """What the last backward gave the parameters, as one row, if the suite times that."""
-        parts = [each.detach().to_dense().flatten().cpu() for each in self.workload.learned if each is not None]
-        return {LEARNED: torch.cat(parts).resolve_conj().numpy()[None]} if parts else {}
-
     def port(self, quantity: str) -> Port:
         return Port("weights") if quantity == LEARNED else self.transform.port(quantity)
 
@@ -126,22 +118,6 @@ class Trial:
         draw = self.signals.complex_noise if self.transform.input.is_complex else self.signals.noise
         return draw(purpose, input_shape)
 
-    def lacks(self, feature: str) -> str | None:
-        """Why the implementation, the device or the mode does not have it."""
-        if not self.case.supports(feature):
-            return f"the implementation declares {feature} unsupported"
-        if feature == "float64" and not self.workload.device.has_float64:
-            return f"torch has no float64 on {self.case.device}"
-        if feature in ("second_order", "autograd.grad") and self.workload.is_reentrant:
-            return "a reentrant checkpoint refuses autograd.grad"
-        if feature == "ranks" and (reason := self.lacks("other_shapes")):
-            return reason
-        if feature == "ranks" and (reason := self.case.only_batches):
-            return reason
-        if feature == "ranks" and self.transform.probed.reach == Reach.BATCH:
-            return "the reference's result spans one batch"
-        return self.case.mode.lacks.get(feature)
-
     @contextlib.contextmanager
     def variant(self, case: Case) -> Iterator["Trial"]:
         """The same implementation built for another case. This one's flags return afterwards."""
@@ -168,40 +144,17 @@ class Trial:
         inputs = map(Row, rows, gs, vs, subject.lengths_for(x.shape) or absent, targets, itertools.repeat(by_target))
         return Expected(self.oracles, self.limits, list(inputs))
 
-    def output(self, y: Any, x: Tensor | np.ndarray) -> np.ndarray:
-        dtypes = [getattr(torch, self.case.dtype)]
-        if self.transform.output.is_complex:
-            dtypes = [dtypes[0].to_complex()]
-        elif self.case.mode.autocasts:
-            dtypes.append(getattr(torch, self.case.mode.name))
-        return read("output", y, self.transform.output_shape(tuple(x.shape)), dtypes, self.workload.device)
-
-    def gradient(self, x: Tensor, y: Tensor, g: Tensor) -> np.ndarray:
-        return self.like_input(self.workload.backward(x, y, g) if y.requires_grad else None, x)
-
-    def like_input(self, gradient: Tensor | None, x: Tensor) -> np.ndarray:
-        if gradient is None:
-            raise Malformed("no gradient reaches the input. If that is meant, declare `unsupported: [backward]`")
-        return read("gradient", gradient, tuple(x.shape), [x.dtype], self.workload.device)
-
-    def infer(self, x: Operand) -> np.ndarray:
-        on_device = x if isinstance(x, Tensor) else self.workload.tensor(x)
-        return self.output(self.workload.forward(on_device.requires_grad_(False)), x)
-
-    def run(self, x: Operand, g: Operand) -> Derivatives:
-        """A fresh forward and backward."""
-        if not self.case.supports("backward"):
-            return {"value": self.infer(x)}
-        on_device, cotangent = (a if isinstance(a, Tensor) else self.workload.tensor(a) for a in (x, g))
-        y = self.workload.record(on_device)
-        return {"value": self.output(y, x), "gradient": self.gradient(on_device, y, cotangent)}
-
     def compare(self, check: str, results: Derivatives, expected: Expected, label: str) -> Answers:
         for quantity, found in results.items():
             probe = f"on {label}" if quantity == check else f"{quantity} on {label}"
             result = expected.compare(check, quantity, found, probe)
             if result.status == "fail" and not np.isfinite(found).all() and len(self.workload.parts) > 1:
-                x, g = (np.array(rows) for rows in list(zip(*expected.inputs))[:2])
+                x = np.array([row.x for row in expected.inputs])
+                g = (
+                    self.cotangent(x.shape)
+                    if expected.inputs[0].g is None
+                    else np.array([row.g for row in expected.inputs])
+                )
                 stage = first_non_finite_stage(self.workload, x, g)
                 result = replace(result, detail="; ".join(filter(None, [stage, result.detail])))
             yield result
