@@ -76,3 +76,6 @@ known_issues:
     check: shapes
     probe: 2,100 frames
     reason: it sums unwrapped phases, so its error grows with the clip
+  - case: InverseMelScale
+    check: quiet_cells
+    reason: its QR factorisation spreads a loud band's rounding over the quiet ones

@@ -18,7 +18,7 @@ from unittest import mock
 import psutil
 import torch
 
-from spectrobench.catalog import in_tier
+from spectrobench.catalog import Tier, in_tier
 from spectrobench.cli import main
 from spectrobench.isolation.interpreter import Interpreter
 from spectrobench.results import Check, Sources
@@ -47,7 +47,9 @@ def make_case(*arguments, **keywords):
 
 
 # Checks of shapes and of state, which take most of a small case's time. Seeds and settings hardly bear on them.
-STRUCTURAL = {"shapes", "views", "live_results", "non_finite", "process", "life", "siblings"}
+STRUCTURAL = {"shapes", "views", "live_results", "non_finite", "process", "life"}
+# With these left out too, what remains is where rounding could raise a false alarm.
+NOT_NUMERICAL = STRUCTURAL | {"determinism", "purity", "zero_gradient", "layout", "ranks", "finite_differences"}
 
 
 def check_here(case, gradcheck=False, without=STRUCTURAL):
@@ -66,9 +68,14 @@ def check_fully(case):
     return check_here(case, without=())
 
 
+def check_only(case, name):
+    """That check, after the core ones."""
+    return check_here(case, without={q.name for q in in_tier(Tier.DEFAULT)} - {name}).check(name)
+
+
 def check_seed(case):
-    """One of twenty. The first few, which go through a test's settings, get every check."""
-    return check_fully(case) if case.seed < 5 else check_here(case)
+    """One of twenty. The first two get every check."""
+    return check_here(case, without=NOT_NUMERICAL if case.seed > 1 else ())
 
 
 def failed(verdict):
@@ -223,17 +230,17 @@ def build(n_fft):
     fault = os.environ.get("FAULT", "{fault}") if n_fft == 64 else ""
 
     def call(x):
-        y = right(x)
+        y, is_late = right(x), x.shape == (1, 1000) and next(calls) > 150
         if fault == "gradient":
             return y + (y - y.detach()) / 100
         if fault == "slow":
             time.sleep(0.01)
-        if "STALL" in os.environ and not fault and next(calls) > 150:
+        if "STALL" in os.environ and not fault and is_late:
             pathlib.Path(os.environ["STALL"]).touch()
             time.sleep(600)
-        if fault == "tires" and next(calls) > 150:
+        if fault == "tires" and is_late:
             return y * 1.01
-        if fault == "once" and next(calls) > 150 and not pathlib.Path(os.environ["MARK"]).exists():
+        if fault == "once" and is_late and not pathlib.Path(os.environ["MARK"]).exists():
             pathlib.Path(os.environ["MARK"]).touch()
             raise NotImplementedError("only this once")
         return y

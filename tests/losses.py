@@ -4,7 +4,7 @@ import torch
 
 from planting import backward
 
-SIZES = {"fft_sizes": [128, 64], "hop_sizes": [30, 16], "win_lengths": [100, 40]}
+SIZES = {"fft_sizes": [128, 64], "hop_sizes": [60, 32], "win_lengths": [100, 40]}
 # Each with the check that must catch it.
 FAULTS = {
     "one_resolution_detached": "gradient",

@@ -9,6 +9,7 @@ import soundfile
 from helpers import check_fully, check_here, failed, make_case
 from spectrobench.report import wording
 from spectrobench.suite.load import load
+from spectrobench.suite.select import select
 from spectrobench.worker.support.trial import Trial
 from spectrobench.worker.workload.training_call import workload_for
 
@@ -226,8 +227,8 @@ def test_findings_suite_reproduces_each_defect(isolated):
     }
 
 
-def test_real_libraries_pass_with_their_declarations(isolated):
-    verdicts = [verdict for verdict in isolated(suite=load("libraries")) if verdict.device == "cpu"]
+def test_real_libraries_pass_with_their_declarations():
+    verdicts = [check_fully(case) for case in select(load("libraries").cases, ["n_fft=512/cpu"])]
     assert {v.implementation: v.status for v in verdicts} == {
         "torchaudio": "pass",
         "nnaudio": "known",

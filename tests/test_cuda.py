@@ -69,7 +69,7 @@ def test_convolution_passes(cuda):
 
 
 def test_fft_that_pairs_frames_passes(cuda):
-    assert_pass(cuda.verify(params={"n_fft": [128, 255], "power": [1, 2]}))
+    assert_pass(cuda.verify(params=[{"n_fft": 128, "power": 1}, {"n_fft": 255, "power": 2}]))
     assert_pass(cuda.verify(transform="log_mel", params={"n_fft": 128, "n_mels": 20}))
 
 

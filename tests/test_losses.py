@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from differences import error
-from helpers import check_here, check_seed, failed, make_case
+from helpers import check_here, check_only, check_seed, make_case
 from losses import FAULTS, SIZES
 from spectrobench.errors import SuiteError
 from spectrobench.transforms.transform import BY_TARGET, Row
@@ -54,7 +54,8 @@ def test_oracles_derivatives_match_its_differences(distance):
 @pytest.mark.parametrize("fault", FAULTS)
 def test_planted_fault_is_caught_by_its_check(fault):
     declares = {"keywords": SIZES | {"fault": fault}}
-    assert FAULTS[fault] in failed(check_here(make_case("losses:stft_loss", "stft_loss", SIZES, declares, **SMALL)))
+    case = make_case("losses:stft_loss", "stft_loss", SIZES, declares, **SMALL)
+    assert check_only(case, FAULTS[fault]).passed is False
 
 
 def test_correct_losses_pass_over_twenty_seeds():

@@ -1,9 +1,13 @@
 """Gradients of a module's trainable parameters."""
 
+from dataclasses import replace
+
 import pytest
 
-from helpers import check_here, check_seed, failed, make_case
+from helpers import NOT_NUMERICAL, check_here, check_seed, failed, make_case
 from learnable import FAULTS
+from spectrobench.suite.load import load
+from spectrobench.suite.select import select
 from spectrobench.worker.workload.timed_pass import Pass
 from spectrobench.worker.workload.training_call import workload_for
 
@@ -50,3 +54,9 @@ def test_known_issue_withholds_a_timing_that_includes_them(asked):
     known = [{"case": "*", "check": "parameters", "reason": "it is spare"}]
     verdict = check_here(case_of(settings={"parameter_gradients": asked, "known_issues": known}, fault="gain_unused"))
     assert (verdict.status, verdict.counts) == ("known", not asked)
+
+
+def test_shipped_suite_passes_for_each_library():
+    for case in select(load("training").cases, ["nnaudio/*/cpu", "torchaudio/n_fft=400/cpu", "auraloss/*/cpu"]):
+        verdict = check_here(replace(case, batch=2, samples=4000), without=NOT_NUMERICAL | {"levels", "second_order"})
+        assert verdict.status == "pass", verdict.reason

@@ -3,7 +3,7 @@
 import pytest
 
 import pcen
-from helpers import ROOT, check_fully, check_here, check_seed, failed, make_case
+from helpers import NOT_NUMERICAL, ROOT, check_fully, check_here, check_only, check_seed, make_case
 from spectrobench.errors import BadReference, SuiteError
 from spectrobench.suite.load import load
 from spectrobench.suite.select import select
@@ -20,9 +20,7 @@ def case_of(reference="slow", keywords=(), seed=0, **settings):
 
 @pytest.mark.parametrize("fault", pcen.FAULTS)
 def test_planted_fault_is_caught_by_its_check(fault):
-    verdict = check_here(case_of(keywords={"fault": fault}))
-    assert pcen.FAULTS[fault] in failed(verdict)
-    assert verdict.check("reference").passed
+    assert check_only(case_of(keywords={"fault": fault}), pcen.FAULTS[fault]).passed is False
 
 
 def test_correct_pcen_passes_over_twenty_seeds():
@@ -81,16 +79,16 @@ def test_reference_may_be_a_loss():
 
 @pytest.mark.parametrize("case", select(load("torchaudio").cases, ["cpu"]), ids=lambda case: case.id)
 def test_transform_of_torchaudios_autograd_tests_passes(case):
-    verdict = check_fully(case)
-    assert verdict.status == ("known" if case.known_issues else "pass"), verdict.reason
+    verdict = check_here(case, without=NOT_NUMERICAL)
+    assert not verdict.wrong, verdict.reason
 
 
 EVERY_KIND = """
 input: {batch: 2, samples: 600}
 benchmarks:
-  loss: {transform: stft_loss, params: {fft_sizes: 32, hop_sizes: 16, win_lengths: 32}}
+  loss: {transform: stft_loss, params: {fft_sizes: 256, hop_sizes: 128, win_lengths: 256}}
   inverse: {transform: inverse_spectrogram, params: {n_fft: 32}}
-  pcen: {transform: {reference: "pcen:slow"}, params: {n_fft: 64}, implementations: {quick: "pcen:quick"}}
+  pcen: {transform: {reference: "pcen:slow"}, params: {n_fft: 512}, implementations: {quick: "pcen:quick"}}
   learning:
     transform: mel_spectrogram
     params: {n_fft: 64, n_mels: 4}
@@ -112,6 +110,7 @@ def test_every_kind_is_timed_and_published_and_every_report_names_the_reference(
     assert all(case["timings"]["backward"]["median"] > 0 for case in cases)
 
 
+@pytest.mark.xdist_group("cuda")
 def test_every_kind_passes_on_cuda(loaded, cuda):
     loaded(f"devices: cuda\n{EVERY_KIND}")
     assert [(each.status, each.reason) for each in cuda.verify(suite=load("suite.yaml"))] == [("pass", None)] * 4

@@ -27,6 +27,7 @@ class Tier(Enum):
     PREMISE = auto()  # if it fails, there is nothing to judge the implementation by
     CORE = auto()  # an exception here makes the case an error
     DEFAULT = auto()  # asked only once the result is right; before that they would repeat the same fault
+    SECOND = auto()  # asked by a second process, whose crash is not the case's
     SMALL = auto()  # asked of `Case.small`, in a process of their own
     OPT_IN = auto()  # under `extra_checks`
     TIMED = auto()  # asked by each process that has timed the case
@@ -72,7 +73,7 @@ _QUESTIONS = (
     Question("non_finite", "Do NaN and infinity stay where they belong?"),
     Question("process", "Do building and calling leave the process as it was?", has_tolerance=False),
     Question("life", "Does it stay right through a module's life?", needs=_CALLS),
-    Question("siblings", "Is it right beside an instance with one parameter changed?", needs=_CALLS),
+    Question("siblings", "Is it right beside an instance with one parameter changed?", Tier.SECOND, _CALLS),
     _torchs_own("gradcheck", "Does torch's own check agree?", needs=_SMALL),
     _torchs_own("gradgradcheck", "And in second order?", needs=(*_SMALL, "second_order"), hint="second_order"),
     Question("subnormals", "Is a tone that decays through the subnormal range handled?", Tier.OPT_IN),

@@ -31,7 +31,6 @@ class Proof:
     first_run: Evidence  # for a second process to repeat
     checksums: frozenset[str]  # of all results that agreed with the oracle
     strict_mode: str | None
-    suspects: tuple[Sibling, ...]  # that may share state with it
 
 
 @dataclass(frozen=True)
@@ -71,6 +70,17 @@ class Repeat(Task[Check]):
     case: Case
     first_run: Evidence
     after_inference: bool  # whether the process's first call is one under inference_mode
+
+
+@dataclass(frozen=True)
+class Met:
+    check: Check | None  # None where no parameter can be changed
+    suspects: tuple[Sibling, ...]  # that may share state with the case
+
+
+@dataclass(frozen=True)
+class MeetSiblings(Task[Met]):
+    case: Case
 
 
 @dataclass(frozen=True)

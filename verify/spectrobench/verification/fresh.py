@@ -1,42 +1,74 @@
 """The questions that need a process in which nothing has been built or called."""
 
 from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
 
-from spectrobench.isolation.client import WorkerError
+from spectrobench.isolation.client import Worker, WorkerError
 from spectrobench.results import Check
-from spectrobench.results.messages import FollowSibling, Proof, Repeat
+from spectrobench.results.messages import FollowSibling, MeetSiblings, Met, Proof, Repeat
 from spectrobench.suite.case import Case
 from spectrobench.verification.judgement import Crash
 
-Ask = Callable[[Repeat | FollowSibling], Check | WorkerError]
+Start = Callable[[], AbstractContextManager[Worker]]
 
 KEPT = "it keeps what it made under inference_mode. Make that when it is built, or under `torch.inference_mode(False)`"
 
 
-def in_fresh_processes(case: Case, proof: Proof, ask: Ask) -> Iterator[Check | Crash]:
-    yield from _repeated(case, proof, ask)
-    for sibling in proof.suspects:
-        found = ask(FollowSibling(case, sibling))
-        if isinstance(found, WorkerError):  # the sibling's own crash is no fault of this case
-            found = Check("unsupported", probe=f"{sibling.key}={sibling.value}", detail=str(found), name="siblings")
+@dataclass
+class _SecondProcess:
+    repeated: Check | None = None
+    met: Met | None = None
+    error: WorkerError | None = None
+
+    @property
+    def agrees(self) -> bool:
+        return bool(self.repeated and self.repeated.passed)
+
+
+def in_fresh_processes(case: Case, proof: Proof, start: Start) -> Iterator[Check | Crash]:
+    """One process answers for `determinism` and `life`. Only if it objects does another tell which is at fault."""
+    after_inference = "other_calls" not in case.mode.lacks
+    second = _second_process(Repeat(case, proof.first_run, after_inference), start)
+    if after_inference and not second.agrees:
+        first, second = second, _second_process(Repeat(case, proof.first_run, after_inference=False), start)
+        if second.agrees:
+            what = "another result" if first.repeated else f"raised {first.error}"
+            probe = f"{what}, after a process's first call was under inference_mode"
+            yield Check("fail", probe=probe, detail=KEPT, name="life")
+    yield second.repeated or Crash("determinism", str(second.error))
+    if second.met:
+        yield from _after_suspects(case, second.met, start)
+    elif second.agrees:
+        yield _stopped(second.error)
+
+
+def _second_process(task: Repeat, start: Start) -> _SecondProcess:
+    found = _SecondProcess()
+    try:
+        with start() as worker:
+            found.repeated = worker.call(task)
+            if found.agrees:
+                found.met = worker.call(MeetSiblings(task.case))
+    except WorkerError as error:
+        found.error = error
+    return found
+
+
+def _after_suspects(case: Case, met: Met, start: Start) -> Iterator[Check]:
+    if met.check:
+        yield met.check
+    for sibling in met.suspects:
+        try:
+            with start() as worker:
+                found = worker.call(FollowSibling(case, sibling))
+        except WorkerError as error:
+            found = _stopped(error)
         yield found
         if found.passed is False:
             return
 
 
-def _repeated(case: Case, proof: Proof, ask: Ask) -> Iterator[Check | Crash]:
-    """One process answers for `determinism` and `life`. Only if it objects does another tell which is at fault."""
-    after_inference = "other_calls" not in case.mode.lacks
-    found = ask(Repeat(case, proof.first_run, after_inference))
-    if after_inference and not _passed(found):
-        first, found = found, ask(Repeat(case, proof.first_run, after_inference=False))
-        if _passed(found):
-            what = f"raised {first}" if isinstance(first, WorkerError) else "another result"
-            yield Check(
-                "fail", probe=f"{what}, after a process's first call was under inference_mode", detail=KEPT, name="life"
-            )
-    yield Crash("determinism", str(found)) if isinstance(found, WorkerError) else found
-
-
-def _passed(found: Check | WorkerError) -> bool:
-    return isinstance(found, Check) and bool(found.passed)
+def _stopped(error: WorkerError | None) -> Check:
+    """A sibling is another case, and its crash is no fault of this one."""
+    return Check("unsupported", probe="a sibling", detail=f"a sibling stopped its process: {error}", name="siblings")

@@ -6,6 +6,7 @@ import threading
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 import psutil
 
@@ -16,7 +17,7 @@ from spectrobench.isolation.interpreter import Interpreter, cores
 from spectrobench.project import provenance
 from spectrobench.report.progress import Progress
 from spectrobench.results import Check, Evidence, Sources, Verdict, worst
-from spectrobench.results.messages import FollowSibling, Headway, Proof, Repeat, Started, Verify, VerifySmall
+from spectrobench.results.messages import Headway, Proof, Started, Verify, VerifySmall
 from spectrobench.suite.case import Case, Suite
 from spectrobench.suite.rules import memory_estimate
 from spectrobench.verification.fresh import in_fresh_processes
@@ -152,21 +153,16 @@ class Verifier:
             return Verified(case, Verdict.of(case, "unsupported", str(found.error.refusal)))
         if not (proof := found.proof):
             return Verified(case, judge(case, found.checks, found.crash), output=found.output)
-        shared, later = self._verify_small(case), list(in_fresh_processes(case, proof, self._in_second_process))
+        shared, later = (
+            self._verify_small(case),
+            list(in_fresh_processes(case, proof, partial(self.worker, case, second=True))),
+        )
         crash = next((each for each in later if isinstance(each, Crash)), shared.crash)
-        checks = [
-            worst(c.name, [c, *(each for each in later if isinstance(each, Check) and each.name == c.name)])
-            for c in found.checks
-        ]
+        parts = found.checks + [each for each in later if isinstance(each, Check)]
+        names = dict.fromkeys(part.name for part in parts)
+        checks = [worst(name, [part for part in parts if part.name == name]) for name in names]
         verdict = judge(case, checks + shared.checks, crash, strict_mode=proof.strict_mode)
         return Verified(case, verdict, replace(proof.first_run, checksums=proof.checksums), found.output)
-
-    def _in_second_process(self, task: Repeat | FollowSibling) -> Check | WorkerError:
-        try:
-            with self.worker(task.case, second=True) as worker:
-                return worker.call(task)
-        except WorkerError as error:
-            return error
 
     def _verify_small(self, case: Case) -> _Findings:
         """Cases share a result only if they shrink to the same small case."""

@@ -80,7 +80,7 @@ class Executor:
         first_run, strict_mode = evidence(trial.first_run), determinism.strict_mode(trial)
         opted = [question for question in in_tier(Tier.OPT_IN) if {question.name, ALL} & {*task.case.extra_checks}]
         self._ask_all(trial, in_tier(Tier.DEFAULT) + opted)
-        return Proof(first_run, frozenset(trial.checksums), strict_mode, tuple(trial.suspects))
+        return Proof(first_run, frozenset(trial.checksums), strict_mode)
 
     @perform.register
     def _verify_small(self, task: messages.VerifySmall) -> None:
@@ -94,6 +94,11 @@ class Executor:
             with contextlib.suppress(Exception), torch.inference_mode():  # `life` reports a refusal
                 trial.workload.function(x)
         return ask(QUESTIONS["determinism"], trial, task.first_run)
+
+    @perform.register
+    def _meet_siblings(self, task: messages.MeetSiblings) -> messages.Met:
+        trial, suspects = Trial(workload_for(task.case)), list[messages.Sibling]()
+        return messages.Met(ask(QUESTIONS["siblings"], trial, suspects), tuple(suspects))
 
     @perform.register
     def _follow_sibling(self, task: messages.FollowSibling) -> Check:

@@ -4,7 +4,7 @@ import torch
 
 from spectrobench.results import Check
 from spectrobench.worker.support.trial import Answers, Trial
-from spectrobench.worker.workload.process_state import TORCHS_GENERATOR, watched
+from spectrobench.worker.workload.process_state import STRICT_MODE, TORCHS_GENERATOR, watched
 
 REMEDY = "that changes the rest of a user's program. Restore it, or use a generator or a context of your own"
 
@@ -17,7 +17,7 @@ def process(trial: Trial) -> Answers:
         with torch.set_grad_enabled(recorded), watched(by_calling):
             workload.probed.function(x)
     subject = workload.probed.subject
-    by_building = set(subject.changed_by_building)
+    by_building = subject.changed_by_building - {STRICT_MODE}  # like the thread count, it is set again afterwards
     if subject.module is not None and list(subject.module.parameters()):  # torch's layers draw their first weights
         by_building.discard(TORCHS_GENERATOR)
     yield Check("pass")

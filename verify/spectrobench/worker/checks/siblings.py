@@ -25,11 +25,12 @@ MOST = 12
 SHARED = "instances share state. Look for a cache whose key lacks a parameter, or an attribute of the class"
 
 
-def siblings(trial: Trial) -> Answers:
+def siblings(trial: Trial, suspects: list[Sibling]) -> Answers:
     probed, last = trial.probed, None
+    probed.run(probed.short.x, probed.short.g)  # so that whatever it makes in a first call is its own
     for last in itertools.islice(_siblings(trial.case, probed.probe_shape(1)[1]), MOST):
         if _looks_spoiled(probed, last):
-            trial.suspects.append(last)
+            suspects.append(last)
     if last:
         yield from _explained(probed, "a call after siblings were built")
         yield from _explained(probed.rebuilt(), "an instance built after its siblings")

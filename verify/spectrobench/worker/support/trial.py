@@ -12,7 +12,6 @@ import numpy as np
 from torch import Tensor
 
 from spectrobench.results import Check
-from spectrobench.results.messages import Sibling
 from spectrobench.stages import Port
 from spectrobench.suite.case import Case
 from spectrobench.transforms.transform import Derivatives, Row
@@ -45,7 +44,6 @@ class Trial(Calls):
         self.checksums: set[str] = set()  # of results that agreed with the oracle
         self.sensitivity: dict[str, float] = {}
         self.changed_by_calling: set[str] = set()
-        self.suspects: list[Sibling] = []
         self.sample = cache(workload.sample)  # inputs of the timed shape, by draw
         self._expected: dict[int, Expected] = {}
 

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 import numpy as np
 import torch
 
-TORCHS_GENERATOR = "torch's random generator"
+TORCHS_GENERATOR, STRICT_MODE = "torch's random generator", "deterministic mode"
 
 _READERS: dict[str, Callable[[], object]] = {
     "torch's seed": torch.initial_seed,
@@ -22,7 +22,7 @@ _READERS: dict[str, Callable[[], object]] = {
     "grad mode": torch.is_grad_enabled,
     "anomaly detection": torch.is_anomaly_enabled,
     "autocast": lambda: (torch.is_autocast_enabled("cpu"), torch.is_autocast_enabled("cuda")),
-    "deterministic mode": torch.get_deterministic_debug_mode,
+    STRICT_MODE: torch.get_deterministic_debug_mode,
     "the precision of float32 products": torch.get_float32_matmul_precision,
     "cuDNN's allow_tf32": lambda: torch.backends.cudnn.allow_tf32,
     "cuDNN's choice of kernels": lambda: (torch.backends.cudnn.benchmark, torch.backends.cudnn.deterministic),
