@@ -222,15 +222,17 @@ class Folder:
 
 # A user's module. `fault` in the source, or $FAULT, says what goes wrong at n_fft 64.
 FEATURES = """
-import itertools, os, pathlib, time
+import os, pathlib, time
 import torchaudio
 
 def build(n_fft):
-    right, calls = torchaudio.transforms.Spectrogram(n_fft), itertools.count()
+    right = torchaudio.transforms.Spectrogram(n_fft)
     fault = os.environ.get("FAULT", "{fault}") if n_fft == 64 else ""
 
     def call(x):
-        y, is_late = right(x), x.shape == (1, 1000) and next(calls) > 150
+        y = right(x)
+        x.calls = getattr(x, "calls", 0) + 1
+        is_late = x.calls > 30  # only timing passes one tensor that often
         if fault == "gradient":
             return y + (y - y.detach()) / 100
         if fault == "slow":
@@ -247,11 +249,13 @@ def build(n_fft):
 
     return call
 """
+# Tests of the commands gain nothing from other shapes, which take most of a small case's time.
+ONE_SHAPE = {"unsupported": "other_shapes"}
 SUITE = """
 benchmarks:
   spec:
     transform: spectrogram
-    implementations: {mine: "mylib.features:build"}
+    implementations: {mine: {factory: "mylib.features:build", unsupported: other_shapes}}
     params: {n_fft: [64, 128]}
     input: {batch: 1, samples: 1000}
     devices: [cpu, cuda]

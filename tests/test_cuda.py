@@ -2,7 +2,7 @@
 
 import pytest
 
-from helpers import SUITE, adopt, failed, make_case
+from helpers import ONE_SHAPE, SUITE, adopt, failed, make_case
 from spectrobench.report import wording
 from spectrobench.results.messages import Open, TakeMeasures, TimeFor
 
@@ -23,12 +23,12 @@ def measure(cuda, factory, **settings):
 
 
 def test_forked_workers_can_use_cuda(cuda):
-    assert_pass(cuda.verify(**MEL, dtypes=["float32", "float64"], threads=2))
+    assert_pass(cuda.verify("algorithms:stock", **MEL, declares=ONE_SHAPE, dtypes=["float32", "float64"], threads=2))
 
 
 def test_builtin_passes_in_each_mode(cuda):
     modes = ["tf32", "bfloat16", "float16", "deterministic"]
-    assert_pass(cuda.verify("spectrobench.builtin:MelSpectrogram", **MEL, modes=modes))
+    assert_pass(cuda.verify("spectrobench.builtin:MelSpectrogram", **MEL, declares=ONE_SHAPE, modes=modes))
 
 
 @pytest.mark.parametrize(("name", "lengths"), [("whisper", "equal"), ("kaldi_mfcc", "equal"), ("nemo", "ragged")])
@@ -48,7 +48,9 @@ def test_training_step_is_unsupported_under_tf32(cuda):
 
 
 def test_tf32_is_on_in_its_mode_alone_and_strict_mode_refuses_reflect_padding(cuda):
-    eager, tf32, strict = cuda.verify("algorithms:matrix_dft", modes=["eager", "tf32", "deterministic"])
+    eager, tf32, strict = cuda.verify(
+        "algorithms:matrix_dft", declares=ONE_SHAPE, modes=["eager", "tf32", "deterministic"]
+    )
     assert eager.check("value").error < 1e-5 < tf32.check("value").error
     assert_pass([eager, tf32])
     assert strict.status == "unsupported"
@@ -61,11 +63,11 @@ def test_builtin_complex_backward_is_right_and_repeats_bitwise(cuda):
 
 
 def test_code_that_reads_torchs_older_precision_flags_passes(cuda):
-    assert_pass(cuda.verify("gpu_subjects:uses_cudnn_flags"))
+    assert_pass(cuda.verify("gpu_subjects:uses_cudnn_flags", declares=ONE_SHAPE))
 
 
 def test_convolution_passes(cuda):
-    assert_pass(cuda.verify("algorithms:convolution"))
+    assert_pass(cuda.verify("algorithms:convolution", declares=ONE_SHAPE))
 
 
 def test_fft_that_pairs_frames_passes(cuda):
@@ -74,7 +76,9 @@ def test_fft_that_pairs_frames_passes(cuda):
 
 
 def test_atomic_adds_pass_and_a_race_beside_them_fails(cuda):
-    (right,), (racing,) = (cuda.verify(each, **REPLICATE) for each in ("algorithms:stock", "gpu_subjects:racing"))
+    (right,), (racing,) = (
+        cuda.verify(each, declares=ONE_SHAPE, **REPLICATE) for each in ("algorithms:stock", "gpu_subjects:racing")
+    )
     assert_pass([right])
     assert right.check("determinism").error > 0
     assert "determinism" in failed(racing)
@@ -113,7 +117,7 @@ def test_run_reports_speed_up_and_crossover_with_one_cuda_case_for_two_thread_co
         benchmarks:
           spec:
             transform: spectrogram
-            implementations: {mine: {factory: "spectrobench.builtin:Spectrogram", unsupported: backward}}
+            implementations: {mine: {factory: "spectrobench.builtin:Spectrogram", unsupported: [backward, other_shapes]}}
             input: {batch: [1, 4], samples: 2000}
             devices: [cpu, cuda]
             threads: [1, 2]
@@ -151,7 +155,7 @@ def test_gate_sees_a_slower_kernel_behind_the_cost_of_launching_it(cuda, folder)
     adopt(folder)
     folder.write(
         "spectrobench.yaml",
-        SUITE.replace('"mylib.features:build"', '{factory: "mylib.features:build", unsupported: backward}'),
+        SUITE.replace("other_shapes", "[other_shapes, backward]"),
     )
     folder.write("src/mylib/features.py", HIDDEN_KERNEL.format(cycles=1_000_000))
     folder.commit()

@@ -91,8 +91,7 @@ def test_mode_that_stops_working_is_lost_coverage_unless_declared(folder):
     output = folder.call("gate", "--baseline", "HEAD", *BRIEF, expect=4)
     assert "bfloat16: lost: it passed in the baseline" in output
     assert "declare `unsupported: [bfloat16]`" in output
-    declared = '{factory: "mylib.features:build", unsupported: bfloat16}'
-    folder.write("spectrobench.yaml", suite.replace('"mylib.features:build"', declared))
+    folder.write("spectrobench.yaml", suite.replace("other_shapes", "[other_shapes, bfloat16]"))
     folder.call("gate", "--baseline", "HEAD", *BRIEF)
 
 

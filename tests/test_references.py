@@ -86,14 +86,20 @@ def test_transform_of_torchaudios_autograd_tests_passes(case):
 EVERY_KIND = """
 input: {batch: 2, samples: 600}
 benchmarks:
-  loss: {transform: stft_loss, params: {fft_sizes: 256, hop_sizes: 128, win_lengths: 256}}
+  loss:
+    transform: stft_loss
+    params: {fft_sizes: 256, hop_sizes: 128, win_lengths: 256}
+    implementations: {builtin: {factory: "spectrobench.builtin:SpectralLoss", unsupported: other_shapes}}
   inverse: {transform: inverse_spectrogram, params: {n_fft: 32}}
-  pcen: {transform: {reference: "pcen:slow"}, params: {n_fft: 512}, implementations: {quick: "pcen:quick"}}
+  pcen:
+    transform: {reference: "pcen:slow"}
+    params: {n_fft: 256}
+    implementations: {quick: {factory: "pcen:quick", unsupported: other_shapes}}
   learning:
     transform: mel_spectrogram
     params: {n_fft: 64, n_mels: 4}
     parameter_gradients: true
-    implementations: {mine: "learnable:Mel"}
+    implementations: {mine: {factory: "learnable:Mel", unsupported: other_shapes}}
 """
 
 
