@@ -117,7 +117,8 @@ def test_run_reports_speed_up_and_crossover_with_one_cuda_case_for_two_thread_co
         benchmarks:
           spec:
             transform: spectrogram
-            implementations: {mine: {factory: "spectrobench.builtin:Spectrogram", unsupported: [backward, other_shapes]}}
+            implementations:
+              mine: {factory: "spectrobench.builtin:Spectrogram", unsupported: [backward, other_shapes]}
             input: {batch: [1, 4], samples: 2000}
             devices: [cpu, cuda]
             threads: [1, 2]
