@@ -63,7 +63,7 @@ def test_builtin_complex_backward_is_right_and_repeats_bitwise(cuda):
 
 
 def test_code_that_reads_torchs_older_precision_flags_passes(cuda):
-    assert_pass(cuda.verify("gpu_subjects:uses_cudnn_flags", declares=ONE_SHAPE))
+    assert_pass(cuda.verify("gpu_subjects:uses_cudnn_flags"))
 
 
 def test_convolution_passes(cuda):

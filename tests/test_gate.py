@@ -70,7 +70,7 @@ def test_baseline_that_cannot_be_imported_exits_4(folder):
 
 def test_case_that_raises_in_the_baseline_blocks_until_it_is_accepted(folder):
     adopt(folder)
-    refusal = FEATURES.replace("    right, calls", "    assert n_fft > 64, 'too small'\n    right, calls")
+    refusal = FEATURES.replace("    right =", "    assert n_fft > 64, 'too small'\n    right =")
     folder.write("src/mylib/features.py", refusal.format(fault=""))
     folder.commit()
     change(folder, "")
