@@ -20,6 +20,7 @@ WHISPERS = {
     "builtin": BUILTIN[1],
     "openai": {"function": "whisper:log_mel_spectrogram", "peak_over": "batch", "unsupported": "float64"},
 }
+CACHED_BANK = {"case": "openai", "check": "life", "reason": "it caches its bank under inference_mode"}
 FRONT_ENDS = [name for name, definition in NAMED.items() if definition.default == BUILTIN]
 
 
@@ -43,7 +44,10 @@ def main() -> None:
             rows.append([f"`{name}`", f"{seconds:.1f} s", f"{ratio:.2f}", f"{growth:.1f}"])
             print(*rows[-1], sep="; ", file=sys.stderr, flush=True)
         long = {
-            name: verify(python, "whisper", 30 * 16_000, implementations={name: WHISPERS[name]}) for name in WHISPERS
+            name: verify(
+                python, "whisper", 30 * 16_000, implementations={name: WHISPERS[name]}, known_issues=[CACHED_BANK]
+            )
+            for name in WHISPERS
         }
     show(["Transform", "8 x 64,000 samples", f"Over `{DEFAULT_TRANSFORM}`", "Growth at ten times the input"], rows)
     for name, (seconds, size) in long.items():

@@ -61,7 +61,7 @@ def cost(verifier: Verifier, case: Case) -> tuple[float, float]:
     start = time.perf_counter()
     (result,) = verifier.verify([case], None)
     finished.set()
-    assert result.verdict.status == "pass", result.verdict.reason
+    assert result.verdict.counts, result.verdict.reason
     return time.perf_counter() - start, peak / 1e9
 
 
