@@ -34,7 +34,7 @@ class Dual(NamedTuple):
     def cut(self, stretch: slice | int) -> "Dual":
         return self.map(lambda array: array[stretch])
 
-    def put(self, stretch: slice | tuple[int, int], part: "Dual") -> None:
+    def put(self, stretch: slice, part: "Dual") -> None:
         self.value[stretch] = part.value
         if self.change is not None:
             self.change[stretch] = part.change

@@ -153,10 +153,8 @@ class Verifier:
             return Verified(case, Verdict.of(case, "unsupported", str(found.error.refusal)))
         if not (proof := found.proof):
             return Verified(case, judge(case, found.checks, found.crash), output=found.output)
-        shared, later = (
-            self._verify_small(case),
-            list(in_fresh_processes(case, proof, partial(self.worker, case, second=True))),
-        )
+        shared = self._verify_small(case)
+        later = list(in_fresh_processes(case, proof, partial(self.worker, case, second=True)))
         crash = next((each for each in later if isinstance(each, Crash)), shared.crash)
         parts = found.checks + [each for each in later if isinstance(each, Check)]
         names = dict.fromkeys(part.name for part in parts)

@@ -15,7 +15,7 @@ QUIET = 1e-3
 
 
 def target(trial: Trial) -> Answers:
-    if not (targets := trial.workload.subject.targets if trial.transform.has_target else None):
+    if not (targets := trial.probed.workload.subject.targets):
         return
     x, noise = (trial.noise(purpose, trial.probe_shape(2)) for purpose in ("prediction", "another target"))
     tone = np.sin(2 * np.pi * np.arange(x.shape[1]) / 16.1).astype(x.dtype)

@@ -29,11 +29,11 @@ UNDECIDABLE_SHARE = 0.3
 # Where a gradient is decided on some cells alone, they are chosen to move by this share. It is well under the one
 # above, since one random direction may underrate a cell.
 STEADY_SHARE = 0.05
-# One cell may be off by this many times as far as the disturbance moves it. Correct algorithms use up to a quarter.
+# One cell may be off by this many times as far as the disturbance moves it. Correct algorithms use up to a sixth.
 CELL_CONDITIONING = 8
 # A gradient that the disturbance moves by this share is that of a bin near zero, which rounding can move any amount.
 UNSTEADY_SLOPE = 0.1
-# Where one bin near zero decides a short row, its disturbances cancel by chance about once in 300 times. So a probe
+# Where one bin near zero decides a short row, its disturbances now and then cancel by chance. So a probe
 # that fails by less than this factor is disturbed again, with other phases.
 NARROWLY = 10
 # Atomic adds reorder a sum. The roundings of its n terms walk at random, so it moves by this many times sqrt(n).
