@@ -18,7 +18,7 @@ test: .venv/installed-test browser
 	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadgroup
 
 bench: .venv/installed-test browser
-	for name in faults targets cost front_ends builtin publish gate; do $(BIN)/python -m perf.$$name || exit; done
+	for name in faults targets cost front_ends diagnosis builtin publish gate; do $(BIN)/python -m perf.$$name || exit; done
 
 schema: .venv/installed
 	$(BIN)/python -c "from spectrobench.suite.json_schema import json_schema; print(json_schema(), end='')" \

@@ -15,7 +15,7 @@ import torch
 from perf.common import show
 from spectrobench.catalog import Tier, in_tier
 from spectrobench.isolation.interpreter import Interpreter, cores
-from spectrobench.report import wording
+from spectrobench.report import failures
 from spectrobench.results import Sources
 from spectrobench.suite.case import Case, Implementation, Suite
 from spectrobench.verification.verifier import Verifier
@@ -83,7 +83,7 @@ def main() -> None:
                 case = replace(suite.cases[0], extra_checks=extra_checks(suite.cases[0]))
                 (result,) = Verifier(python, Sources(TESTS, (TESTS,)), suite).verify([case], None)
                 if result.verdict.wrong and suite in right:
-                    print(wording.failure(result.verdict), file=sys.stderr)
+                    print(failures.failure(result.verdict), file=sys.stderr)
                 return result.verdict.wrong
 
             return lambda suites: sum(pool.map(objects, suites))

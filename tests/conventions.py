@@ -45,7 +45,3 @@ def in_numpy(*, y, options):
     assert options == {"sizes": [128, 160], "rate": 16000, "name": "a b", "gain": 1.0, "norm": None}
     spectra = plain(torch.from_numpy(y), options["sizes"][0]).numpy().astype(np.float64)
     return list(spectra)
-
-
-def dithered(x, n_fft):
-    return plain(x + 1e-3 * torch.randn_like(x), n_fft)

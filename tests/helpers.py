@@ -174,6 +174,8 @@ class Folder:
             contextlib.redirect_stderr(output),
             mock.patch.dict(os.environ, self.env, clear=True),
             mock.patch("spectrobench.cli.execution.Interpreter", lambda: shared),
+            mock.patch("spectrobench.cli.explain.Interpreter", lambda variables: shared),
+            mock.patch("spectrobench.cli.identify.Interpreter", lambda: shared),
             mock.patch.object(shared, "close"),
         ):
             assert main(list(map(str, arguments))) == expect, output.getvalue()

@@ -7,7 +7,7 @@ import pytest
 import soundfile
 
 from helpers import check_fully, check_here, failed, make_case
-from spectrobench.report import wording
+from spectrobench.report import failures
 from spectrobench.suite.load import load
 from spectrobench.suite.select import select
 from spectrobench.worker.support.trial import Trial
@@ -88,7 +88,7 @@ def test_limits_that_let_one_percent_through_yield_no_pass(check):
 def test_failure_says_where_the_error_lies():
     padding = check_here(make_case("faults:padding_backward_wrong_above_65536_samples"))
     assert re.search(
-        r"worst at row 0, sample 69,9\d\d; all errors lie in the last 128 samples", wording.failure(padding)
+        r"worst at row 0, sample 69,9\d\d; all errors lie in the last 128 samples", failures.failure(padding)
     )
     assert "all errors lie in bin 37" in check_here(make_case("faults:one_wrong_bin")).check("value").detail
 
@@ -97,7 +97,7 @@ def test_failure_says_where_the_error_lies():
     ("factory", "stage"), [("nan_in_backward", "mel stage, backward"), ("negative_bands", "log stage, forward")]
 )
 def test_nan_in_a_training_step_is_reported_with_its_stage(factory, stage):
-    assert f"first non-finite in the {stage}" in wording.failure(
+    assert f"first non-finite in the {stage}" in failures.failure(
         check_here(make_case(f"misbehaving:{factory}", "spectral_loss", MEL))
     )
 

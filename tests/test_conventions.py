@@ -5,7 +5,7 @@ import pytest
 import conventions
 import spectrobench
 from helpers import check_here, make_case
-from spectrobench.report import wording
+from spectrobench.report import failures
 from spectrobench.worker.workload.timed_pass import Pass
 from spectrobench.worker.workload.training_call import workload_for
 
@@ -29,7 +29,7 @@ def verdict_of(name, **keys):
 @pytest.mark.parametrize("name", NEEDS)
 def test_function_passes_with_the_keys_that_describe_it(name):
     verdict = verdict_of(name, **NEEDS[name])
-    assert verdict.status == "pass", wording.failure(verdict)
+    assert verdict.status == "pass", failures.failure(verdict)
     assert verdict.check("gradient").status == ("unsupported" if name == "in_numpy" else "pass")
 
 
@@ -40,17 +40,14 @@ def test_field_of_a_named_tuple_is_selected_by_its_name():
 @pytest.mark.parametrize(
     ("name", "keys", "text"),
     [
-        ("frames_first", {}, "Is its `layout` the other one?"),
-        ("plain", {"layout": "frames_bands"}, "Is its `layout` the other one?"),
         ("in_a_tuple", {}, "Name its element under `select`"),
         ("in_a_mapping", {"select": "spectra"}, "no element 'spectra' to select"),
         ("plain", {"select": 0}, "a Tensor, with no element 0"),
         ("first_clip_alone", {}, "has shape (65, 63), expected (4, 65, 63)"),
-        ("dithered", {}, "the result is random. If it dithers, turn that off"),
     ],
 )
 def test_wrong_description_fails_and_says_what_to_change(name, keys, text):
-    assert text in wording.failure(verdict_of(name, **keys))
+    assert text in failures.failure(verdict_of(name, **keys))
 
 
 def test_cotangent_is_contiguous_in_the_implementations_own_layout():

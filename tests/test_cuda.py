@@ -3,7 +3,7 @@
 import pytest
 
 from helpers import ONE_SHAPE, SUITE, adopt, failed, make_case
-from spectrobench.report import wording
+from spectrobench.report import failures
 from spectrobench.results.messages import Open, TakeMeasures, TimeFor
 
 pytestmark = pytest.mark.xdist_group("cuda")  # one worker, so that the fork servers start once
@@ -13,7 +13,7 @@ REPLICATE = {"params": {"n_fft": 2048, "hop_length": 512, "pad_mode": "replicate
 
 
 def assert_pass(verdicts):
-    assert {verdict.status for verdict in verdicts} == {"pass"}, "\n".join(map(wording.failure, verdicts))
+    assert {verdict.status for verdict in verdicts} == {"pass"}, "\n".join(map(failures.failure, verdicts))
 
 
 def measure(cuda, factory, **settings):

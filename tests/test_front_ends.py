@@ -10,7 +10,7 @@ from torchaudio.compliance import kaldi
 from differences import error
 from front_ends import ALL, FAULTS, OTHERS, PARAMS
 from helpers import ROOT, check_fully, check_here, check_seed, failed, make_case
-from spectrobench.report import wording
+from spectrobench.report import failures
 from spectrobench.suite.load import load
 from spectrobench.transforms.transform import Row
 
@@ -103,7 +103,7 @@ def test_correct_front_end_passes_over_twenty_seeds(name):
     for seed in range(20):
         settings = {"implementations": {"other": other}} if seed % 2 else {}
         verdict = check_seed(make_case(None, name, {}, input=SHORT | given | {"seed": seed}, **settings))
-        assert verdict.status == "pass", (seed, wording.failure(verdict))
+        assert verdict.status == "pass", (seed, failures.failure(verdict))
 
 
 FRAMES = {"frame": {"length": 64, "hop": 24}}
@@ -128,7 +128,7 @@ CHAINS = {
 def test_every_check_works_on_every_kind_of_chain(name, settings):
     case = make_case(None, CHAINS[name], {}, extra_checks="second_order_at_silence", **settings)
     verdicts = check_here(case) if settings else check_fully(case), check_here(case, gradcheck=True)
-    assert [verdict.status for verdict in verdicts] == ["pass", "pass"], list(map(wording.failure, verdicts))
+    assert [verdict.status for verdict in verdicts] == ["pass", "pass"], list(map(failures.failure, verdicts))
     passed = {check.name for verdict in verdicts for check in verdict.checks if check.passed}
     assert passed >= {"gradient", "second_order", "finite_differences", "levels", "layout", "gradgradcheck"}
 

@@ -3,7 +3,7 @@
 import pytest
 
 from helpers import check_here, failed, make_case
-from spectrobench.report import wording
+from spectrobench.report import failures
 
 
 def waived(factory, **issue):
@@ -15,14 +15,14 @@ def waived(factory, **issue):
 def test_waived_check_lists_every_failing_probe(factory):
     verdict = waived(factory)
     assert verdict.status == "known"
-    assert all(probe in wording.failure(verdict) for probe in ("on digital silence", "on 16-bit integer scale"))
+    assert all(probe in failures.failure(verdict) for probe in ("on digital silence", "on 16-bit integer scale"))
 
 
 def test_probe_narrows_a_waiver():
     verdict = waived("nan_at_silence_and_clips_integers", probe="Non-finite")
     assert failed(verdict) == {"levels"}
     assert "non-finite" not in verdict.reason
-    assert "  waived: levels: non-finite gradient on digital silence" in wording.failure(verdict)
+    assert "  waived: levels: non-finite gradient on digital silence" in failures.failure(verdict)
     patterns = ["non-finite*", "integer scale", "rows of very * loudness"]
     assert waived("nan_at_silence_and_clips_integers", probe=patterns).status == "known"
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from perf.gpu.summary import table
 from spectrobench.isolation.interpreter import Interpreter
-from spectrobench.report import wording
+from spectrobench.report import failures
 from spectrobench.results import Sources
 from spectrobench.suite.document import Document
 from spectrobench.suite.load import build
@@ -37,7 +37,7 @@ def main() -> int:
             missed.append(verdict)
         elif verdict.benchmark not in planted and verdict.status != "pass":
             accused.append(verdict)
-    print(*map(wording.failure, missed + accused), sep="\n")
+    print(*map(failures.failure, missed + accused), sep="\n")
     row = [f"{len(planted) - len(missed)} of {len(planted)}", f"{len(accused)} of {len(verdicts) - len(planted)}"]
     Path(sys.argv[1]).write_text(table(["Faults caught by their own check", "False alarms"], [row]))
     return 1 if missed or accused else 0

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from spectrobench.errors import SuiteError
-from spectrobench.report import wording
+from spectrobench.report import failures
 from spectrobench.results import Report
 from spectrobench.suite.case import Suite
 from spectrobench.suite.select import select
@@ -90,8 +90,8 @@ def _importable(factory: str | Callable[..., Any]) -> str:
 def _passed(report: Report) -> Report:
     __tracebackhide__ = True
     if report.exit_code:
-        failures = [wording.failure(case) for case in report.cases if case.wrong]
-        raise VerificationError("\n\n".join(failures or [reason for _, reason in report.objections]), report)
+        told = failures.told(case for case in report.cases if case.wrong)
+        raise VerificationError("\n\n".join(told or [reason for _, reason in report.objections]), report)
     return report
 
 

@@ -72,6 +72,11 @@ def stops_the_case(error: Exception) -> bool:
     return isinstance(error, CannotRun) or is_out_of_memory(error)
 
 
+def declaration(feature: str) -> str:
+    """Advice for a refusal. A wrong result gets none, since declaring would hide it."""
+    return feature and f"if this is absent by design, declare `unsupported: [{feature}]`"
+
+
 def describe(error: BaseException) -> str:
     """The type and first paragraph of an exception, on one line of bounded length."""
     text = one_line(str(error).strip().split("\n\n")[0][:600])

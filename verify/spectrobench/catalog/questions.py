@@ -39,36 +39,38 @@ class Question:
     asks: str
     tier: Tier = Tier.DEFAULT
     needs: tuple[str, ...] = ()  # features of the implementation, mode and device
-    hint: str | None = None  # the feature to declare unsupported, if it fails by design
+    hint: str = ""  # the feature to declare unsupported, if it raises by design
     has_tolerance: bool = True
     is_about_the_timed_call: bool = False  # then even a known issue withholds the timing
     stops_the_rest: bool = False  # if it fails, only the core checks run
+    is_about_the_chain: bool = False  # a suite that describes another function can be why it fails
 
 
 _FIRST, _SECOND = ("backward",), ("backward", "second_order")
 _CALLS, _SMALL = ("other_calls",), (*_FIRST, "float64", "other_shapes")
 _timed_call = partial(Question, is_about_the_timed_call=True)
+_of_the_chain = partial(Question, is_about_the_chain=True)
 _torchs_own = partial(Question, tier=Tier.SMALL, has_tolerance=False)
 
 _QUESTIONS = (
     _timed_call("reference", "Can the reference stand in for the oracle?", Tier.PREMISE, has_tolerance=False),
-    _timed_call("value", "Are the values right?", Tier.CORE, stops_the_rest=True),
-    _timed_call("gradient", "Is the gradient right?", Tier.CORE, _FIRST, stops_the_rest=True),
+    _timed_call("value", "Are the values right?", Tier.CORE, stops_the_rest=True, is_about_the_chain=True),
+    _timed_call("gradient", "Is the gradient right?", Tier.CORE, _FIRST, stops_the_rest=True, is_about_the_chain=True),
     _timed_call("determinism", "Does the same input give the same result?", Tier.CORE),
     _timed_call("sensitivity", "Would a small error have been caught?", has_tolerance=False),
     Question("purity", "Does a call leave its arguments and earlier results alone?"),
     Question("zero_gradient", "Is the gradient zero wherever nothing flows?", needs=_FIRST, has_tolerance=False),
-    Question("second_order", "Is the gradient's own derivative right?", needs=_SECOND, hint="second_order"),
-    Question("finite_differences", "Does backward match forward?", needs=(*_FIRST, "float64"), hint="float64"),
-    Question("levels", "Is it finite and right at every loudness?"),
-    Question("layout", "Do strides and clip length leave it right?"),
-    Question("ranks", "Are ranks 1 to 4 handled?", needs=("ranks",), hint="ranks"),
-    Question("lengths", "Is each row of a ragged batch right, whatever lies in the padding?"),
+    _of_the_chain("second_order", "Is the gradient's own derivative right?", needs=_SECOND, hint="second_order"),
+    Question("finite_differences", "Does backward match forward?", needs=(*_FIRST, "float64")),
+    _of_the_chain("levels", "Is it finite and right at every loudness?"),
+    _of_the_chain("layout", "Do strides and clip length leave it right?"),
+    _of_the_chain("ranks", "Are ranks 1 to 4 handled?", needs=("ranks",)),
+    _of_the_chain("lengths", "Is each row of a ragged batch right, whatever lies in the padding?"),
     Question("target", "Is a loss right for every kind of target?"),
     Question("parameters", "Does each trainable parameter get its gradient?"),
-    Question("quiet_cells", "Is each cell right for its own size?", needs=("full_precision",)),
-    Question("shapes", "Is it right where tiles end and plans change?", needs=("other_shapes",)),
-    Question("views", "Is it right for views of other tensors?", needs=_CALLS),
+    _of_the_chain("quiet_cells", "Is each cell right for its own size?", needs=("full_precision",)),
+    _of_the_chain("shapes", "Is it right where tiles end and plans change?", needs=("other_shapes",)),
+    _of_the_chain("views", "Is it right for views of other tensors?", needs=_CALLS),
     Question("live_results", "Are many results right while all are held?"),
     Question("non_finite", "Do NaN and infinity stay where they belong?"),
     Question("process", "Do building and calling leave the process as it was?", has_tolerance=False),
@@ -76,7 +78,7 @@ _QUESTIONS = (
     Question("siblings", "Is it right beside an instance with one parameter changed?", Tier.SECOND, _CALLS),
     _torchs_own("gradcheck", "Does torch's own check agree?", needs=_SMALL),
     _torchs_own("gradgradcheck", "And in second order?", needs=(*_SMALL, "second_order"), hint="second_order"),
-    Question("subnormals", "Is a tone that decays through the subnormal range handled?", Tier.OPT_IN),
+    _of_the_chain("subnormals", "Is a tone that decays through the subnormal range handled?", Tier.OPT_IN),
     Question("second_order_at_silence", "Is the second order right on zeros?", Tier.OPT_IN, _SECOND),
     Question("default_dtype", "Is it right under another default dtype?", Tier.OPT_IN, _CALLS),
     Question("two_threads", "Is it right when two threads call it at once?", Tier.OPT_IN, _CALLS),

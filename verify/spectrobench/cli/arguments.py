@@ -55,6 +55,24 @@ def parser() -> argparse.ArgumentParser:
     gate.add_argument("--threshold", type=_positive, metavar="PERCENT", help="the slowdown that blocks (default: 10)")
     gate.add_argument("--budget", type=_positive, metavar="SECONDS", help="time to spend on process pairs")
     gate.add_argument("--strict", action="store_true", help="exit 4 if a comparison is inconclusive")
+    explain = command("explain", "run one case in the foreground, and save what its failure needs")
+    add = explain.add_argument
+    add("suite", nargs="?", metavar="SUITE", help="a YAML file, or a shipped suite")
+    add("--case", action="append", default=[], metavar="ID", help="its id, or a pattern that matches it alone")
+    add("--out", type=Path, metavar="DIR", help="for arrays, picture and script (default: under .asv/explain)")
+    add("--pdb", action="store_true", help="open the debugger at the exception, or on the arrays")
+    add("--profile", action="store_true", help="list its operators by time, beside another implementation's")
+    add = explain.add_mutually_exclusive_group().add_argument
+    add("--against", type=_text, metavar="NAME", help="profile beside this implementation (default: the first other)")
+    add("--baseline", type=_text, metavar="REV", help="profile beside this commit or tag")
+    add("--baseline-python", type=_text, metavar="EXE", help="profile beside this interpreter's environment")
+    explain.set_defaults(list=False, shard=(1, 1))
+    add = command("identify", "probe a front end, and print a suite that describes it").add_argument
+    add("factory", metavar="FACTORY", help="module:name of what builds it")
+    add("--sample-rate", type=_rate, required=True, metavar="HZ", help="of the audio that it expects")
+    add("--function", action="store_true", help="FACTORY is a plain function, called with the audio")
+    add("--keyword", action="append", default=[], type=_keyword, metavar="NAME=VALUE", help="pass this to it")
+    add("--select", metavar="KEY", help="the element of its result that holds the features (default: the first)")
     command("list", "print the cases of a suite", choosing).set_defaults(list=True)
     command("init", "add a suite, an asv configuration and a CI workflow to this repository")
     command("publish", "write asv's site and report.html from the stored results")
@@ -75,6 +93,25 @@ def _count(text: str) -> int:
     if not re.fullmatch(r"[1-9][0-9]{0,2}", text):
         raise argparse.ArgumentTypeError(f"{text!r} should be a whole number from 1 to 999")
     return int(text)
+
+
+def _rate(text: str) -> int:
+    if not re.fullmatch(r"[1-9][0-9]{2,5}", text):
+        raise argparse.ArgumentTypeError(f"{text!r} should be a whole number of Hz from 100 to 999999, like 16000")
+    return int(text)
+
+
+def _keyword(text: str) -> tuple[str, object]:
+    from spectrobench.errors import SuiteError
+    from spectrobench.suite import document, fields
+
+    name, sign, value = text.partition("=")
+    try:
+        if sign and name.isidentifier():
+            return name, fields.plain(document.parse(name, value.encode()).data)
+    except (SuiteError, ValueError):
+        pass
+    raise argparse.ArgumentTypeError(f"{text!r} should be NAME=VALUE with a value in YAML, like n_mels=80")
 
 
 def _device(text: str) -> str:

@@ -12,7 +12,7 @@ from spectrobench.errors import SpectrobenchError, Unproven
 from spectrobench.isolation.interpreter import Interpreter
 from spectrobench.project.project import Project
 from spectrobench.project.workspace import Workspace
-from spectrobench.report import wording
+from spectrobench.report import failures
 from spectrobench.results import Baseline, Report, Verdict
 from spectrobench.suite.case import Case
 from spectrobench.system import console
@@ -41,8 +41,8 @@ def execute(options: Namespace, choice: Choice, job: Job, on_interruption: Deliv
         try:
             verdicts, baseline = job(project, cases, python) if cases else Outcome([])
         except KeyboardInterrupt:
-            for verdict in project.failures.values():
-                console.tell(wording.failure(verdict))
+            for failure in failures.told(project.failures.values()):
+                console.tell(failure)
             with contextlib.suppress(OSError):
                 on_interruption(report(project.failures.values(), problems=("it was interrupted",)))
             raise

@@ -28,14 +28,15 @@ ALLOCATOR = {"MALLOC_MMAP_THRESHOLD_": str(32 * 2**20), "MALLOC_TRIM_THRESHOLD_"
 SINGLE_CORE = {"OPENBLAS_NUM_THREADS": "1", "TORCHINDUCTOR_COMPILE_THREADS": "1"}
 START_TIMEOUT = 300
 POLL = 0.05
+KEPT_BYTES = 16384  # of each end of what a worker prints
 
 
 class WorkerError(Exception):
     """A task raised, crashed, hung or outgrew its memory."""
 
-    def __init__(self, reason: str, refusal: Refusal | None = None) -> None:
+    def __init__(self, reason: str, refusal: Refusal | None = None, frames: tuple[str, ...] = ()) -> None:
         super().__init__(reason)
-        self.refusal = refusal
+        self.refusal, self.frames = refusal, frames
 
 
 def forking() -> bool:
@@ -46,8 +47,11 @@ def forking() -> bool:
 class Server:
     """Starts in the background. Closing it, or dying, ends all its workers."""
 
-    def __init__(self, python: str = sys.executable, variables: Mapping[str, str] | None = None) -> None:
-        self.python, self.variables = python, dict(variables or {})
+    def __init__(
+        self, python: str = sys.executable, variables: Mapping[str, str] | None = None, attached: bool = False
+    ) -> None:
+        """The workers of one that is `attached` read our standard input, and write to our standard output."""
+        self.python, self.variables, self.attached = python, dict(variables or {}), attached
         self._lock, self._log = threading.Lock(), tempfile.TemporaryFile()  # noqa: SIM115
         self._control, theirs = socket.socketpair()
         self._control.settimeout(START_TIMEOUT)
@@ -56,7 +60,7 @@ class Server:
         try:
             self._process = subprocess.Popen(
                 [python, str(Path(__file__).with_name("server.py")), str(theirs.fileno())],
-                stdin=subprocess.DEVNULL,
+                stdin=None if attached else subprocess.DEVNULL,
                 stdout=self._log,
                 stderr=self._log,
                 env=ALLOCATOR | SINGLE_CORE | dict(os.environ) | self.variables,
@@ -77,7 +81,7 @@ class Server:
         with contextlib.ExitStack() as stack:
             server = self
             if not forking() and not self._closed:  # a new interpreter for each worker
-                server = stack.enter_context(contextlib.closing(Server(self.python, self.variables)))
+                server = stack.enter_context(contextlib.closing(Server(self.python, self.variables, self.attached)))
                 self._spawned.add(server)
                 stack.callback(self._spawned.discard, server)
             worker = stack.enter_context(contextlib.closing(Worker(server, timeout, memory)))
@@ -122,14 +126,18 @@ class Worker:
         ours, theirs = socket.socketpair()
         self._connection = Connection(ours.detach())
         with theirs:
-            self.process = psutil.Process(server.request(0, [theirs.fileno(), self._log.fileno()]))
+            output = 1 if server.attached else self._log.fileno()
+            self.process = psutil.Process(server.request(0, [theirs.fileno(), output]))
         self._exit_code: int | None = None
         self.on_import: Callable[[Imported], None] = lambda file: None
         self.on_headway: Callable[[Headway], None] = lambda headway: None
 
     def output(self) -> str:
-        """The end of what it has printed."""
-        return "\n".join(map(printable, _tail(self._log).splitlines()))
+        """The start and the end of what it has printed."""
+        is_long = os.fstat(self._log.fileno()).st_size > 2 * KEPT_BYTES
+        lines = os.pread(self._log.fileno(), 2 * KEPT_BYTES, 0).decode(errors="replace").strip().splitlines()
+        lines = [*lines[: len(lines) // 2], "...", *_tail(self._log).splitlines()[1:]] if is_long else lines
+        return "\n".join(map(printable, lines))
 
     def call(self, task: Task[Answer]) -> Answer:
         return self.start(task)()
@@ -146,8 +154,8 @@ class Worker:
             match self._receive(deadline):
                 case Done(answer):
                     return answer
-                case Raised(description, refusal):
-                    raise WorkerError(description, refusal)
+                case Raised(description, refusal, frames):
+                    raise WorkerError(description, refusal, frames)
                 case Imported() as file:
                     self.on_import(file)
                 case headway:
@@ -195,4 +203,4 @@ def _machine_is_full(process: psutil.Process) -> bool:
 
 def _tail(log: IO[bytes]) -> str:
     size = os.fstat(log.fileno()).st_size
-    return os.pread(log.fileno(), 16384, max(0, size - 16384)).decode(errors="replace").strip()
+    return os.pread(log.fileno(), KEPT_BYTES, max(0, size - KEPT_BYTES)).decode(errors="replace").strip()

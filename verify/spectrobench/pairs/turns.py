@@ -59,7 +59,7 @@ class Side:
         try:
             yield
         except WorkerError as error:
-            self.verifier.amend(self.case, Crash("timing", str(error)))
+            self.verifier.amend(self.case, Crash("timing", str(error), error.frames))
             raise
 
 

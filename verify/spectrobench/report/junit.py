@@ -5,7 +5,7 @@ from xml.etree import ElementTree
 from xml.etree.ElementTree import Element, SubElement
 
 from spectrobench.errors import Exit, one_line, printable
-from spectrobench.report import wording
+from spectrobench.report import failures, wording
 from spectrobench.results import Report, Verdict
 
 
@@ -40,7 +40,7 @@ def _describe(test: Element, case: Verdict, report: Report) -> None:
     ratios = [f"{name} {wording.ratio(ratio)}" for name, ratio in passes.items()]
     if case.wrong:
         tag = "failure" if case.status == "fail" else "error"
-        SubElement(test, tag, message=case.reason or "").text = _lines(wording.failure(case).split("\n"))
+        SubElement(test, tag, message=case.reason or "").text = _lines(failures.failure(case).split("\n"))
     elif comparison and comparison.outcome == "slower":
         times = [f"{name} takes {wording.seconds(t.median)}" for name, t in (case.timings or {}).items() if t]
         message = f"slower than the baseline: {'; '.join(ratios)}"

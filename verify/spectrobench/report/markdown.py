@@ -2,7 +2,7 @@
 
 import re
 
-from spectrobench.report import tables, wording
+from spectrobench.report import failures, tables, wording
 from spectrobench.results import Report
 
 MAX_ITEMS = 100  # GitHub refuses a comment of more than 65,536 characters
@@ -16,7 +16,7 @@ def render(report: Report) -> str:
     table += [
         [_code(row[0]).replace("|", "\\|"), *(cell.replace("~", "\\~") for cell in row[1:])] for row in rows[:MAX_ITEMS]
     ]
-    failures = [wording.failure(case) for case in report.cases if case.faulty]
+    told = failures.told(case for case in report.cases if case.faulty)
     blocks = [
         f"## {wording.decision(report)}",
         _bullets([reason for _, reason in report.objections]),
@@ -26,7 +26,7 @@ def render(report: Report) -> str:
         "\n".join(f"| {' | '.join(row)} |" for row in table) if rows else "",
         f"{len(rows) - MAX_ITEMS} more cases are in the JSON report." if len(rows) > MAX_ITEMS else "",
         "Ratios are candidate time over baseline time, with confidence intervals." if report.baseline else "",
-        *(_fenced(failure) for failure in failures[: MAX_ITEMS // 5]),
+        *(_fenced(failure) for failure in told[: MAX_ITEMS // 5]),
         _bullets(wording.notes(report)),
         "### Measured on",
         "\n".join(f"- {name}: {_code(text)}" for name, text in wording.provenance(report).items()),

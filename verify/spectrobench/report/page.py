@@ -7,7 +7,7 @@ from typing import Any
 import jinja2
 
 from spectrobench.catalog import PASSES, PLAIN
-from spectrobench.report import wording
+from spectrobench.report import failures, png, wording
 from spectrobench.report.archive import Archive
 from spectrobench.results import Check, Report, Verdict, speedup
 from spectrobench.results.json_report import Summary
@@ -36,6 +36,9 @@ def render(project: str, archive: Archive) -> str:
         runs=list(zip(labels, archive.latest)),
         has_gpu=any(run["speedups"] for run in data["runs"]),  # type: ignore[attr-defined]
         wording=wording,
+        failures=failures,
+        data_url=png.data_url,
+        pictured=[],
         data=data,
         style=asset("page.css"),
         scripts=[asset("widgets.js"), asset("page.js"), get_plotlyjs()],  # the tables need not wait for Plotly
@@ -71,7 +74,7 @@ def _case(case: Verdict) -> dict[str, Any]:
     }
     timings = {name: _figures(vars(each)) for name in PASSES if case.counts and (each := case.timing(name))}
     measures = {name: _figures(each) for name, each in (case.measures or {}).items()}
-    marks = {"launch_bound": case.launch_bound, "disturbed": case.disturbed}
+    marks = {"launch_bound": case.launch_bound, "disturbed": case.disturbed, "picture": None}
     return vars(case) | {"checks": checks, "timings": timings or None, "measures": measures} | marks
 
 

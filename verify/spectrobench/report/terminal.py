@@ -3,8 +3,11 @@
 from tabulate import tabulate
 
 from spectrobench.errors import printable
-from spectrobench.report import tables, wording
-from spectrobench.results import Report, speedup
+from spectrobench.report import failures, tables, wording
+from spectrobench.results import Report, Verdict, speedup
+from spectrobench.results.messages import Operator
+
+MOST_OPERATORS = 15
 
 
 def render(report: Report, gate: bool = False) -> str:
@@ -22,10 +25,51 @@ def render(report: Report, gate: bool = False) -> str:
         _table(list(table.columns), table.rows, table.text_columns) if report.cases else "",
         _crossovers(report),
         "\n".join(f"note: {note}" for note in wording.notes(report)),
-        *(wording.failure(case) for case in report.cases if case.faulty),
+        *failures.told(case for case in report.cases if case.faulty),
         "\n".join(ending),
     ]
     return "\n".join(map(printable, "\n\n".join(filter(None, blocks)).split("\n")))
+
+
+def checks(case: Verdict) -> str:
+    """All that was asked of one case."""
+    rows = [
+        [
+            c.name,
+            c.status,
+            *(f"{n:.1e}" if n is not None else "" for n in (c.error, c.limit)),
+            (c.probe or c.detail)[:90],
+        ]
+        for c in case.checks
+    ]
+    table = tabulate(rows, ["check", "outcome", "error", "limit", "on its worst probe"], disable_numparse=True)
+    return "\n".join(map(printable, [f"{case.label}: {case.status}", *(["", *table.split("\n")] if rows else [])]))
+
+
+def operators(name: str, sides: dict[str, dict[str, Operator]]) -> str:
+    """The slowest first. The last column says where the first side loses time."""
+    times = {
+        key: [side[key].seconds if key in side else 0.0 for side in sides.values()]
+        for side in sides.values()
+        for key in side
+    }
+    order = sorted(times, key=lambda key: -max(times[key]))
+    shown, rest = order[:MOST_OPERATORS], order[MOST_OPERATORS:]
+
+    def row(title: str, keys: list[str]) -> list[str]:
+        totals = [sum(times[key][index] for key in keys) for index in range(len(sides))]
+        calls = [sum(side[key].calls for key in keys if key in side) for side in sides.values()]
+        cells = [cell for t, n in zip(totals, calls) for cell in ((wording.seconds(t), f"{n:g}") if n else ("-", "-"))]
+        more = [("+" if totals[0] > each else "-") + wording.seconds(abs(totals[0] - each)) for each in totals[1:]]
+        return [printable(title), *cells, *more]
+
+    rows = [
+        *(row(key, [key]) for key in shown),
+        *([row(f"{len(rest)} others", rest)] if rest else []),
+        row("all", order),
+    ]
+    headers = ["operator", *(title for side in sides for title in (side, "calls")), *["difference"] * (len(sides) - 1)]
+    return f"One {name} call under torch's profiler, which slows small operators:\n\n{_table(headers, rows, 1)}"
 
 
 def _table(headers: list[str], rows: list[list[str]], text_columns: int) -> str:

@@ -3,10 +3,9 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
-from spectrobench.catalog import PASSES, unless_plain
+from spectrobench.catalog import PASSES
 from spectrobench.errors import Exit, printable
 from spectrobench.results import Ratio, Report, Verdict, versions
-from spectrobench.suite.case import BY_REFERENCE, join_axes
 
 NOISY = 0.10  # half the samples then lie further than the gate's default threshold from the median
 COUNT_WORDS = {
@@ -103,25 +102,6 @@ def provenance(report: Report) -> dict[str, str]:
         found |= {"Baseline": "; ".join(filter(None, parts)), "Its imports": _origins(base.origins.items())}
         found["Threshold"] = f"{base.threshold:g}%"
     return {name: printable(text) for name, text in found.items() if text}
-
-
-def failure(case: Verdict) -> str:
-    """What, where, how much, and what next."""
-    axes = join_axes(case.axes)
-    title = [case.benchmark, case.implementation, axes, case.device, case.dtype, *unless_plain(case.mode)]
-    lines = [f"{case.status.upper()}  {' / '.join(filter(None, title))} {case.variables}".rstrip()]
-    if case.status != "fail":
-        lines.append(f"  {case.reason}")
-    for check in case.checks:
-        if check.passed is False:
-            lines += [f"  {text}" for text in (check.summary, check.detail) if text]
-        if any(each.status == "known" for each in check.probes):  # a waiver must show all that it covers
-            lines += [f"  {'waived' if p.status == 'known' else 'not waived'}: {p.summary}" for p in check.probes]
-    if case.reference:
-        lines.append(f"  {BY_REFERENCE.format(case.reference)}")
-    if case.rerun:
-        lines.append(f"  rerun: {case.rerun}")
-    return "\n".join(lines)
 
 
 def notes(report: Report) -> list[str]:

@@ -21,6 +21,8 @@ class Check:
     name: str = ""
     probes: "tuple[Check, ...]" = ()  # each failing measurement, where there are several
     decided: float | None = None  # the share of a probe's cells that rounding lets it judge; of several, the least
+    cause: str = ""  # why it failed, where that has been shown
+    frames: tuple[str, ...] = ()  # of the user's code, if it raised
 
     @classmethod
     def measured(cls, error: float, limit: float, probe: str, detail: str = "") -> "Check":

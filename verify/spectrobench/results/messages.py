@@ -6,6 +6,7 @@ from typing import Any, Generic, TypeVar
 from spectrobench.errors import Refusal
 from spectrobench.results.check import Check, Evidence
 from spectrobench.results.measurements import Card, Measures
+from spectrobench.results.picture import Picture
 from spectrobench.results.sources import Imported, Sources
 from spectrobench.suite.case import Case
 
@@ -90,6 +91,77 @@ class FollowSibling(Task[Check]):
 
 
 @dataclass(frozen=True)
+class Diagnosis:
+    cause: str = ""
+    explains: tuple[str, ...] = ()  # checks
+    changes: tuple[Any, ...] = ()  # of the chain, for other cases of the implementation to try first
+    picture: Picture | None = None  # of a result that is too malformed for a check to draw
+
+
+@dataclass(frozen=True)
+class Diagnose(Task[Diagnosis]):
+    case: Case
+    failed: tuple[str, ...]  # checks
+    seconds: float  # to search for
+    changes: tuple[Any, ...] = ()
+
+
+@dataclass(frozen=True)
+class RunsAtAll(Task[None]):
+    """Raises what a first call, in both directions, does."""
+
+    case: Case
+
+
+@dataclass(frozen=True)
+class Identity:
+    chain: tuple[str, ...]  # its stages, as a suite writes them
+    case: Case  # with the way to call it
+
+
+@dataclass(frozen=True)
+class Identify(Task[Identity]):
+    case: Case  # of any transform
+
+
+@dataclass(frozen=True)
+class Replayed:
+    """What a script needs, besides the arrays, to compare them as the check did."""
+
+    keywords: str  # of the factory or function, in Python
+    input_keyword: str | None  # where the function takes its input by name
+    quantity: str | None = None  # None if there is no right answer to compare with
+    row: int = 0
+    order: float = 2  # of the norm
+    limit: float | None = None  # None where any finite result passes
+    is_scalar: bool = False
+    picture: Picture | None = None
+
+
+@dataclass(frozen=True)
+class Replay(Task[Replayed]):
+    """Ask one check again, and save what it compared."""
+
+    case: Case
+    check: str
+    file: str
+    post_mortem: bool
+
+
+@dataclass(frozen=True)
+class Operator:
+    calls: float
+    seconds: float  # its own, without those of operators inside it
+
+
+@dataclass(frozen=True)
+class Profile(Task[dict[str, Operator]]):
+    """For one call of an open pass."""
+
+    name: str
+
+
+@dataclass(frozen=True)
 class Open(Task[None]):
     """Build and warm up these passes."""
 
@@ -138,7 +210,8 @@ class Done:
 class Raised:
     description: str
     refusal: Refusal | None  # other exceptions need not survive pickling
+    frames: tuple[str, ...] = ()
 
 
-Headway = Started | Check  # each restarts the time limit
+Headway = Started | Check | Picture  # each restarts the time limit
 Message = Headway | Imported | Done | Raised

@@ -6,6 +6,7 @@ from typing import Any, Literal
 from spectrobench.catalog import ABOUT_THE_TIMED_CALL
 from spectrobench.results.check import Check
 from spectrobench.results.measurements import Comparison, GpuState, Timing
+from spectrobench.results.picture import Picture
 from spectrobench.suite.case import Case
 
 Status = Literal["pass", "fail", "error", "known", "unsupported", "skipped"]
@@ -46,6 +47,9 @@ class Verdict:
     reference: str | None = None  # the user's factory, where that stood in for the oracle
     parameter_gradients: bool = False  # whether the timed backward includes them
     created: str | None = None  # in a stored record, which may hold several runs
+    frames: tuple[str, ...] = ()  # of the user's code, if an exception stopped it
+    printed: tuple[str, ...] = ()  # by a case that is wrong: its first and last distinct lines
+    picture: Picture | None = None  # of the first failure that has one
 
     @classmethod
     def of(cls, case: Case, status: Status, reason: str | None = None, **found: Any) -> "Verdict":

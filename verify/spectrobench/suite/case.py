@@ -116,6 +116,11 @@ class Case:
         parts = [self.benchmark, self.implementation.name, join_axes(self.axes), self.device, self.dtype]
         return "/".join(filter(None, parts + unless_plain(self.mode.name)))
 
+    @property
+    def point(self) -> tuple[str, ...]:
+        """Equal for the cases that differ in their implementation alone."""
+        return self.benchmark, join_axes(self.axes), self.device, self.dtype, self.mode.name
+
     @cached_property
     def transform(self) -> Transform:
         return self.definition.build(self.keywords, self.implementation.as_declared)

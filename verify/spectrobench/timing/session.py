@@ -16,7 +16,7 @@ from asv.results import Results
 from spectrobench.errors import Unproven
 from spectrobench.isolation.interpreter import Interpreter
 from spectrobench.project.project import Project
-from spectrobench.report import wording
+from spectrobench.report import failures, wording
 from spectrobench.report.progress import Progress
 from spectrobench.results import Report, Verdict
 from spectrobench.suite.case import Case
@@ -136,4 +136,4 @@ def _announce(report: Report) -> None:
 
 def _announce_failures(verdicts: Iterable[Verdict]) -> None:
     for case in verdicts:
-        log.warning(wording.failure(case) + ("" if case.counts else "\n  It has no timing for this commit."))
+        log.warning(failures.failure(case) + ("" if case.counts else "\n  It has no timing for this commit."))

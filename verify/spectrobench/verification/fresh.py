@@ -22,6 +22,10 @@ class _SecondProcess:
     error: WorkerError | None = None
 
     @property
+    def frames(self) -> tuple[str, ...]:
+        return self.error.frames if self.error else ()
+
+    @property
     def agrees(self) -> bool:
         return bool(self.repeated and self.repeated.passed)
 
@@ -35,8 +39,8 @@ def in_fresh_processes(case: Case, proof: Proof, start: Start) -> Iterator[Check
         if second.agrees:
             what = "another result" if first.repeated else f"raised {first.error}"
             probe = f"{what}, after a process's first call was under inference_mode"
-            yield Check("fail", probe=probe, detail=KEPT, name="life")
-    yield second.repeated or Crash("determinism", str(second.error))
+            yield Check("fail", probe=probe, name="life", cause=KEPT, frames=first.frames)
+    yield second.repeated or Crash("determinism", str(second.error), second.frames)
     if second.met:
         yield from _after_suspects(case, second.met, start)
     elif second.agrees:

@@ -12,6 +12,7 @@ from spectrobench.suite.case import Case, KnownIssue
 class Crash(NamedTuple):
     step: str
     cause: str
+    frames: tuple[str, ...] = ()
 
 
 def judge(case: Case, checks: Sequence[Check], crash: Crash | None = None, **found: Any) -> Verdict:
@@ -23,13 +24,14 @@ def judge(case: Case, checks: Sequence[Check], crash: Crash | None = None, **fou
     found |= {
         "checks": tuple(checks),
         "stopped_in": crash and crash.step,
+        "frames": crash.frames if crash else (),
         "warnings": (*case.remarks, *_stale(case, checks)),
     }
-    if crash and not _excuse(issues, *crash):
+    if crash and not _excuse(issues, crash.step, crash.cause):
         return Verdict.of(case, "error", f"{crash.cause} (in {crash.step})", **found)
     if failed := [check.summary for check in checks if check.status == "fail"]:
         return Verdict.of(case, "fail", "; ".join(failed), **found)
-    excused = [(check.name, each.probe) for check in checks for each in check.failures] + ([crash] if crash else [])
+    excused = [(check.name, each.probe) for check in checks for each in check.failures] + ([crash[:2]] if crash else [])
     if excused:
         reasons = dict.fromkeys(str(_excuse(issues, *each)) for each in excused)
         return Verdict.of(case, "known", "; ".join(reasons), **found)
@@ -43,7 +45,9 @@ def amend(case: Case, verdict: Verdict, late: Check | Crash) -> Verdict:
     checks += [worst("after_timing", parts)] if parts else []
     new = judge(case, checks, None if isinstance(late, Check) else late)
     kept = verdict if new.counts else replace(verdict, timings=None, measures=None)
-    return replace(kept, status=new.status, reason=new.reason, stopped_in=new.stopped_in, checks=new.checks)
+    return replace(
+        kept, status=new.status, reason=new.reason, stopped_in=new.stopped_in, frames=new.frames, checks=new.checks
+    )
 
 
 def _covers(issue: KnownIssue, name: str, probe: str) -> bool:

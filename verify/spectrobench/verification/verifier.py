@@ -18,8 +18,10 @@ from spectrobench.project import provenance
 from spectrobench.report.progress import Progress
 from spectrobench.results import Check, Evidence, Sources, Verdict, worst
 from spectrobench.results.messages import Headway, Proof, Started, Verify, VerifySmall
+from spectrobench.results.picture import Picture
 from spectrobench.suite.case import Case, Suite
 from spectrobench.suite.rules import memory_estimate
+from spectrobench.verification import causes
 from spectrobench.verification.fresh import in_fresh_processes
 from spectrobench.verification.judgement import Crash, amend, judge
 
@@ -45,10 +47,13 @@ class _Findings:
     proof: Proof | None = None
     error: WorkerError | None = None
     output: str = ""
+    picture: Picture | None = None
 
     def add(self, headway: Headway) -> None:
         if isinstance(headway, Started):
             self.step = headway.step
+        elif isinstance(headway, Picture):
+            self.picture = self.picture or headway
         else:
             self.checks.append(headway)
 
@@ -56,7 +61,7 @@ class _Findings:
     def crash(self) -> Crash | None:
         if self.error and isinstance(self.error.refusal, FactoryNotFound):
             return Crash("lookup", str(self.error.refusal))
-        return Crash(self.step, str(self.error)) if self.error else None
+        return Crash(self.step, str(self.error), self.error.frames) if self.error else None
 
 
 class Verifier:
@@ -66,6 +71,7 @@ class Verifier:
         self.interpreter, self.sources, self.suite = interpreter, sources, suite
         self.verified: dict[str, Verified] = {}
         self.ledger = provenance.Ledger()
+        self.causes = causes.Causes()
         self._shared: dict[str, _Findings] = {}
         self._locks: dict[str, threading.Lock] = {}
 
@@ -148,18 +154,26 @@ class Verifier:
         yield from map(self._one, crowded)
 
     def _one(self, case: Case) -> Verified:
+        result = self.checked(case)
+        if not result.verdict.faulty:
+            return result
+        verdict = self.causes.added_to(case, result.verdict, partial(self.worker, case))
+        return replace(result, verdict=replace(verdict, printed=causes.shown(result.output)))
+
+    def checked(self, case: Case) -> Verified:
+        """Without the causes of its failures."""
         found = self._ask(Verify(case))
         if found.error and isinstance(found.error.refusal, CannotRun):
             return Verified(case, Verdict.of(case, "unsupported", str(found.error.refusal)))
         if not (proof := found.proof):
-            return Verified(case, judge(case, found.checks, found.crash), output=found.output)
+            return Verified(case, judge(case, found.checks, found.crash, picture=found.picture), output=found.output)
         shared = self._verify_small(case)
         later = list(in_fresh_processes(case, proof, partial(self.worker, case, second=True)))
         crash = next((each for each in later if isinstance(each, Crash)), shared.crash)
         parts = found.checks + [each for each in later if isinstance(each, Check)]
         names = dict.fromkeys(part.name for part in parts)
         checks = [worst(name, [part for part in parts if part.name == name]) for name in names]
-        verdict = judge(case, checks + shared.checks, crash, strict_mode=proof.strict_mode)
+        verdict = judge(case, checks + shared.checks, crash, strict_mode=proof.strict_mode, picture=found.picture)
         return Verified(case, verdict, replace(proof.first_run, checksums=proof.checksums), found.output)
 
     def _verify_small(self, case: Case) -> _Findings:

@@ -1,13 +1,12 @@
 """Asking one question of a trial, and making one `Check` of its answers."""
 
 import importlib
-from dataclasses import replace
 
 from spectrobench.catalog import QUESTIONS, Question, Tier
-from spectrobench.errors import Malformed, Unsupported, describe, stops_the_case
+from spectrobench.errors import Malformed, Unsupported, declaration, stops_the_case
 from spectrobench.results import Check, worst
 from spectrobench.worker import checks
-from spectrobench.worker.support.refusals import declaration
+from spectrobench.worker.support.exhibit import raised
 from spectrobench.worker.support.trial import Trial
 
 # Imported now, by the fork server, so that no worker has to.
@@ -28,11 +27,5 @@ def ask(question: Question, trial: Trial, *arguments: object) -> Check | None:
     except Exception as error:
         if question.tier in (Tier.CORE, Tier.TIMED) or stops_the_case(error):
             raise
-        found.append(Check("fail", probe=f"raised {describe(error)}", detail="its further probes did not run"))
-    return worst(question.name, [_with_hint(question, part) for part in found]) if found else None
-
-
-def _with_hint(question: Question, part: Check) -> Check:
-    if part.status == "fail" and question.hint:
-        return replace(part, detail="; ".join(filter(None, [part.detail, declaration(question.hint)])))
-    return part
+        found.append(raised(error, detail=declaration(question.hint) or "its further probes did not run"))
+    return worst(question.name, found) if found else None

@@ -9,6 +9,7 @@ from multiprocessing.connection import Connection
 
 from spectrobench.errors import Refusal, describe
 from spectrobench.results.messages import Done, Message, Raised
+from spectrobench.worker.support.tracebacks import frames_of
 from spectrobench.worker.tasks import Executor
 
 
@@ -33,4 +34,4 @@ def work(channel: int, log: int) -> None:
         try:
             send(Done(executor.perform(task)))
         except BaseException as error:  # sys.exit() in an implementation is that case's error too
-            send(Raised(describe(error), error if isinstance(error, Refusal) else None))
+            send(Raised(describe(error), error if isinstance(error, Refusal) else None, frames_of(error)))

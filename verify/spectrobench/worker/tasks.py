@@ -20,7 +20,12 @@ from spectrobench.suite.case import Case
 from spectrobench.worker import asv_cell, finder, imports
 from spectrobench.worker.asking import ask
 from spectrobench.worker.checks import determinism, siblings
+from spectrobench.worker.inquiry.diagnose import diagnose
+from spectrobench.worker.inquiry.identify import identify
+from spectrobench.worker.inquiry.operators import operators
+from spectrobench.worker.inquiry.replay import replay
 from spectrobench.worker.support.evidence import evidence
+from spectrobench.worker.support.exhibit import picture_of
 from spectrobench.worker.support.trial import Trial
 from spectrobench.worker.workload import devices, factory, measures
 from spectrobench.worker.workload.call import Workload
@@ -105,6 +110,27 @@ class Executor:
         return worst("siblings", siblings.after_sibling(task.case, task.sibling))
 
     @perform.register
+    def _diagnose(self, task: messages.Diagnose) -> messages.Diagnosis:
+        return diagnose(task)
+
+    @perform.register
+    def _runs_at_all(self, task: messages.RunsAtAll) -> None:
+        trial = Trial(workload_for(task.case)).probed
+        trial.run(trial.short.x, trial.short.g)
+
+    @perform.register
+    def _identify(self, task: messages.Identify) -> messages.Identity:
+        return identify(task.case)
+
+    @perform.register
+    def _replay(self, task: messages.Replay) -> messages.Replayed:
+        return replay(task)
+
+    @perform.register
+    def _profile(self, task: messages.Profile) -> dict[str, messages.Operator]:
+        return operators(self.passes[task.name])
+
+    @perform.register
     def _open(self, task: messages.Open) -> None:
         self.workload = self.workload or workload_for(task.case)
         self.passes = {name: Pass(self.workload, name) for name in task.passes}
@@ -150,6 +176,8 @@ class Executor:
             if check := ask(question, trial):
                 checks.append(check)
                 self.send(check)
+            if check and (picture := picture_of(check)):
+                self.send(picture)
         return checks
 
 

@@ -12,7 +12,6 @@ from spectrobench.worker.support.locate import locate
 from spectrobench.worker.support.trial import Answers, Trial
 
 INFERRED = "value without grad mode"
-RANDOM = "the result is random. If it dithers, turn that off: dither has no oracle"
 
 
 def determinism(trial: Trial, first_process: Evidence | None = None) -> Answers:
@@ -44,8 +43,7 @@ def _spread(trial: Trial, port: Port, a: Array, b: Array, terms: Array, row: int
         spread, limit = distance.flat[index] / np.abs(a).max(), _limit(trial, terms.flat[index])
     if spread <= limit:
         return Check.measured(spread, limit, probe)
-    hint = "" if probe.startswith("gradient") else f"; {RANDOM}"
-    return Check.measured(spread, limit, probe, locate(port, distance, row) + hint)
+    return Check.measured(spread, limit, probe, locate(port, distance, row))
 
 
 def _terms(trial: Trial, quantity: str) -> np.ndarray:

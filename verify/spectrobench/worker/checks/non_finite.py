@@ -5,6 +5,7 @@ import numpy as np
 from spectrobench.results import Check
 from spectrobench.stages import Reach
 from spectrobench.transforms.transform import Derivatives
+from spectrobench.worker.support.exhibit import Exhibited
 from spectrobench.worker.support.refusals import offered
 from spectrobench.worker.support.trial import Answers, Trial
 
@@ -22,8 +23,8 @@ def non_finite(trial: Trial) -> Answers:
 
 def _in_a_clip(trial: Trial, value: float, label: str) -> Answers:
     x, row = _with(trial.short.x, value)
-    yield from _other_rows(trial, trial.run(x, trial.short.g), row, label)
-    yield from _other_rows(trial, {"value": trial.infer(x)}, row, label)
+    yield from _other_rows(trial, trial.run(x, trial.short.g), row, label, x=x)
+    yield from _other_rows(trial, {"value": trial.infer(x)}, row, label, x=x)
 
 
 def _in_a_cotangent(trial: Trial, value: float, label: str) -> Answers:
@@ -34,7 +35,7 @@ def _in_a_cotangent(trial: Trial, value: float, label: str) -> Answers:
     elif trial.expected(trial.short.x, np.where(np.isfinite(g), 0, trial.short.g)).stacked("gradient").any():
         yield Check("fail", probe=f"{label} is swallowed: the gradient is finite", detail=SWALLOWED)
     if trial.transform.reach < Reach.BATCH:
-        yield from _other_rows(trial, {"gradient": gradient}, row, f"the rows beside one with {label}")
+        yield from _other_rows(trial, {"gradient": gradient}, row, f"the rows beside one with {label}", g=g)
 
 
 def _with(array: np.ndarray, value: float) -> tuple[np.ndarray, int]:
@@ -44,7 +45,9 @@ def _with(array: np.ndarray, value: float) -> tuple[np.ndarray, int]:
     return changed, row
 
 
-def _other_rows(trial: Trial, results: Derivatives, row: int, label: str) -> Answers:
+def _other_rows(trial: Trial, results: Derivatives, row: int, label: str, **given: np.ndarray) -> Answers:
+    """`given` is what the call got in place of the clean arrays."""
     for quantity, found in results.items():
         found[row] = trial.short.expected.rows[row][quantity]
-    return trial.compare("non_finite", results, trial.short.expected, label)
+    for check in trial.compare("non_finite", results, trial.short.expected, label):
+        yield check.given(**given) if isinstance(check, Exhibited) else check

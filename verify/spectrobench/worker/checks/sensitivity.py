@@ -11,7 +11,7 @@ def sensitivity(trial: Trial) -> Answers:
     quantities = ("value", "gradient") if trial.case.supports("backward") else ("value",)
     for quantity in quantities:
         if quantity not in trial.sensitivity:
-            why = "it was ill-conditioned or all zero on each. Is a floor above the signal?"
+            why = "it was ill-conditioned or all zero on each, as it is where a floor lies above the signal"
             yield Check("fail", probe=f"no input could decide the {quantity}", detail=why)
         elif quantity == quantities[-1] or trial.sensitivity[quantity] > ceiling:
             yield Check.measured(trial.sensitivity[quantity], ceiling, f"the smallest {quantity} error caught", remedy)

@@ -51,7 +51,7 @@ def _explained_anew(case: Case, label: str) -> Answers:
 
 def _explained(trial: Trial, label: str) -> Answers:
     return (
-        replace(each, detail=SHARED) if each.passed is False else each
+        replace(each, detail="", cause=SHARED) if each.passed is False else each
         for each in demanded(label, trial.on_short("siblings", label))
     )
 

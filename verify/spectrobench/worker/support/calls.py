@@ -76,9 +76,8 @@ class Calls:
             hint = ". Name its element under `select`" if isinstance(tensor, Sequence | Mapping) else ""
             raise Malformed(f"the {what} is a {type(tensor).__name__}, not a tensor{hint}")
         if tuple(tensor.shape) != shape:
-            hint = ". Is its `layout` the other one?" if tensor.ndim > 2 and tensor.mT.shape == shape else ""
             wanted = "a scalar" if what == "output" and shape == (1, 1) else shape
-            raise Malformed(f"the {what} has shape {tuple(tensor.shape)}, expected {wanted}{hint}")
+            raise Malformed(f"the {what} has shape {tuple(tensor.shape)}, expected {wanted}")
         if tensor.dtype not in dtypes:
             raise Malformed(f"the {what} has dtype {tensor.dtype}, expected {dtypes[0]}")
         if (tensor.device.type, tensor.device.index or 0) != (device.torch.type, device.torch.index or 0):

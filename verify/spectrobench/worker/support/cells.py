@@ -4,6 +4,7 @@ import numpy as np
 
 from spectrobench.results import Check
 from spectrobench.worker.support.conditioning import largest_nearby
+from spectrobench.worker.support.exhibit import with_exhibit
 from spectrobench.worker.support.expected import Expected
 from spectrobench.worker.support.limits import CELL_CONDITIONING, UNSTEADY_SLOPE
 from spectrobench.worker.support.locate import locate_non_finite
@@ -27,16 +28,19 @@ def compare_cells(expected: Expected, check: str, quantity: str, found: np.ndarr
     decidable = np.isfinite(size + moved) & (size < limits.overflow)
     if (bad := decidable & ~np.isfinite(found)).any():
         first = int(np.argwhere(bad)[0][0])
-        return Check("fail", probe=f"non-finite {probe}", detail=locate_non_finite(port, found[first], first))
+        result = Check("fail", probe=f"non-finite {probe}", detail=locate_non_finite(port, found[first], first))
+        return with_exhibit(result, expected.exhibit(quantity, found, first))
     if quantity == "gradient":
         decidable &= moved <= UNSTEADY_SLOPE * size
     distance = np.abs(found - right)
     judged = decidable & (distance > limits.underflow)
-    errors = np.where(judged, distance / (size + moved * (CELL_CONDITIONING / limits.derived[1])), 0)
+    weights = np.where(judged, 1 / (size + moved * (CELL_CONDITIONING / limits.derived[1])), 0)
+    errors = np.where(judged, distance * weights, 0)
     worst = tuple(map(int, np.unravel_index(errors.argmax(), errors.shape)))
     limit = limits.against_oracle(check, quantity, np.zeros(2))[0 if limits.declared(check) else 1]
     detail = f"worst at {port.position(worst[0], worst[1:])}: {found[worst]:.3g} where {right[worst]:.3g} is right"
     if np.isfinite(errors[worst]):
         admit = f"`tolerances: {{{check}: {2 * errors[worst]:.0e}}}` admits it"
-        detail += f". Look for a hidden floor or epsilon. If the method is simply imprecise beside loud cells, {admit}"
-    return Check.measured(errors[worst], limit, probe, detail)
+        detail += f". If the method is simply imprecise beside loud cells, {admit}"
+    result = Check.measured(errors[worst], limit, probe, detail)
+    return with_exhibit(result, expected.exhibit(quantity, found, worst[0], weights[worst[0]]))

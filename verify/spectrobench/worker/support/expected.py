@@ -3,6 +3,7 @@
 import copy
 import itertools
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from spectrobench.results import Check, worst
 from spectrobench.transforms.transform import Row
 from spectrobench.worker.support.conditioning import Conditioning, Oracles, relative
 from spectrobench.worker.support.evidence import checksum
+from spectrobench.worker.support.exhibit import Exhibit, with_exhibit
 from spectrobench.worker.support.limits import CONDITIONING_FACTORS, NARROWLY, Limits
 from spectrobench.worker.support.locate import locate, locate_non_finite
 
@@ -46,7 +48,7 @@ class Expected:
         key = checksum(0, quantity, found), *self.limits.against_oracle(check, quantity, np.ones(2))
         if key in self._passed:
             return replace(self._passed[key], probe=probe)
-        result = self._row_by_row(check, quantity, self.by_row(quantity, found), probe)
+        result = self._row_by_row(check, quantity, found, probe)
         if result.passed and not result.notes:
             self._passed[key] = result
         return result
@@ -54,7 +56,9 @@ class Expected:
     def _row_by_row(self, check: str, quantity: str, found: np.ndarray, probe: str) -> Check:
         parts, limits = [], self.limits.against_oracle(check, quantity, np.zeros(2))
         with np.errstate(all="ignore"):
-            errors = np.array([self._errors(each, row[quantity]) for each, row in zip(found, self.rows)])
+            errors = np.array(
+                [self._errors(each, row[quantity]) for each, row in zip(self.by_row(quantity, found), self.rows)]
+            )
             order = np.argsort(-np.nan_to_num(errors[:, 0], nan=np.inf)).tolist()
             # Conditioning costs three more evaluations. A row well inside the plain limit needs none.
             is_plain = (errors <= limits / 2).all(axis=1)
@@ -62,11 +66,11 @@ class Expected:
                 if is_plain[row]:
                     parts.append(replace(_nearer_limit(errors[row], limits, probe), decided=1.0))
                 else:
-                    parts.append(self._conditioned(check, quantity, found[row], row, probe))
+                    parts.append(self._conditioned(check, quantity, found, row, probe))
                 # The timed input is long, and keeps to the limits by which its sensitivity is stated.
                 if parts[-1].status == "fail" and parts[-1].share < NARROWLY and check != quantity:
                     self.conditioning.disturb(row, seed=1)
-                    parts[-1] = self._conditioned(check, quantity, found[row], row, probe)
+                    parts[-1] = self._conditioned(check, quantity, found, row, probe)
                 if parts[-1].status == "fail":
                     break
         result, undecided = worst("", parts), sum(part.passed is None for part in parts)
@@ -80,7 +84,7 @@ class Expected:
         if not (self.is_finite and np.isfinite(moved)):
             return Check("undecided", probe=probe, detail=NOT_FINITE)
         if not np.isfinite(found).all():
-            return Check("fail", probe=f"non-finite {probe}", detail="it should be 0. Is it the slope of a root at 0?")
+            return Check("fail", probe=f"non-finite {probe}", detail="it should be 0")
         limit = CONDITIONING_FACTORS[1] * moved
         return Check.measured(float(np.linalg.norm(self.by_row(quantity, found))), limit, probe, "it should be 0")
 
@@ -100,14 +104,19 @@ class Expected:
         shape = self.rows[0][quantity].shape
         return np.broadcast_to(found.reshape(-1, *shape), (len(self.rows), *shape))
 
-    def _conditioned(self, check: str, quantity: str, found: np.ndarray, row: int, probe: str) -> Check:
+    def exhibit(self, quantity: str, found: np.ndarray, row: int, *judged_by: Any) -> Exhibit:
+        return Exhibit(self.inputs, self.rows, quantity, self.oracles.transform.port(quantity), found, row, *judged_by)
+
+    def _conditioned(self, check: str, quantity: str, whole: np.ndarray, row: int, probe: str) -> Check:
         expected, port = self.rows[row][quantity], self.oracles.transform.port(quantity)
+        found = self.by_row(quantity, whole)[row]
         if not (np.isfinite(expected).all() and np.isfinite(self.rows[row]["value"]).all()):
             return Check("undecided", probe=probe, detail=NOT_FINITE)
         if np.abs(expected).max() >= self.limits.overflow:
             return Check("undecided", probe=probe, detail=f"too large for {self.limits.case.dtype} to decide")
         if not np.isfinite(found).all():
-            return Check("fail", probe=f"non-finite {probe}", detail=locate_non_finite(port, found, row))
+            result = Check("fail", probe=f"non-finite {probe}", detail=locate_non_finite(port, found, row))
+            return with_exhibit(result, self.exhibit(quantity, whole, row))
         if not (decidable := self.conditioning.decidable(quantity, row)):
             return Check("undecided", probe=probe, detail=ILL_CONDITIONED)
         keep, widening = decidable
@@ -115,7 +124,10 @@ class Expected:
         result = replace(_nearer_limit(self._errors(found[keep], expected[keep]), limits, probe), decided=keep.mean())
         if result.passed:
             return result
-        return replace(result, detail=locate(port, np.where(keep, np.abs(found - expected), 0), row, expected))
+        result = replace(result, detail=locate(port, np.where(keep, np.abs(found - expected), 0), row, expected))
+        order = 2 if result.probe == probe else np.inf
+        weight = keep / (np.linalg.norm(expected[keep], order) or 1.0)
+        return with_exhibit(result, self.exhibit(quantity, whole, row, weight, order))
 
     def _errors(self, found: np.ndarray, expected: np.ndarray) -> np.ndarray:
         distance = np.abs(found - expected)

@@ -35,7 +35,7 @@ def _extent(port: Port, bad: np.ndarray) -> str:
     hits, edge = np.flatnonzero(bad), port.n_fft
     if len(hits) > 1 and 0 < 3 * edge < len(bad) and not bad[edge:-edge].any():
         ends = [end for end, part in (("first", bad[:edge]), ("last", bad[-edge:])) if part.any()]
-        return f"; all errors lie in the {' and '.join(ends)} {edge:,} samples (padding?)"
+        return f"; all errors lie in the {' and '.join(ends)} {edge:,} samples"
     span = _span(port.axes[0], bad)
     return f"; all errors lie in {span}" if span else "; errors are spread over the row"
 

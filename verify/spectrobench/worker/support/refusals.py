@@ -2,8 +2,9 @@
 
 from collections.abc import Iterable, Iterator
 
-from spectrobench.errors import BadReference, Malformed, describe, stops_the_case
+from spectrobench.errors import BadReference, Malformed, declaration, describe, stops_the_case
 from spectrobench.results import Check
+from spectrobench.worker.support.exhibit import raised
 
 
 def demanded(label: str, answers: Iterable[Check], hint: str = "") -> Iterator[Check]:
@@ -13,11 +14,11 @@ def demanded(label: str, answers: Iterable[Check], hint: str = "") -> Iterator[C
     except BadReference as error:
         yield Check("unsupported", probe=f"on {label}", detail=str(error))
     except Malformed as error:
-        yield Check("fail", probe=f"{error}, on {label}")
+        yield Check("fail", probe=f"{error}, on {label}", detail=declaration(hint))
     except Exception as error:
         if stops_the_case(error):
             raise
-        yield Check("fail", probe=f"raised {describe(error)}, on {label}", detail=hint and declaration(hint))
+        yield raised(error, f", on {label}", declaration(hint))
 
 
 def offered(label: str, answers: Iterable[Check]) -> Iterator[Check]:
@@ -28,7 +29,3 @@ def offered(label: str, answers: Iterable[Check]) -> Iterator[Check]:
         yield Check("fail", probe=f"{error}, on {label}")
     except Exception as error:
         yield Check("unsupported", probe=f"it refuses {label}", detail=describe(error))
-
-
-def declaration(feature: str) -> str:
-    return f"if this is absent by design, declare `unsupported: [{feature}]`"

@@ -5,9 +5,11 @@ from dataclasses import replace
 import numpy as np
 import torch
 
+from spectrobench.errors import declaration
 from spectrobench.transforms.transform import Derivatives
 from spectrobench.worker.support.trial import Answers, Trial
 
+DROPPED = f"it is all zero: the second order is silently dropped; {declaration('second_order')}"
 NAMES = {"curvature": "Hessian-vector product", "tangent": "derivative by the cotangent"}
 
 
@@ -19,7 +21,7 @@ def compare_second_order(trial: Trial, check: str, x: np.ndarray, label: str) ->
     for quantity, found in results.items():
         result = expected.compare(check, quantity, found, f"{NAMES[quantity]} on {label}")
         if result.status == "fail" and not found.any():
-            result = replace(result, detail="it is all zero: the second order is silently dropped")
+            result = replace(result, detail=DROPPED)
         yield result
 
 

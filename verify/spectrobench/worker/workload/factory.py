@@ -30,12 +30,30 @@ def find(factory: str) -> Callable[..., Any]:
 
 
 def build(case: Case, device: torch.device) -> Callable[..., Any]:
-    found, keywords = find(case.implementation.factory), _with_torchs_windows(case.arguments)
+    found, keywords = find(case.implementation.factory), keywords_for(case, device)
     if case.implementation.convention.is_function:
-        first = next(iter(parameters_of(found).values()), None)
-        if first and first.kind is first.KEYWORD_ONLY:  # as in librosa
-            return lambda x, *lengths: found(*lengths, **{first.name: x}, **keywords)
+        if name := input_keyword(found):
+            return lambda x, *lengths: found(*lengths, **{name: x}, **keywords)
         return functools.partial(found, **keywords)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "At least one mel filterbank")  # said once, when the suite loads
+        built = found(**keywords)
+    if not callable(built):
+        raise TypeError(f"{case.implementation.factory} returned {type(built).__name__}, not a callable")
+    return built.to(device) if isinstance(built, torch.nn.Module) else built
+
+
+def input_keyword(function: Callable[..., Any]) -> str | None:
+    """The name of its first parameter, if that is keyword-only, as in librosa."""
+    first = next(iter(parameters_of(function).values()), None)
+    return first.name if first and first.kind is first.KEYWORD_ONLY else None
+
+
+def keywords_for(case: Case, device: torch.device) -> dict[str, Any]:
+    """The suite's, and for a factory those of ours that it names."""
+    keywords = _with_torchs_windows(case.arguments)
+    if case.implementation.convention.is_function:
+        return keywords
     stages, added = tuple(case.transform.every_stage), case.definition.added
     offered: dict[str, Any] = {"device": device, "dtype": getattr(torch, case.dtype), "spectrobench_stages": stages}
     if case.implementation.takes_log:
@@ -44,13 +62,8 @@ def build(case: Case, device: torch.device) -> Callable[..., Any]:
         offered["spectrobench_stages"] = stages[: len(stages) - len(added)]
     if isinstance(case.transform, Loss):
         offered["spectrobench_terms"] = [(t.distance, t.weight, t.of.stages) for t in case.transform.terms if t.weight]
-    named = parameters_of(found)
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "At least one mel filterbank")  # said once, when the suite loads
-        built = found(**{name: value for name, value in offered.items() if name in named} | keywords)
-    if not callable(built):
-        raise TypeError(f"{case.implementation.factory} returned {type(built).__name__}, not a callable")
-    return built.to(device) if isinstance(built, torch.nn.Module) else built
+    named = parameters_of(find(case.implementation.factory))
+    return {name: value for name, value in offered.items() if name in named} | keywords
 
 
 def parameters_of(function: Callable[..., Any]) -> Mapping[str, inspect.Parameter]:

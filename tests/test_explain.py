@@ -1,0 +1,61 @@
+"""One case in the foreground, with what it takes to work on its failure."""
+
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+from helpers import ROOT
+
+SUITE = f"""
+project: {{paths: [{ROOT / "tests"}]}}
+benchmarks:
+  mel:
+    transform: log_mel
+    params: {{n_fft: 256, hop_length: 64, n_mels: 24}}
+    input: {{batch: 2, samples: 2000}}
+    implementations:
+      stock: {{factory: "torchaudio.transforms:MelSpectrogram", unsupported: other_shapes}}
+      slow: {{factory: "causes:slow", unsupported: other_shapes}}
+      stopping: causes:stopping
+      half_gradient: causes:half_gradient
+      raising: causes:raising
+"""
+
+
+@pytest.fixture
+def project(folder):
+    folder.write("spectrobench.yaml", SUITE)
+    return folder
+
+
+def test_failure_is_saved_with_a_picture_and_a_script_that_needs_only_torch_and_numpy(project):
+    text = project.call("explain", "--case", "half_gradient", "--out", "out", expect=1)
+    assert "the gradient is 0.5 times the right one" in text and "does not show" not in text
+    arrays = np.load(project.path / "out/arrays.npz")
+    np.testing.assert_allclose(2 * arrays["result"], arrays["expected"], atol=1e-3)
+    assert arrays["input"].shape == (2, 2000) and arrays["cotangent"].shape == (2, 24, 32)
+    assert (project.path / "out/picture.png").read_bytes().startswith(b"\x89PNG")
+    script = (project.path / "out/reproduce.py").read_text()
+    assert "spectrobench" not in script.replace(str(project.path), "")
+    project.write("out/reproduce.py", script.replace("module.half_gradient(**keywords)", "module.mel"))
+    assert subprocess.run([sys.executable, "-B", project.path / "out/reproduce.py"]).returncode == 0
+
+
+def test_prints_breakpoints_and_the_debugger_reach_the_terminal(project):
+    keys = "p 6 * x.shape[1]\\nc\\np float(result.shape[1])\\nc\\n"
+    done = project.shell(f"printf '{keys}' | $SB explain --case stopping --pdb")
+    assert done.returncode == 1, done.stderr
+    assert all(text in done.stdout for text in ("called with (2, 2000)", "(Pdb) 12000", "(Pdb) 24.0")), done.stdout
+
+
+def test_profile_names_the_operator_that_makes_the_difference(project):
+    table = project.call("explain", "--case", "slow", "--profile").partition("under torch's profiler")[2]
+    header, _, first = table.strip().splitlines()[2:5]
+    assert header.split() == ["operator", "slow", "calls", "stock", "calls", "difference"]
+    assert "aten::sort" in table and first.split()[0].startswith("aten::")
+
+
+def test_several_cases_are_refused(project):
+    assert "5 cases are selected. Name one with --case" in project.call("explain", expect=2)

@@ -1,0 +1,74 @@
+"""A front end describes itself."""
+
+import numpy as np
+import pytest
+import yaml
+
+import random_front_ends
+from front_ends import OTHERS
+from helpers import ROOT, make_case
+from spectrobench.diagnosis.recipe import Recipe
+from spectrobench.suite.chain import WrittenChain
+from spectrobench.worker.inquiry.identify import identify
+
+
+def identified(entry, rate=16000):
+    """From a factory or function alone: its case, and the chain as it is printed."""
+    given = {key: value for key, value in entry.items() if key in ("factory", "function", "keywords")}
+    case = make_case(
+        None, ["affine"], {}, implementations={"mine": given}, input={"samples": 16000, "sample_rate": rate}
+    )
+    found = identify(case)
+    return found.case, WrittenChain(list(map(yaml.safe_load, found.chain)), rate).chain({}, rate)
+
+
+@pytest.mark.parametrize("name", ["whisper", "kaldi_mfcc", "nemo", "vocoder_mel", "mfcc"])
+def test_named_front_end_is_recovered_from_its_library(name):
+    entry, signal = OTHERS[name]
+    named = make_case(None, name, {}, implementations={"mine": entry}, input=signal)
+    case, chain = identified(entry, named.sample_rate)
+    changes = Recipe.of(chain).changes_from(Recipe.of(named.definition.supplied({})))
+    assert [change for change in changes if change.key not in ("align", "periodic") or name == "nemo"] == []
+    assert (case.ragged, case.implementation.peak_over) == (named.ragged, named.implementation.peak_over)
+    assert case.implementation.convention == named.implementation.convention
+
+
+@pytest.mark.parametrize("seed", [1, 10, 16])
+def test_random_chain_is_recovered(seed):
+    rate, stages = random_front_ends.chain(seed)
+    _, chain = identified({"factory": "random_front_ends:build", "keywords": {"seed": seed}}, rate)
+    x = np.random.default_rng(0).standard_normal(20_000) * np.logspace(1, -9, 20_000)
+    found, right = (each.oracle().evaluate(x)["value"] for each in (chain, WrittenChain(stages, rate).chain({}, rate)))
+    np.testing.assert_allclose(found, right, rtol=1e-9, atol=1e-9)
+
+
+@pytest.fixture
+def beside_the_tests(folder):
+    folder.write("causes.py", (ROOT / "tests/causes.py").read_text().replace("from planting import backward", ""))
+    return folder
+
+
+def test_printed_suite_passes_and_declares_what_is_refused(beside_the_tests):
+    text = beside_the_tests.call("identify", "causes:float32_alone", "--sample-rate", 16000)
+    assert "not that this was meant" in text and "unsupported: [float64]" in text
+    beside_the_tests.write("found.yaml", text)
+    assert "1 passed" in beside_the_tests.call("verify", "found.yaml")
+
+
+def test_without_a_fit_it_prints_the_nearest_chain_and_what_is_left_over(beside_the_tests):
+    text = beside_the_tests.call("identify", "causes:odd_padding", "--sample-rate", 16000, expect=1)
+    assert "NO FIT" in text and "the padding differs" in text and "mel: {sample_rate: 16000, n_mels: 24}" in text
+
+
+@pytest.mark.parametrize(
+    ("arguments", "said"),
+    [
+        (["causes:absent"], "module causes has no absent"),
+        (["causes:mel"], "add --function"),
+        (["causes:dithered"], "the result is random"),
+        (["causes:raising"], "in helper: raise ValueError"),
+        (["no colon"], "should be written module:name"),
+    ],
+)
+def test_what_cannot_be_identified_says_why(beside_the_tests, arguments, said):
+    assert said in beside_the_tests.call("identify", *arguments, "--sample-rate", 16000, expect=2)

@@ -1,0 +1,141 @@
+"""Why a case failed. Whatever is named here has been measured; a guess that does not hold is left out."""
+
+import contextlib
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from spectrobench.catalog import PLAIN, QUESTIONS
+from spectrobench.diagnosis import fitting
+from spectrobench.diagnosis.first_wrong_stage import first_wrong_stage
+from spectrobench.diagnosis.observations import View
+from spectrobench.diagnosis.parameters import suite_keys
+from spectrobench.diagnosis.recipe import Recipe
+from spectrobench.results.messages import Diagnose, Diagnosis
+from spectrobench.suite.case import Case
+from spectrobench.transforms.chain import Chain
+from spectrobench.worker.inquiry import simple_causes
+from spectrobench.worker.inquiry.black_box import as_array, box_of, called, lacking, own_part, passing
+from spectrobench.worker.support.trial import Trial
+from spectrobench.worker.workload.call import Workload
+
+RANDOM = "the result is random. If it dithers, turn that off: dither has no oracle"
+CORE = ("value", "gradient")
+CALLS = 4.0  # seconds, besides the search, for an implementation that is slow to answer
+
+
+def diagnose(task: Diagnose) -> Diagnosis:
+    """Any step may meet what the implementation cannot do. Then the next one has its turn."""
+    found = Diagnosis()
+    with np.errstate(all="ignore"):
+        for step in (_random, _conventions, _beyond_conventions):
+            with contextlib.suppress(Exception):
+                if (found := step(task) or found).cause:
+                    break
+        with contextlib.suppress(Exception):
+            trial = Trial(Workload(own_part(task.case)))
+            exhibit = trial.drawn(0).exhibit(
+                "value", as_array(trial.workload.forward(trial.workload.tensor(trial.x))), 0
+            )
+            found = replace(found, picture=exhibit.picture(f"value: on {trial.label(0)}"))
+    return found
+
+
+def _random(task: Diagnose) -> Diagnosis | None:
+    if "determinism" in task.failed and simple_causes.is_random(Trial(Workload(own_part(task.case)))):
+        return Diagnosis(RANDOM, (*CORE, "determinism"))
+    return None
+
+
+def _expected(case: Case) -> Recipe | None:
+    return Recipe.of(chain) if isinstance(chain := own_part(case).transform, Chain) else None
+
+
+def _conventions(task: Diagnose) -> Diagnosis | None:
+    if not (expected := _expected(task.case)) or not {"value", "levels", "quiet_cells"} & {*task.failed}:
+        return None
+    case = _with_its_layout(task.case)
+    layout = [f"`layout: {case.implementation.convention.layout}`"] if case is not task.case else []
+    again = [name for name in task.failed if QUESTIONS[name].is_about_the_chain]
+    for recipe, at_every_level in _candidates(case, expected, task):
+        needed = ["value", *(["levels"] if at_every_level else [])]
+        changes = recipe.changes_from(expected)
+        if not (changes or layout) or list(passing(lacking(case, "backward"), recipe, needed)) != needed:
+            continue
+        explains = [*({*again} & {"value"}), *passing(case, recipe, {*again} - {"value"})]
+        if explains:
+            return Diagnosis(_matches(case, expected, recipe, layout), tuple(explains), tuple(changes))
+    return None
+
+
+def _matches(case: Case, expected: Recipe, recipe: Recipe, layout: list[str]) -> str:
+    is_coupled = recipe["below_peak"].over != expected["below_peak"].over
+    recipe = recipe.set("below_peak", over=expected["below_peak"].over) if is_coupled else recipe
+    keys = suite_keys(own_part(case), recipe) + (["`peak_over: batch`"] if is_coupled else [])
+    if not keys:
+        return _swapped(case)
+    text = f"it matches with {', '.join(layout + keys)}"
+    if (rate := recipe["mel"].sample_rate) != expected["mel"].sample_rate:
+        whence = ", which is f_max" if rate == 2 * expected["mel"].f_max else ""
+        text += f": its mel bank takes the highest bin to lie at {rate / 2:,g} Hz{whence}"
+    elif len(keys) == 1 and (relation := simple_causes.relation(Trial(Workload(own_part(case))), "value")):
+        text = f"{relation}: {text}"
+    return text
+
+
+def _with_its_layout(case: Case) -> Case:
+    """On a length at which the two axes differ, if it takes one."""
+    own = own_part(case)
+    width, other_shapes = own.transform.output.width, case.supports("other_shapes")
+    samples = own.transform.shortest(width + 20 if width < 100 else 20) if other_shapes else case.samples
+    frames, bands = box_of(replace(own, mode=PLAIN), CALLS)(np.ones(samples)).shape
+    count = own.transform.output_shape((1, samples))[-1]
+    if abs(frames - count) + abs(bands - width) <= abs(frames - width) + abs(bands - count):
+        return case
+    return _in_the_other_layout(case)
+
+
+def _swapped(case: Case) -> str:
+    return f"its last two axes are swapped: declare `layout: {case.implementation.convention.layout}`"
+
+
+def _in_the_other_layout(case: Case) -> Case:
+    is_usual = case.implementation.convention.layout == "bands_frames"
+    return called(case, layout="frames_bands" if is_usual else "bands_frames")
+
+
+def _candidates(case: Case, expected: Recipe, task: Diagnose) -> Iterator[tuple[Recipe, bool]]:
+    """Each with whether it claims to fit at every level."""
+    if task.changes:
+        known = expected
+        for role, key, value in task.changes:
+            known = known.set(role, **{key: value}) if key else known.put(role, value)
+        yield known, True
+    if not task.seconds:
+        return
+    box = box_of(replace(own_part(case), mode=PLAIN), task.seconds + CALLS)
+    search = fitting.near(box, expected, task.seconds, None if case.supports("other_shapes") else case.samples)
+    if search.reached and search.reached >= View.WHOLE:
+        yield search.best, True
+        if search.best["log"].floor:  # an offset far below a floor shows only in the few cells around that
+            yield search.best.set("log", offset=0.0), True
+        if "below_peak" in search.best:
+            yield search.best.set("below_peak", over="batch"), True
+    if search.at_one_level:
+        yield search.at_one_level, False
+
+
+def _beyond_conventions(task: Diagnose) -> Diagnosis | None:
+    if not (quantity := next((name for name in CORE if name in task.failed), None)):
+        return None
+    own = own_part(task.case)
+    trial, explains = Trial(Workload(own)), CORE[CORE.index(quantity) :]  # another function has another gradient
+    if quantity == "value" and simple_causes.is_transposed(trial):
+        return Diagnosis(_swapped(_in_the_other_layout(own)), explains)
+    cause = simple_causes.relation(trial, quantity) or simple_causes.rounding(trial, quantity)
+    if not cause and quantity == "gradient":
+        cause = simple_causes.lost_gradient(trial)
+    if not cause and quantity == "value" and (expected := _expected(own)):
+        cause = first_wrong_stage(box_of(replace(own, mode=PLAIN), CALLS), expected)
+    return Diagnosis(cause, explains) if cause else None
