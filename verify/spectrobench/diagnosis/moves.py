@@ -234,7 +234,7 @@ def normalisation(recipe: Recipe) -> Offers:
 
 def offset(recipe: Recipe) -> Offers:
     for normed in _norms(recipe):
-        for scaled in dict.fromkeys([normed, normed.put("scale", None), normed.put("scale", None).put("affine", None)]):
+        for scaled in dict.fromkeys([normed, normed.put("scale", None)]):
             yield from _each(scaled, "window", "normalized", (False, True, "frame_length"))
     if "below_peak" in recipe:
         yield from _each(recipe, "below_peak", "subtract", (True, False))
@@ -302,6 +302,12 @@ def all_numbers(recipe: Recipe) -> Offers:
     yield Move([recipe], _present(recipe, *GUARDS, *others))
 
 
+def without_gains(recipe: Recipe) -> Offers:
+    """Two of them may cancel."""
+    plain = recipe.set("window", normalized=False).put("scale", None)
+    yield from all_numbers(plain.set("affine", shift=0.0))
+
+
 def same_function(recipe: Recipe) -> Offers:
     """Other ways to write it: the log's gain may lie in a later scale, and the input's scale in a later shift."""
     if "log" not in recipe:
@@ -341,4 +347,6 @@ CONVENTIONS: dict[View, list[list[Convention]]] = {
     View.WHOLE: [[offset, normalisation], [offset_numbers], [peak, loud_guards]],
     View.LEVELS: [[log_guard], [peak, spread_guard], [power_guard, hidden_gains, all_numbers], [both_guards]],
 }
+# Once it fits, these may find a simpler way to say the same.
+REWRITINGS: list[Convention] = [offset, without_gains, same_function, same_function, all_numbers]
 NEUTRAL = {role: ROLES[role] for role in ("scale", "compression", "affine")}

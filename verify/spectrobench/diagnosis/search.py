@@ -36,11 +36,7 @@ class Search:
                 self._one_round()
                 if self.reached is View.LEVELS or self.best == before:
                     break
-            for convention in (
-                [*self.more, moves.offset, moves.same_function, moves.same_function, moves.all_numbers]
-                if self.reached
-                else ()
-            ):
+            for convention in [*self.more, *moves.REWRITINGS] if self.reached else ():
                 self._improve(View.LEVELS, convention)
                 self._simplify(View.LEVELS)
         return self
