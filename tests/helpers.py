@@ -120,7 +120,7 @@ class Folder:
         inherited = {k: v for k, v in os.environ.items() if not k.startswith(("SPECTROBENCH", "GIT_"))}
         identity = {f"GIT_{who}_{what}": "test" for who in ("AUTHOR", "COMMITTER") for what in ("NAME", "EMAIL")}
         self.env = inherited | identity | {"HOME": str(parent), "TMPDIR": str(self.temporary)}
-        self.env |= {"SPECTROBENCH_MACHINE": "host", "CUDA_VISIBLE_DEVICES": ""}
+        self.env |= {"SPECTROBENCH_MACHINE": "host", "CUDA_VISIBLE_DEVICES": "", "SPECTROBENCH_BUDGET": "0"}
 
     def write(self, name, text):
         (self.path / name).parent.mkdir(parents=True, exist_ok=True)

@@ -8,6 +8,7 @@ import pytest
 from asv import runner
 from asv.commands.publish import Publish
 from asv.graph import Graph
+from asv.plugins.regressions import Regressions
 
 from helpers import ROOT
 from spectrobench.catalog import MODES, QUESTIONS
@@ -38,10 +39,11 @@ SIGNATURES = {
     "unroll_result": ("benchmark_name params values"),
     "Publish.run": ("conf range_spec pull"),
     "Graph.detect_steps": ("self pool"),
+    "Regressions.publish": ("conf repo benchmarks graphs revisions"),
     "Publish.iter_results": ("conf repo range_spec"),
     "Spawner.run": ("self name params_str profile_path result_file_name timeout cwd"),
 }
-SEAMS = (Graph.detect_steps, Publish.iter_results, runner.Spawner.run)
+SEAMS = (Regressions.publish, Graph.detect_steps, Publish.iter_results, runner.Spawner.run)
 
 
 def nodes(skip=()):

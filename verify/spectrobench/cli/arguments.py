@@ -48,6 +48,10 @@ def parser() -> argparse.ArgumentParser:
     command("verify", "check values, gradients and determinism", running)
     run = command("run", "verify, time through asv, publish, and print the table", running)
     run.add_argument("--rounds", type=int, choices=range(1, 101), metavar="N", help="processes per case (default: 2)")
+    compare = command("compare", "verify, then give each implementation's speed-up over another", running)
+    compare.add_argument("--against", type=_text, metavar="NAME", help="that other one (default: the first)")
+    for each in (run, compare):
+        each.add_argument("--budget", type=_positive, metavar="SECONDS", help="time for turns (default: 3 a case)")
     gate = command("gate", "decide whether the working tree may be released", running)
     add = gate.add_mutually_exclusive_group().add_argument
     add("--baseline", type=_text, metavar="REV", help="compare with this commit or tag")

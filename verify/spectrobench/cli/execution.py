@@ -1,4 +1,4 @@
-"""What `verify`, `run` and `gate` share: from the chosen cases to a report."""
+"""What `verify`, `run`, `compare` and `gate` share: from the chosen cases to a report."""
 
 import contextlib
 from argparse import Namespace
@@ -30,7 +30,7 @@ def execute(options: Namespace, choice: Choice, job: Job, on_interruption: Deliv
     """A job that is stopped still answers for the failures that it has found."""
     suite, cases = choice
     refuse_to_overwrite(options, [*filter(None, [suite.path, Workspace.here().file]), *suite.recordings])
-    project = Project(replace(suite, jobs=options.jobs))
+    project = Project(replace(suite, jobs=options.jobs, turns_budget=getattr(options, "budget", None)))
     with contextlib.closing(Interpreter()) as python:
         environment = python.environment(suite)
 

@@ -1,4 +1,4 @@
-"""The decision rule: from the log ratios of independent process pairs to an outcome."""
+"""From the log ratios of independent processes to an interval, and to a gate's outcome."""
 
 import math
 import statistics
@@ -8,13 +8,24 @@ from typing import Literal
 
 from scipy.special import stdtrit
 
-from spectrobench.results import Ratio
+from spectrobench.results import Interval, Ratio
 
 # For a whole gate, the chance that any lower bound lies above its true ratio. For one comparison, the chance
 # that its upper bound lies below.
 ALPHA = 0.025
 # A comparison is judged only at these numbers of pairs, and once more if the budget ends between two.
 LOOKS = (4, 6, 9, 13, 19, 28, 40)
+# Sampling stops once an interval is narrow, which favours processes that agree by chance. So no fewer are believed.
+LEAST_SPREAD = 0.01
+
+
+def interval(log_ratios: Sequence[float]) -> Interval | None:
+    """Student's t at 95%, with one value for each process. It needs two."""
+    if (count := len(log_ratios)) < 2:
+        return None
+    mean, spread = statistics.fmean(log_ratios), max(statistics.stdev(log_ratios), LEAST_SPREAD)
+    margin = min(float(stdtrit(count - 1, 1 - ALPHA)) * spread / math.sqrt(count), 10.0)
+    return Interval(math.exp(mean), math.exp(mean - margin), math.exp(mean + margin))
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""One pair of fresh processes, baseline and candidate, alternating short blocks of the timed calls."""
+"""Fresh processes that take turns on one core, and a gate's pair of them."""
 
 import contextlib
 import math
@@ -50,8 +50,8 @@ class Side:
         self.samples.setdefault(name, []).extend(block)
         return statistics.median(block)
 
-    def read_gpu_state(self) -> None:
-        now = self.verifier.interpreter.gpu_state(self.case.device, own_processes=2)
+    def read_gpu_state(self, own_processes: int) -> None:
+        now = self.verifier.interpreter.gpu_state(self.case.device, own_processes)
         self.gpu_state = worst_state(self.gpu_state, now)
 
     @contextlib.contextmanager
@@ -63,35 +63,48 @@ class Side:
             raise
 
 
-def run_pair(baseline: Side, candidate: Side, names: Sequence[str], index: int) -> dict[str, float] | None:
-    """The log of candidate over baseline for each pass that both can measure, or None if either lost its verdict."""
-    sides = [baseline, candidate] if index % 2 else [candidate, baseline]
-    passes, ratios = list(dict.fromkeys(name.removesuffix(ON_DEVICE) for name in names)), {}
-    with contextlib.suppress(WorkerError), contextlib.ExitStack() as stack:
+Running = list[tuple[Side, Worker]]
+
+
+@contextlib.contextmanager
+def opened(sides: Sequence[Side], passes: Sequence[str], index: int) -> Iterator[Running]:
+    """A fresh process for each side, checked again when the block ends. Raises `WorkerError` once a side is blamed."""
+    with contextlib.ExitStack() as stack:
         running = []
         for side in sides:
             with side.blamed():
                 running.append((side, stack.enter_context(side.verifier.worker(side.case, second=index // 2 % 2 == 0))))
-        openings = [worker.start(Open(side.case, passes)) for side, worker in running]
+        openings = [
+            worker.start(Open(side.case, [name for name in passes if name in side.case.passes]))
+            for side, worker in running
+        ]
         for side, wait in zip(sides, openings):
             with side.blamed():
                 wait()
-        if candidate.case.threads == 1:
+        if sides[0].case.threads == 1:
             _share_a_core([worker for _, worker in running])
-        for name in names:
-            if (log_ratio := _alternate(running, name)) is not None:
-                ratios[name] = log_ratio if sides[1] is candidate else -log_ratio
-            candidate.read_gpu_state()
+        yield running
         for _, worker in running:
             _pin(worker, [])
         rechecks = [worker.start(Recheck(side.verified.evidence)) for side, worker in running]
         for side, answer in zip(sides, rechecks):
             with side.blamed():
                 side.verifier.amend(side.case, answer())
+
+
+def run_pair(baseline: Side, candidate: Side, names: Sequence[str], index: int) -> dict[str, float] | None:
+    """The log of candidate over baseline for each pass that both can measure, or None if either lost its verdict."""
+    sides = [baseline, candidate] if index % 2 else [candidate, baseline]
+    passes, ratios = list(dict.fromkeys(name.removesuffix(ON_DEVICE) for name in names)), {}
+    with contextlib.suppress(WorkerError), opened(sides, passes, index) as running:
+        for name in names:
+            if (log_ratio := _alternate(running, name)) is not None:
+                ratios[name] = log_ratio if sides[1] is candidate else -log_ratio
+            candidate.read_gpu_state(own_processes=2)
     return ratios if all(side.verified.verdict.counts for side in sides) else None
 
 
-def _alternate(running: list[tuple[Side, Worker]], name: str) -> float | None:
+def _alternate(running: Running, name: str) -> float | None:
     """The median log ratio of neighbouring blocks, second side over first, in the order ABBA."""
     end = time.monotonic() + PASS_SECONDS
     ratios: list[float] = []

@@ -4,6 +4,7 @@ import re
 
 from spectrobench.report import failures, tables, wording
 from spectrobench.results import Report
+from spectrobench.results.standings import Standing, standings
 
 MAX_ITEMS = 100  # GitHub refuses a comment of more than 65,536 characters
 
@@ -17,8 +18,9 @@ def render(report: Report) -> str:
         [_code(row[0]).replace("|", "\\|"), *(cell.replace("~", "\\~") for cell in row[1:])] for row in rows[:MAX_ITEMS]
     ]
     told = failures.told(case for case in report.cases if case.faulty)
+    is_a_comparison = report.command == "compare" and not report.exit_code
     blocks = [
-        f"## {wording.decision(report)}",
+        "## Verified, and compared" if is_a_comparison else f"## {wording.decision(report)}",
         _bullets([reason for _, reason in report.objections]),
         _bullets(report.gaps),
         wording.counts(report) + ".",
@@ -26,12 +28,21 @@ def render(report: Report) -> str:
         "\n".join(f"| {' | '.join(row)} |" for row in table) if rows else "",
         f"{len(rows) - MAX_ITEMS} more cases are in the JSON report." if len(rows) > MAX_ITEMS else "",
         "Ratios are candidate time over baseline time, with confidence intervals." if report.baseline else "",
+        *map(_standing, standings(report.cases)[: MAX_ITEMS // 5]),
         *(_fenced(failure) for failure in told[: MAX_ITEMS // 5]),
         _bullets(wording.notes(report)),
         "### Measured on",
         "\n".join(f"- {name}: {_code(text)}" for name, text in wording.provenance(report).items()),
     ]
     return "\n\n".join(filter(None, blocks)) + "\n"
+
+
+def _standing(found: Standing) -> str:
+    table = tables.standing(found)
+    rows = [[_code(first).replace("|", "\\|"), *others] for first, *others in table.rows[-MAX_ITEMS // 5 :]]
+    lines = [f"| {' | '.join(row)} |" for row in [list(table.columns), ["---"] * len(table.columns), *rows]]
+    title = f"{_code(found.implementation)} against {_code(found.against)}, in {_code(found.title)}"
+    return "\n".join([f"### {title}", "", *lines])
 
 
 def _bullets(items: list[str]) -> str:

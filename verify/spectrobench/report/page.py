@@ -26,7 +26,7 @@ def render(project: str, archive: Archive) -> str:
         "history": [_history(machine, runs) for machine, runs in archive.history.items() if runs],
         "gates": [_gate(report) for report in archive.gates],
         "plain": PLAIN.name,
-        "noisy": wording.NOISY,
+        "noisy": wording.UNCERTAIN,
     }
     templates = jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True)
     templates.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "default": asdict}

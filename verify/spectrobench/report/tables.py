@@ -1,10 +1,12 @@
-"""The table of cases that the terminal and Markdown share."""
+"""The tables that the terminal and Markdown share."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from spectrobench.catalog import ON_DEVICE, PASSES
 from spectrobench.report import wording
 from spectrobench.results import Comparison, Report, Verdict, speedup
+from spectrobench.results.standings import Standing
+from spectrobench.suite.case import join_axes
 
 TITLES = dict(zip(PASSES, ("forward", "backward", "both")))
 
@@ -20,6 +22,9 @@ class Table:
 
 
 def cases(report: Report) -> Table:
+    """An absent device has a note in place of its rows."""
+    absent = wording.absent_devices(report)
+    report = replace(report, cases=tuple(case for case in report.cases if case.device not in absent))
     columns = {"case": [case.label for case in report.cases]}
     columns["verdict"] = [case.status for case in report.cases]
     if report.baseline:
@@ -54,6 +59,10 @@ def _noise(case: Verdict, comparison: Comparison) -> str:
 
 def _timings(report: Report) -> dict[str, list[str]]:
     columns = {title: [_time(case, name) for case in report.cases] for name, title in TITLES.items()}
+    if any(case.ratio(name, "relative") for case in report.cases for name in PASSES):
+        columns["relative"] = [
+            " / ".join(_relative(case, name) for name in PASSES) if case.timings else "-" for case in report.cases
+        ]
     on_device = [[case.measure(name, "device_time") for name in PASSES] for case in report.cases]
     if any(map(any, on_device)):
         columns["on device"] = [" / ".join(map(wording.seconds, times)) if any(times) else "-" for times in on_device]
@@ -68,7 +77,36 @@ def _time(case: Verdict, name: str) -> str:
         return "-"
     if case.disturbed:
         return "!" + wording.seconds(timing.median)
-    return ("~" if (timing.noise or 0) > wording.NOISY else "") + wording.seconds(timing.median)
+    return ("~" if wording.is_uncertain(timing) else "") + wording.seconds(timing.median)
+
+
+def _relative(case: Verdict, name: str) -> str:
+    found = case.ratio(name, "relative")
+    return f"{found.value:.2f} ±{found.margin:.0%}" if found else "-"
+
+
+def standing(found: Standing) -> Table:
+    """A row for each size, and their geometric mean."""
+    columns = {"size": [join_axes(ours.axes) or "-" for ours, _ in found.pairs]}
+    for name in found.passes or PASSES[:1]:
+        speedups, mean = found.speedups(name), found.mean(name)
+        columns[TITLES[name]] = [
+            wording.speedup(each) if each else _no_ratio(*pair) for each, pair in zip(speedups, found.pairs)
+        ]
+        columns[TITLES[name]] += [wording.speedup(mean) if mean else "-"]
+    counted = sum(map(any, zip(*map(found.speedups, PASSES))))
+    columns["size"].append("geometric mean" + ("" if counted == len(found.pairs) else f" of {counted}"))
+    name = (found.passes or PASSES)[-1]
+    peaks = (
+        [wording.size(case.measure(name, "peak_memory") if case else None) for case in pair] for pair in found.pairs
+    )
+    return Table(columns | {"peak memory": [*map(" against ".join, peaks), ""]}, len(columns))
+
+
+def _no_ratio(ours: Verdict, theirs: Verdict | None) -> str:
+    if not ours.counts:
+        return f"no ratio: {ours.status}"
+    return "-" if theirs and theirs.counts else "no ratio: the other has no timing"
 
 
 def _speedups(pairs: list[speedup.Speedup]) -> str:

@@ -6,6 +6,7 @@ from spectrobench.errors import printable
 from spectrobench.report import failures, tables, wording
 from spectrobench.results import Report, Verdict, speedup
 from spectrobench.results.messages import Operator
+from spectrobench.results.standings import Standing, standings
 
 MOST_OPERATORS = 15
 
@@ -22,7 +23,11 @@ def render(report: Report, gate: bool = False) -> str:
     blocks = [
         "\n".join([wording.decision(report), *reasons]) if gate else "",
         "\n".join(f"{name + ':':<13}{text}" for name, text in wording.provenance(report).items()),
-        _table(list(table.columns), table.rows, table.text_columns) if report.cases else "",
+        _table(list(table.columns), table.rows, table.text_columns) if table.rows else "",
+        "relative: forward / backward / both, over a plain torch STFT in turns, with 95% margins"
+        if "relative" in table.columns
+        else "",
+        *map(_standing, standings(report.cases)),
         _crossovers(report),
         "\n".join(f"note: {note}" for note in wording.notes(report)),
         *failures.told(case for case in report.cases if case.faulty),
@@ -75,6 +80,12 @@ def operators(name: str, sides: dict[str, dict[str, Operator]]) -> str:
 def _table(headers: list[str], rows: list[list[str]], text_columns: int) -> str:
     align = ["left"] * text_columns + ["right"] * (len(headers) - text_columns)
     return tabulate(rows, headers, colalign=align, disable_numparse=True)
+
+
+def _standing(found: Standing) -> str:
+    table = tables.standing(found)
+    title = f"{found.title}: {found.implementation} against {found.against}, in turns, with 95% intervals"
+    return f"{title}\n{_table(list(table.columns), table.rows, table.text_columns)}"
 
 
 def _crossovers(report: Report) -> str:

@@ -5,9 +5,10 @@ from collections.abc import Iterable, Iterator
 
 from spectrobench.catalog import PASSES
 from spectrobench.errors import Exit, printable
-from spectrobench.results import Ratio, Report, Verdict, versions
+from spectrobench.results import Interval, Ratio, Report, Timing, Verdict, versions
 
-NOISY = 0.10  # half the samples then lie further than the gate's default threshold from the median
+UNCERTAIN = 0.10  # the margin of a ratio that could hide a change of the gate's default threshold
+BUSY = 0.10  # of wall time
 COUNT_WORDS = {
     "pass": "passed",
     "fail": "failed",
@@ -47,6 +48,32 @@ def check_error(case: Verdict, name: str) -> str:
 
 def ratio(value: Ratio | None) -> str:
     return f"{value.ratio:.2f} [{value.low:.2f}, {value.high:.2f}]" if value else "-"
+
+
+def speedup(found: Interval) -> str:
+    ends = f"({found.low:.2f} to {found.high:.2f})"
+    return f"no difference shown {ends}" if found.low <= 1 <= found.high else f"{found.value:.2f} times as fast {ends}"
+
+
+def size(count: float | None) -> str:
+    return "-" if count is None else f"{count / 1e6:,.1f} MB"
+
+
+def is_uncertain(timing: Timing) -> bool:
+    return any(found.margin > UNCERTAIN for ratio in ("relative", "speedup") if (found := timing.interval(ratio)))
+
+
+def absent_devices(report: Report) -> dict[str, list[Verdict]]:
+    """Those whose cases were all skipped, for one reason."""
+    by_device: dict[str, list[Verdict]] = {}
+    for case in report.cases:
+        if case.device != "cpu" and case.status != "unsupported":
+            by_device.setdefault(case.device, []).append(case)
+    return {
+        device: cases
+        for device, cases in by_device.items()
+        if all((case.status, case.reason, case.comparison) == ("skipped", cases[0].reason, None) for case in cases)
+    }
 
 
 def code(report: Report) -> str:
@@ -107,10 +134,12 @@ def provenance(report: Report) -> dict[str, str]:
 def notes(report: Report) -> list[str]:
     """Everything that is neither a pass nor a failure, with equal notes folded together."""
     grouped: dict[str, list[str]] = {}
-    for case in report.cases:
+    absent = absent_devices(report)
+    for case in (case for case in report.cases if case.device not in absent):
         for note in dict.fromkeys(_case_notes(case)):
             grouped.setdefault(note, []).append(case.label)
-    lines = [f"{_first_and_more(labels)}: {note}" for note, labels in grouped.items()]
+    lines = [f"{device}: {len(cases)} skipped: {cases[0].reason}" for device, cases in absent.items()]
+    lines += [f"{_first_and_more(labels)}: {note}" for note, labels in grouped.items()]
     if report.baseline:
         lines += [*report.baseline.notes, *(f"{each}: dropped from the suite" for each in report.baseline.dropped)]
     return lines
@@ -134,9 +163,11 @@ def _case_notes(case: Verdict) -> Iterator[str]:
     yield from (f"{', '.join(names)} unsupported: {why}" for why, names in unsupported.items())
     if case.strict_mode not in (None, "accepted"):
         yield f"strict deterministic mode {case.strict_mode}"
-    noise = [timing.noise or 0 for name in PASSES if (timing := case.timing(name))]
-    if not case.comparison and max(noise, default=0) > NOISY:
-        yield f"timing noise is above {NOISY:.0%} (marked ~). Stop other work, or use a larger input, and run again."
+    timings = list(filter(None, map(case.timing, PASSES)))
+    if any(map(is_uncertain, timings)):
+        yield f"a ratio is uncertain by more than {UNCERTAIN:.0%} (marked ~). Stop other work, or raise --budget."
+    if any((timing.busy or 0) > BUSY for timing in timings):
+        yield "the machine was busy, which lengthens the times. The ratios allow for that."
     if case.launch_bound:
         yield f"launch-bound in {', '.join(case.launch_bound)}: the wall time is the host's. See the device time."
     for disturbance in case.gpu_state.disturbances if case.gpu_state else ():

@@ -9,7 +9,7 @@ from typing import Any
 from pydantic import BaseModel, Field, TypeAdapter, ValidationError
 
 from spectrobench.catalog import PASSES
-from spectrobench.results import speedup
+from spectrobench.results import speedup, standings
 from spectrobench.results.run import SCHEMA, Report
 from spectrobench.results.verdict import Verdict
 
@@ -25,8 +25,17 @@ def render(report: Report, indent: int | None = 1) -> str:
         "cases": [_case(case) for case in report.cases],
         "speedups": pairs,
         "crossovers": speedup.crossovers(pairs),
+        "means": [_means(each) for each in standings.standings(report.cases)],
     }
     return json.dumps(content, indent=indent, allow_nan=False, default=asdict) + "\n"
+
+
+def _means(standing: standings.Standing) -> dict[str, Any]:
+    means = {
+        name: dict(zip(("speedup", "speedup_low", "speedup_high"), standing.mean(name) or ()))
+        for name in standing.passes
+    }
+    return {"group": standing.title, "implementation": standing.implementation, "against": standing.against, **means}
 
 
 def _case(case: Verdict) -> dict[str, Any]:

@@ -1,20 +1,54 @@
 """A case's timings and other figures, the state of its card, and its ratios to a baseline."""
 
+import math
 import statistics
 from collections.abc import Sequence
-from dataclasses import dataclass, field
-from typing import Literal
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, NamedTuple
+
+
+class Interval(NamedTuple):
+    """A ratio, and its 95% interval."""
+
+    value: float
+    low: float
+    high: float
+
+    @property
+    def margin(self) -> float:
+        return math.sqrt(self.high / self.low) - 1
 
 
 @dataclass(frozen=True)
 class Timing:
-    """Seconds. `noise` is half the interquartile range over the median."""
+    """Seconds, and ratios that were measured in turns. `noise` is half the interquartile range over the median."""
 
     median: float
     q25: float
     q75: float
     count: int
     noise: float | None
+    relative: float | None = None  # its time over the yardstick's
+    relative_low: float | None = None
+    relative_high: float | None = None
+    speedup: float | None = None  # the time of the verdict's `against` over its own
+    speedup_low: float | None = None
+    speedup_high: float | None = None
+    processes: int | None = None
+    yardstick: int | None = None  # its version
+    busy: float | None = None  # the share of wall time that other work took during the turns
+
+    def interval(self, ratio: str) -> Interval | None:
+        """Of "relative" or "speedup"."""
+        found = [getattr(self, ratio + end) for end in ("", "_low", "_high")]
+        return Interval(*found) if all(found) else None
+
+    def with_interval(self, ratio: str, interval: Interval | None) -> "Timing":
+        values: dict[str, Any] = dict(zip((ratio, f"{ratio}_low", f"{ratio}_high"), interval or (None,) * 3))
+        return replace(self, **values)
+
+    def with_wall_time_of(self, other: "Timing") -> "Timing":
+        return replace(self, median=other.median, q25=other.q25, q75=other.q75, count=other.count, noise=other.noise)
 
     @classmethod
     def of(cls, samples: Sequence[float]) -> "Timing":

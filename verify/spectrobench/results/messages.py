@@ -178,6 +178,20 @@ class TimeFor(Task[list[float]]):
 
 
 @dataclass(frozen=True)
+class Turn:
+    """Seconds of each call. The last two leave out what a busy machine added."""
+
+    wall: list[float]
+    own: list[float]
+    yardstick: list[float]
+
+
+@dataclass(frozen=True)
+class TakeTurn(Task[Turn]):
+    name: str  # of an open pass
+
+
+@dataclass(frozen=True)
 class TimeWithAsv(Task[None]):
     name: str  # of an open pass
     plan: str

@@ -11,6 +11,7 @@ from spectrobench.results import json_report
 from spectrobench.results.measurements import Timing
 from spectrobench.results.run import Report
 from spectrobench.results.selection import distinct
+from spectrobench.results.standings import without_orphans
 from spectrobench.results.verdict import Verdict
 from spectrobench.system import console
 from spectrobench.system.files import write_atomically
@@ -44,7 +45,7 @@ def store_run(path: Path, report: Report, suite_ids: set[str], keep_older_timing
         old = cases.get((new.suite, new.id), new)
         cases[new.suite, new.id] = _with_timings(new, [old, new] if keep_older_timings else [new, old])
     selections = distinct(stored.selections + report.selections)
-    write(path, replace(report, cases=tuple(cases.values()), selections=selections))
+    write(path, replace(report, cases=without_orphans(cases.values()), selections=selections))
 
 
 def join(reports: Sequence[Report]) -> Report:
@@ -56,7 +57,7 @@ def join(reports: Sequence[Report]) -> Report:
     ranked = (sorted(rivals[key], key=_weight, reverse=True) for key in sorted(rivals))
     return replace(
         max(reports, key=lambda report: (report.created, repr(replace(report, cases=(), selections=())))),
-        cases=tuple(_with_timings(verdicts[0], verdicts) for verdicts in ranked),
+        cases=without_orphans(_with_timings(verdicts[0], verdicts) for verdicts in ranked),
         selections=distinct(each for report in reports for each in report.selections),
     )
 
@@ -76,9 +77,14 @@ def _with_timings(verdict: Verdict, sources: Sequence[Verdict]) -> Verdict:
     timings: dict[str, Timing | None] = {}
     measures: dict[str, dict[str, float]] = {}
     for source in reversed([each for each in sources if each.counts and each.meaning == verdict.meaning]):
-        timings |= {name: timing for name, timing in (source.timings or {}).items() if timing}
+        timings |= {name: _over(timings.get(name), timing) for name, timing in (source.timings or {}).items() if timing}
         measures |= {name: measures.get(name, {}) | some for name, some in (source.measures or {}).items()}
     return replace(verdict, timings=timings or None, measures=measures or None)
+
+
+def _over(older: Timing | None, newer: Timing) -> Timing:
+    """A run of the `time_` benchmarks alone leaves the ratios, as it does in asv's file."""
+    return older.with_wall_time_of(newer) if older and newer.relative is None else newer
 
 
 def create_results_folder(results: Path) -> None:

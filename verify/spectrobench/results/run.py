@@ -11,6 +11,7 @@ from pathlib import Path
 from spectrobench.errors import Exit
 from spectrobench.results.measurements import Comparison
 from spectrobench.results.selection import Selection, gaps, now
+from spectrobench.results.standings import standings
 from spectrobench.results.verdict import Verdict
 
 SCHEMA = 1
@@ -101,6 +102,8 @@ class Report:
             yield "no case ran" if self.cases else "no case was selected"
         elif self.baseline and not any(case.comparison and case.comparison.passes for case in self.cases):
             yield "no case was compared with the baseline"
+        elif self.command == "compare" and not any(each.passes for each in standings(self.cases)):
+            yield "no two implementations were compared"
         elif self.command == "run" and not any(case.counts for case in self.cases):
             yield "no case was timed: a known issue withholds each timing"
 

@@ -5,9 +5,9 @@ from typing import Any, Literal
 
 from spectrobench.catalog import ABOUT_THE_TIMED_CALL
 from spectrobench.results.check import Check
-from spectrobench.results.measurements import Comparison, GpuState, Timing
+from spectrobench.results.measurements import Comparison, GpuState, Interval, Timing
 from spectrobench.results.picture import Picture
-from spectrobench.suite.case import Case
+from spectrobench.suite.case import Case, join_axes
 
 Status = Literal["pass", "fail", "error", "known", "unsupported", "skipped"]
 
@@ -50,6 +50,7 @@ class Verdict:
     frames: tuple[str, ...] = ()  # of the user's code, if an exception stopped it
     printed: tuple[str, ...] = ()  # by a case that is wrong: its first and last distinct lines
     picture: Picture | None = None  # of the first failure that has one
+    against: str | None = None  # the implementation that its speed-ups compare with
 
     @classmethod
     def of(cls, case: Case, status: Status, reason: str | None = None, **found: Any) -> "Verdict":
@@ -63,11 +64,20 @@ class Verdict:
     def label(self) -> str:
         return f"{self.id} [{self.variables}]" if self.variables else self.id
 
+    @property
+    def point(self) -> tuple[str | None, ...]:
+        """Equal for the verdicts that differ in their implementation alone."""
+        return self.suite, self.benchmark, join_axes(self.axes), self.device, self.dtype, self.mode, self.variables
+
     def check(self, name: str) -> Check | None:
         return next((check for check in self.checks if check.name == name), None)
 
     def timing(self, name: str) -> Timing | None:
         return (self.timings or {}).get(name)
+
+    def ratio(self, name: str, kind: str) -> Interval | None:
+        """A pass's "relative" or "speedup"."""
+        return timing.interval(kind) if (timing := self.timing(name)) else None
 
     def measure(self, name: str, key: str) -> float | None:
         return (self.measures or {}).get(name, {}).get(key)

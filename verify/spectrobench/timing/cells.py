@@ -13,6 +13,7 @@ from typing import Any
 
 from spectrobench.errors import NotMeasured
 from spectrobench.isolation.client import Worker, WorkerError
+from spectrobench.pairs import ratios
 from spectrobench.results import GpuState, Measures, Timing, Verdict, worst_state
 from spectrobench.results.messages import Open, Recheck, TakeMeasures, TimeFor, TimeWithAsv
 from spectrobench.suite.case import Case
@@ -36,6 +37,10 @@ class Cells:
         self.on_failed: Callable[[], None] = lambda: None
         self._printed: dict[str, str] = {}  # by case, and not yet shown
         self.timed: dict[str, list[str]] = {}  # for each case, the names of its selected `time_` cells
+        self.in_turns: list[tuple[Case, str]] = []  # the cases and passes whose `relative` is selected
+        self.budget: float | None = None
+        self._entrants: dict[str, ratios.Entrant] = {}
+        self._first_of = ratios.firsts(verifier.suite.cases)
         self._ready: dict[str, Any] = {}
         self.on_timed: Callable[[str], None] = lambda text: None
         self._samples: dict[str, dict[str, list[float]]] = {}
@@ -51,6 +56,8 @@ class Cells:
                 # One worker serves all the case's passes in a round: on a GPU, starting one takes a second.
                 names = self.timed.get(case.id, [name]) if profile_path == "None" else [name]
                 self._time(case, names, params_str, profile_path, result_file_name)
+            elif entry.track and entry.track.needs_turns:
+                self._take_turns()
             elif entry.track and entry.track.gated:
                 self._measure(case.id, entry.track.needs_timing)
         value = self._ready.pop(name, None)
@@ -68,9 +75,14 @@ class Cells:
     def verdict(self, case_id: str) -> Verdict:
         """With what has been measured so far, if it counts."""
         case, verdict = self.verified[case_id].case, self.verified[case_id].verdict
+        if first := self._first_of.get(case_id):
+            verdict = replace(verdict, against=first.implementation.name)
         if not verdict.counts:
             return verdict
-        timings = {name: Timing.of(samples) for name, samples in self._samples.get(case_id, {}).items()}
+        entrant = self._entrants.get(case_id)
+        timings = entrant.timings() if entrant else {}
+        for name, samples in self._samples.get(case_id, {}).items():
+            timings[name] = timings.get(name, Timing.of(samples)).with_wall_time_of(Timing.of(samples))
         measured = self._measures.get(case_id, Measures({}))
         measures = {name: dict(some) for name, some in measured.figures.items()}
         for name, timing in timings.items():
@@ -78,7 +90,8 @@ class Cells:
             some["throughput"] = case.audio_seconds / timing.median
             if "floor" in some:
                 some["floor_ratio"] = timing.median / some["floor"]
-        verdict = replace(verdict, warnings=verdict.warnings + measured.notes, gpu_state=self._gpu_states.get(case_id))
+        gpu_state = worst_state(self._gpu_states.get(case_id), entrant.gpu_state if entrant else None)
+        verdict = replace(verdict, warnings=verdict.warnings + measured.notes, gpu_state=gpu_state)
         return replace(verdict, timings=dict(timings) or None, measures=measures or None)
 
     def _locate(self, name: str) -> tuple[Entry, Case]:
@@ -99,6 +112,14 @@ class Cells:
                 self._ready[name] = json.loads(Path(result_file).read_bytes())
                 self._samples.setdefault(case.id, {}).setdefault(timed, []).extend(self._ready[name]["samples"])
         self.on_timed(case.id)
+
+    def _take_turns(self) -> None:
+        """For all cases at once, when asv asks for the first."""
+        if self.in_turns:
+            cases = list({case.id: case for case, _ in self.in_turns}.values())
+            passes, self.in_turns = list(dict.fromkeys(name for _, name in self.in_turns)), []
+            self._entrants = ratios.measure(self.verifier, cases, self._first_of, passes, self.budget)
+            self.on_failed()
 
     def _read_gpu_state(self, case: Case) -> None:
         now = self.verifier.interpreter.gpu_state(case.device, own_processes=1)
@@ -130,6 +151,6 @@ class Cells:
         except WorkerError as error:
             if _NO_ROOM.match(str(error)):  # for asv's samples, which is not the case's fault
                 raise NotMeasured(f"cannot write the samples of {case_id}: {error}") from None
-            self.verifier.amend(verified.case, Crash("timing", str(error)))
+            self.verifier.amend(verified.case, Crash("timing", str(error), error.frames))
         if not self.verified[case_id].verdict.counts:
             self.on_failed()

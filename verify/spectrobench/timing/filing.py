@@ -11,6 +11,7 @@ from asv.results import Results
 from spectrobench.errors import Unproven
 from spectrobench.project.project import Project
 from spectrobench.results import WORKING_TREE, Report, Verdict, records
+from spectrobench.results.standings import without_orphans
 from spectrobench.timing import grid, stored
 from spectrobench.timing.cells import Cells
 from spectrobench.timing.interpreters import is_ours, variables
@@ -31,11 +32,12 @@ class Filing:
         if self.results.commit_hash == WORKING_TREE:
             view["branch"] = WORKING_TREE
         suite, label = self.project.suite_key, variables(self.env)
-        return [
+        found = without_orphans(
             replace(self.cells.verdict(case.id), graph=grid.graph_link(case, view), suite=suite, variables=label)
             for case in self.project.suite.cases
             if case.id in self.cells.verified
-        ]
+        )
+        return list(found)
 
     def report(self) -> Report:
         cases, uncommitted = tuple(self.verdicts()), self.results.commit_hash == WORKING_TREE

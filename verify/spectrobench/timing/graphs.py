@@ -1,14 +1,16 @@
 """asv's search for steps, made quick enough for thousands of cases, and blind to what is no regression."""
 
 import contextlib
+import functools
 import gc
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 from asv.graph import Graph, _compute_graph_steps
+from asv.plugins.regressions import Regressions
 
-from spectrobench.timing import tracks
+from spectrobench.timing import regressions, tracks
 
 # asv's step search costs 10 ms a series, and keeps only steps of about five standard errors or more.
 FLAT_SCORE, FLAT_MIN_POINTS = 3.5, 20
@@ -16,14 +18,15 @@ FLAT_SCORE, FLAT_MIN_POINTS = 3.5, 20
 
 @contextlib.contextmanager
 def quickly() -> Iterator[None]:
-    """With our search for steps, and without the collector, which would keep rescanning all results."""
-    detect_steps = Graph.detect_steps
+    """With our search for steps and our regression list. The collector is off: it would keep rescanning all results."""
+    detect_steps, publish = Graph.detect_steps, vars(Regressions)["publish"]
+    Regressions.publish = functools.partial(regressions.publish, Regressions.publish)
     Graph.detect_steps = lambda graph, pool=None: (detect_steps if graph.scalar_series else _detect)(graph, pool)
     gc.disable()
     try:
         yield
     finally:
-        Graph.detect_steps = detect_steps
+        Graph.detect_steps, Regressions.publish = detect_steps, publish
         gc.enable()
 
 

@@ -17,7 +17,7 @@ from spectrobench.suite.case import BY_REFERENCE, Case, digest, join_axes
 from spectrobench.timing import tracks
 
 ROUNDS = 2
-REPEAT = (5, 10**6, 0.3)  # in each round: at least 5 calls, and as many as fit in 0.3 s
+REPEAT = (5, 10**6, 0.15)  # in each round: at least 5 calls, and as many as fit in these seconds
 # asv's pages treat names as HTML in some places and as text in others. Look-alikes are safe in both.
 INERT = str.maketrans("<>&\"'", "＜＞＆＂＇")
 
@@ -50,7 +50,7 @@ class Entry:
             "pretty_source": f"{title}: {case.definition.name} from {case.implementation.factory}{evidence}",
             "param_names": list(self.axes),
             "params": list(self.axes.values()),
-            "version": case.meaning,
+            "version": tracks.relative_version(case.meaning) if self.track and self.track.needs_turns else case.meaning,
             "timeout": case.timeout,
         }
         if self.track:

@@ -116,6 +116,9 @@ class Session:
             case = entry.cases[index]
             if entry.timed in case.passes and cells.verified[case.id].verdict.counts:
                 cells.timed.setdefault(case.id, []).append(f"{entry.name}-{index}")
+        turns = [(entry.cases[index], entry.track and entry.track.needs_turns) for entry, index in selected]
+        cells.in_turns = [(case, name) for case, name in turns if name]
+        cells.budget = 0 if options.get("quick") else self.project.suite.turns_budget
         rounds = (options.get("extra_params") or {}).get("rounds", grid.ROUNDS)
         snapshot = stored.Snapshot(filing.results) if options.get("quick") else None
         with Progress("time", int(rounds) * len(cells.timed), silent=self.chosen is None) as progress:

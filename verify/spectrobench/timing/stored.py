@@ -5,7 +5,7 @@ import itertools
 import math
 import re
 import time
-from collections.abc import Container, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -88,9 +88,10 @@ def withdraw(results: Results, verdicts: Iterable[Verdict]) -> None:
             _put(results, name, position, (None if verdict.wrong else math.nan, None, None))
 
 
-def withhold(results: Results, names: Iterable[str], proven: Container[tuple[grid.Address, str]]) -> int:
-    """Remove the timings whose address and version have no verdict. Returns how many cases that concerns."""
+def withhold(results: Results, names: Iterable[str], proven: set[tuple[grid.Address, str]]) -> int:
+    """Remove the timings whose address and meaning have no verdict. Returns how many cases that concerns."""
     unproven = set()
+    proven = proven | {(address, tracks.relative_version(meaning)) for address, meaning in proven}
     for name, position, address in _gated_cells(results, names):
         if (address, results.benchmark_version[name]) not in proven and _is_real(results._results[name][position]):
             _put(results, name, position, (math.nan, None, None))

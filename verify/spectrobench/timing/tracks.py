@@ -1,12 +1,14 @@
 """The `track_` benchmarks: figures that stand beside the timings."""
 
+import functools
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from spectrobench.catalog import ON_DEVICE, PASSES
+from spectrobench.catalog import ON_DEVICE, PASSES, YARDSTICK
 from spectrobench.results import Verdict
+from spectrobench.suite.case import digest
 
-PREFIX = "track_"
+PREFIX, RELATIVE = "track_", "_relative"
 
 
 @dataclass(frozen=True)
@@ -17,6 +19,7 @@ class Track:
     is_cost: bool = False  # lower is better and it repeats, so asv may call a rise a regression
     needs_gpu: bool = False
     needs_timing: str | None = None
+    needs_turns: str | None = None  # of this pass
 
 
 def _error(name: str) -> Track:
@@ -25,6 +28,10 @@ def _error(name: str) -> Track:
 
 def _measure(name: str, key: str) -> Callable[[Verdict], float | None]:
     return lambda verdict: verdict.measure(name, key)
+
+
+def _relative(name: str) -> Callable[[Verdict], float | None]:
+    return lambda verdict: timing.relative if (timing := verdict.timing(name)) else None
 
 
 def _noise(verdict: Verdict) -> float | None:
@@ -46,8 +53,15 @@ for _name in ("forward", "forward_backward"):
     TRACKS[f"{_name}_throughput"] = Track("audio s / s", _measure(_name, "throughput"), needs_timing=_name)
     TRACKS[f"{_name}_floor_ratio"] = Track("x memory floor", _measure(_name, "floor_ratio"), needs_timing=_name)
 for _name in PASSES:
+    TRACKS[_name + RELATIVE] = Track("x yardstick", _relative(_name), is_cost=True, needs_turns=_name)
     TRACKS[_name + ON_DEVICE] = Track("seconds", _measure(_name, "device_time"), is_cost=True, needs_gpu=True)
     TRACKS[f"{_name}_with_copies"] = Track("seconds", _measure(_name, "with_copies"), is_cost=True, needs_gpu=True)
+
+
+@functools.cache
+def relative_version(meaning: str) -> str:
+    """asv's `version` of a ratio to the yardstick, whose history a new yardstick ends."""
+    return digest(f"{meaning} yardstick {YARDSTICK}")
 
 
 def is_diagnostic(benchmark_name: str) -> bool:

@@ -32,6 +32,7 @@ from spectrobench.worker.workload.call import Workload
 from spectrobench.worker.workload.device_time import DeviceTimer
 from spectrobench.worker.workload.timed_pass import Pass, sample_for
 from spectrobench.worker.workload.training_call import workload_for
+from spectrobench.worker.workload.turn import Turns
 
 
 class Executor:
@@ -40,6 +41,7 @@ class Executor:
         self.workload: Workload | None = None  # of the passes
         self.passes: dict[str, Pass] = {}
         self.device_timers: dict[str, DeviceTimer] = {}
+        self.turns: dict[str, Turns] = {}
 
     @singledispatchmethod
     def perform(self, task: Task[Any]) -> Any:
@@ -145,6 +147,12 @@ class Executor:
         if task.name not in self.device_timers:
             self.device_timers[task.name] = DeviceTimer(timed)
         return sample_for(task.seconds, self.device_timers[task.name].time_once)
+
+    @perform.register
+    def _take_turn(self, task: messages.TakeTurn) -> messages.Turn:
+        if task.name not in self.turns:
+            self.turns[task.name] = Turns(self.passes[task.name])
+        return self.turns[task.name].take()
 
     @perform.register
     def _time_with_asv(self, task: messages.TimeWithAsv) -> None:

@@ -1,0 +1,165 @@
+"""`relative` and `speedup`: the implementations of a point take turns with the yardstick, and with each other."""
+
+import contextlib
+import itertools
+import math
+import os
+import statistics
+import time
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+from spectrobench.catalog import PASSES, YARDSTICK
+from spectrobench.errors import SpectrobenchError
+from spectrobench.isolation.client import WorkerError
+from spectrobench.pairs.intervals import interval
+from spectrobench.pairs.turns import Running, Side, opened
+from spectrobench.report.progress import Progress
+from spectrobench.results import Timing
+from spectrobench.results.messages import TakeTurn, Turn
+from spectrobench.suite.case import Case
+from spectrobench.verification.verifier import Verifier
+
+LEAST_PROCESSES, MOST_PROCESSES = 4, 40
+LEAST_TURNS, PASS_SECONDS = (
+    4,
+    0.04,
+)  # in each process. Most noise is between processes, so more of them beat longer ones
+NARROW = 0.02  # a margin at which a ratio gets no more processes
+BUDGET_PER_CASE, LEAST_BUDGET = 3.0, 10.0  # seconds
+AT_ONCE = 3  # implementations beside the first
+
+
+@dataclass
+class Entrant(Side):
+    """Each list has one log ratio for each process."""
+
+    relative: dict[str, list[float]] = field(default_factory=lambda: defaultdict(list))
+    speedup: dict[str, list[float]] = field(default_factory=lambda: defaultdict(list))
+    busy: dict[str, list[float]] = field(default_factory=lambda: defaultdict(list))
+
+    def margin(self, name: str) -> float:
+        if len(self.relative[name]) < LEAST_PROCESSES:
+            return math.inf
+        return max(found.margin for ratios in (self.relative, self.speedup) if (found := interval(ratios[name])))
+
+    def timings(self) -> dict[str, Timing]:
+        found = {}
+        for name, samples in self.samples.items():
+            timing = Timing.of(samples).with_interval("relative", interval(self.relative[name]))
+            timing = timing.with_interval("speedup", interval(self.speedup[name]))
+            busy = statistics.fmean(self.busy[name])
+            found[name] = replace(timing, processes=len(self.relative[name]), yardstick=YARDSTICK, busy=busy)
+        return found
+
+
+@dataclass
+class Heat:
+    """The implementations of one point whose processes live at the same time."""
+
+    first: Entrant | None
+    others: list[Entrant]
+    rounds: int = 0
+
+    @property
+    def entrants(self) -> list[Entrant]:
+        return [each for each in (self.first, *self.others) if each and each.verified.verdict.counts]
+
+    def margins(self, passes: Sequence[str]) -> dict[str, float]:
+        """Of the passes that want more processes."""
+        widest = {
+            name: max((each.margin(name) for each in self.entrants if name in each.case.passes), default=0)
+            for name in passes
+        }
+        return {name: margin for name, margin in widest.items() if margin > NARROW and self.rounds < MOST_PROCESSES}
+
+    def run(self, passes: Sequence[str]) -> None:
+        entrants = self.entrants[:: -1 if self.rounds % 2 else 1]
+        with contextlib.suppress(WorkerError), opened(entrants, passes, self.rounds) as running:
+            for name in passes:
+                self._record(name, _alternate([each for each in running if name in each[0].case.passes], name))
+                for entrant in entrants:
+                    entrant.read_gpu_state(own_processes=len(entrants))
+        self.rounds += 1
+
+    def _record(self, name: str, turns: dict[str, list[Turn]]) -> None:
+        for entrant in (each for each in self.entrants if each.case.id in turns):
+            own = turns[entrant.case.id]
+            entrant.samples.setdefault(name, []).extend(wall for turn in own for wall in turn.wall)
+            entrant.busy[name].append(1 - sum(sum(turn.own) for turn in own) / sum(sum(turn.wall) for turn in own))
+            entrant.relative[name].append(_typical([(turn.own, turn.yardstick) for turn in own]))
+            if self.first and entrant is not self.first and (theirs := turns.get(self.first.case.id)):
+                entrant.speedup[name].append(_typical([(a.own, b.own) for a, b in zip(theirs, own)]))
+
+
+def _typical(neighbours: list[tuple[list[float], list[float]]]) -> float:
+    return statistics.median(math.log(statistics.median(a) / statistics.median(b)) for a, b in neighbours)
+
+
+def _alternate(running: Running, name: str) -> dict[str, list[Turn]]:
+    turns: dict[str, list[Turn]] = {side.case.id: [] for side, _ in running}
+    end = time.monotonic() + PASS_SECONDS * len(running)
+    for count in itertools.count(1):
+        for side, worker in running:
+            with side.blamed():
+                turns[side.case.id].append(worker.call(TakeTurn(name)))
+        if count >= LEAST_TURNS and time.monotonic() > end:
+            break
+    return turns
+
+
+def firsts(cases: Sequence[Case], against: str | None = None) -> dict[str, Case]:
+    """By a case's id, the one that it is compared with. `cases` are a whole suite's."""
+    chosen: dict[tuple[str, ...], Case] = {}
+    for case in cases:
+        if against in (None, case.implementation.name):
+            chosen.setdefault(case.point, case)
+    return {case.id: first for case in cases if (first := chosen.get(case.point, case)) is not case}
+
+
+def measure(
+    verifier: Verifier,
+    cases: Sequence[Case],
+    first_of: Mapping[str, Case],
+    passes: Sequence[str] = PASSES,
+    budget: float | None = None,
+) -> dict[str, Entrant]:
+    """Of the verified cases that count. Round by round over all points, so that no ratio rests on one minute's mood."""
+    entrants = {case.id: Entrant(verifier, case) for case in cases if verifier.verified[case.id].verdict.counts}
+    heats, deadline = _heats(entrants, first_of), time.monotonic() + _budget(budget, len(entrants))
+    with Progress("turns", LEAST_PROCESSES * len(heats)) as progress:
+        for heat in heats * LEAST_PROCESSES:
+            if heat.entrants:
+                heat.run(list(heat.margins(passes)))
+            progress.step(heat.others[0].case.id)
+    while time.monotonic() < deadline and heats:
+        widest = max(heats, key=lambda heat: max(heat.margins(passes).values(), default=0))
+        if not (wanting := widest.margins(passes)):
+            break
+        widest.run(list(wanting))
+    return entrants
+
+
+def _heats(entrants: dict[str, Entrant], first_of: Mapping[str, Case]) -> list[Heat]:
+    following: dict[str, list[Entrant]] = defaultdict(list)
+    for case_id, entrant in entrants.items():
+        if case_id in first_of and first_of[case_id].id in entrants:
+            following[first_of[case_id].id].append(entrant)
+    heats = [
+        Heat(entrants[first], others[start : start + AT_ONCE])
+        for first, others in following.items()
+        for start in range(0, len(others), AT_ONCE)
+    ]
+    placed = {each.case.id for heat in heats for each in heat.entrants}
+    return heats + [Heat(None, [entrant]) for case_id, entrant in entrants.items() if case_id not in placed]
+
+
+def _budget(given: float | None, cases: int) -> float:
+    text = os.environ.get("SPECTROBENCH_BUDGET")
+    if given is not None or not text:
+        return max(LEAST_BUDGET, BUDGET_PER_CASE * cases) if given is None else given
+    try:
+        return float(text)
+    except ValueError:
+        raise SpectrobenchError(f"SPECTROBENCH_BUDGET should be a number of seconds; found {text!r:.40}.") from None

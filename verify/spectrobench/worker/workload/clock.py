@@ -1,0 +1,45 @@
+"""Timing one call, with and without the time that a busy machine kept it from running."""
+
+import gc
+import resource
+import time
+from pathlib import Path
+from typing import NamedTuple, Protocol
+
+_QUEUE = Path("/proc/thread-self/schedstat")  # Linux: its second number is the nanoseconds spent waiting for a core
+
+
+class Timeable(Protocol):
+    def prepare(self) -> None: ...
+
+    def run(self) -> None: ...
+
+
+class Reading(NamedTuple):
+    wall: float
+    own: float
+
+
+def read(timed: Timeable, on_host: bool) -> Reading:
+    """A call that never blocks takes the CPU time of all threads. One that sleeps or waits takes its wall time, less
+    what it spent in the queue for a core, but never less than that CPU time. Off the host, wall time stands."""
+    timed.prepare()
+    gc.disable()
+    queued, blocks, cpu = _queued(), _blocks(), time.process_time()
+    start = time.perf_counter()
+    timed.run()
+    wall = time.perf_counter() - start
+    cpu, has_blocked = time.process_time() - cpu, _blocks() > blocks
+    gc.enable()
+    if not on_host:
+        return Reading(wall, wall)
+    waited = wall - (_queued() - queued) if has_blocked else 0.0
+    return Reading(wall, min(wall, max(cpu, waited)))
+
+
+def _blocks() -> int:
+    return resource.getrusage(resource.RUSAGE_SELF).ru_nvcsw
+
+
+def _queued() -> float:
+    return int(_QUEUE.read_text().split()[1]) / 1e9 if _QUEUE.exists() else 0.0
