@@ -3,13 +3,15 @@ SUITE ?= default
 FOR_PYTHON ?= 3.12
 FOR_MACHINE ?= x86_64
 BIN := .venv/bin
+BIOME := .venv/node_modules/.bin/biome
 
 .PHONY: run test browser bench gpu-wheels gpu-check schema
 
 run: .venv/installed
 	$(BIN)/spectrobench run $(SUITE)
 
-test: .venv/installed-test browser
+test: .venv/installed-test browser $(BIOME)
+	$(BIOME) check --error-on-warnings
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
@@ -18,7 +20,7 @@ test: .venv/installed-test browser
 	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadgroup
 
 bench: .venv/installed-test browser
-	for name in faults targets cost front_ends diagnosis builtin publish gate; do $(BIN)/python -m perf.$$name || exit; done
+	for name in faults targets cost front_ends diagnosis repeat publish gate; do $(BIN)/python -m perf.$$name || exit; done
 
 schema: .venv/installed
 	$(BIN)/python -c "from spectrobench.suite.json_schema import json_schema; print(json_schema(), end='')" \
@@ -40,6 +42,9 @@ browser: .venv/installed-test
 	@command -v chromium || command -v chromium-browser || command -v google-chrome \
 		|| { [ "$$(id -u)" = 0 ] && apt-get update -qq && apt-get install -y -qq chromium; } \
 		|| $(BIN)/playwright install chromium
+
+$(BIOME): | $(BIN)/python
+	npm install --silent --no-save --no-package-lock --prefix .venv @biomejs/biome@2.3.11
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

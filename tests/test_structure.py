@@ -72,7 +72,7 @@ def test_a_mode_or_transform_is_named_only_where_it_is_defined(names, home):
     literal = re.compile(rf"/?({'|'.join(names)})")
     texts = [(place, node.value) for place, node in nodes([home]) if isinstance(node, ast.Constant)]
     assert [place for place, text in texts if literal.fullmatch(str(text))] == []
-    scripts = [path.read_text() for path in PACKAGE.glob("report/*.js")]
+    scripts = [path.read_text() for path in PACKAGE.glob("report/web/*.js")]
     assert [name for name in names for script in scripts if f'"{name}"' in script] == []
 
 

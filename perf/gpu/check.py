@@ -23,7 +23,7 @@ PYTHON = "{}.{}".format(*sys.version_info)
 NOT_MEASURED = 4
 SECONDS = 570  # for all steps, unless told otherwise. A longer allowance stretches each step's limit.
 GRACE = 10  # seconds for a step to clean up once it is told to stop
-IMPORTS = "asv, filelock, jinja2, json5, plotly, psutil, pydantic, pynvml, pytest, tabulate, tqdm, xdist, yaml"
+IMPORTS = "asv, filelock, jinja2, json5, PIL, psutil, pydantic, pynvml, pytest, tabulate, tqdm, xdist, yaml"
 
 
 @dataclass(frozen=True)

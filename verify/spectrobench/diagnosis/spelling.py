@@ -8,7 +8,9 @@ from typing import Any
 
 from spectrobench.diagnosis.recipe import GEOMETRY, Change, Recipe
 from spectrobench.stages import Stage
+from spectrobench.transforms.loss import Loss
 from spectrobench.transforms.params import SpectrogramParams
+from spectrobench.transforms.transform import Transform
 
 Entry = tuple[str, dict[str, Any]]  # a stage's word and keys
 
@@ -31,6 +33,17 @@ def flow(value: Any) -> str:
 def written(entry: Entry) -> str:
     word, keys = entry
     return f"{word}: {flow(keys)}" if keys else word
+
+
+def described(transform: Transform) -> tuple[str, ...]:
+    """A line for each stage, or for each term of a loss."""
+    if isinstance(transform, Loss):
+        terms = (term for term in transform.terms if term.weight)
+        return tuple(f"{term.weight:.3g} x {term.distance} of [{', '.join(described(term.of))}]" for term in terms)
+    if not transform.chains:
+        return (f"reference: {transform.reference}",)
+    recipe = Recipe.of(transform.chains[0])
+    return tuple(map(written, entries(recipe) if recipe else map(_entry, transform.every_stage)))
 
 
 def entries(recipe: Recipe) -> list[Entry]:
@@ -93,7 +106,9 @@ def _entry(stage: Stage) -> Entry:
     if stage.keys.get("name") in ("povey", "rectangular"):
         usual["periodic"] = stage.keys["periodic"]
     kept = (*_ALWAYS, *stage.required)
-    return stage.word(), {key: value for key, value in stage.keys.items() if key in kept or value != usual[key]}
+    return stage.word(), {
+        key: value for key, value in stage.keys.items() if value != usual[key] or (key in kept and value)
+    }
 
 
 def _as_stft(recipe: Recipe) -> dict[str, Any] | None:

@@ -22,10 +22,7 @@ from spectrobench.suite.case import Case
 from spectrobench.verification.verifier import Verifier
 
 LEAST_PROCESSES, MOST_PROCESSES = 4, 40
-LEAST_TURNS, PASS_SECONDS = (
-    4,
-    0.04,
-)  # in each process. Most noise is between processes, so more of them beat longer ones
+LEAST_TURNS, PASS_SECONDS = 3, 0.03  # in each process. More processes beat longer ones
 NARROW = 0.02  # a margin at which a ratio gets no more processes
 BUDGET_PER_CASE, LEAST_BUDGET = 3.0, 10.0  # seconds
 AT_ONCE = 3  # implementations beside the first
@@ -76,7 +73,7 @@ class Heat:
 
     def run(self, passes: Sequence[str]) -> None:
         entrants = self.entrants[:: -1 if self.rounds % 2 else 1]
-        with contextlib.suppress(WorkerError), opened(entrants, passes, self.rounds) as running:
+        with contextlib.suppress(WorkerError), opened(entrants, passes, self.rounds, reserves_heap=True) as running:
             for name in passes:
                 self._record(name, _alternate([each for each in running if name in each[0].case.passes], name))
                 for entrant in entrants:

@@ -18,6 +18,8 @@ class Archive:
     gates: list[Report]
     skipped: dict[str, str]  # unreadable files, with the cause
     unresolved: list[Report] = field(default_factory=list)  # earlier failures of cases that have not run since
+    behind: dict[str | None, int] = field(default_factory=dict)  # by commit, how many newer ones there are
+    has_site: bool = False  # whether asv's pages lie beside the report
 
 
 def summaries(results: Path, skipped: dict[str, str]) -> dict[Path, Summary]:

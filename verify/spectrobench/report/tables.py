@@ -72,12 +72,7 @@ def _timings(report: Report) -> dict[str, list[str]]:
 
 
 def _time(case: Verdict, name: str) -> str:
-    timing = case.timing(name)
-    if not timing:
-        return "-"
-    if case.disturbed:
-        return "!" + wording.seconds(timing.median)
-    return ("~" if wording.is_uncertain(timing) else "") + wording.seconds(timing.median)
+    return wording.sign(case, timing) + wording.seconds(timing.median) if (timing := case.timing(name)) else "-"
 
 
 def _relative(case: Verdict, name: str) -> str:
@@ -94,8 +89,7 @@ def standing(found: Standing) -> Table:
             wording.speedup(each) if each else _no_ratio(*pair) for each, pair in zip(speedups, found.pairs)
         ]
         columns[TITLES[name]] += [wording.speedup(mean) if mean else "-"]
-    counted = sum(map(any, zip(*map(found.speedups, PASSES))))
-    columns["size"].append("geometric mean" + ("" if counted == len(found.pairs) else f" of {counted}"))
+    columns["size"].append("geometric mean" + ("" if found.compared == len(found.pairs) else f" of {found.compared}"))
     name = (found.passes or PASSES)[-1]
     peaks = (
         [wording.size(case.measure(name, "peak_memory") if case else None) for case in pair] for pair in found.pairs
@@ -113,5 +107,5 @@ def _speedups(pairs: list[speedup.Speedup]) -> str:
     parts = []
     for threads in sorted({pair.cpu_threads for pair in pairs}):
         ratios = " / ".join(f"{pair.speedup:.1f}x" for pair in pairs if pair.cpu_threads == threads)
-        parts.append(f"{ratios} ({threads} CPU {'thread' if threads == 1 else 'threads'})")
+        parts.append(f"{ratios} ({wording.plural(threads, 'CPU thread')})")
     return "; ".join(parts) or "-"

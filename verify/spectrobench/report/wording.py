@@ -32,6 +32,10 @@ def seconds(value: float | None) -> str:
     return f"{value / scale:#.3g}".rstrip(".") + f" {unit}" if value < 999 else f"{value:.0f} s"
 
 
+def plural(count: int, noun: str) -> str:
+    return f"{count} {noun}{'' if count == 1 else 's'}"
+
+
 def counts(report: Report) -> str:
     found = report.counts
     return ", ".join(f"{found[s]} {word}" for s, word in COUNT_WORDS.items() if found[s] or s in ("pass", "fail"))
@@ -61,6 +65,12 @@ def size(count: float | None) -> str:
 
 def is_uncertain(timing: Timing) -> bool:
     return any(found.margin > UNCERTAIN for ratio in ("relative", "speedup") if (found := timing.interval(ratio)))
+
+
+def sign(case: Verdict, timing: Timing) -> str:
+    if case.disturbed:
+        return "!"
+    return "~" if is_uncertain(timing) else ""
 
 
 def absent_devices(report: Report) -> dict[str, list[Verdict]]:

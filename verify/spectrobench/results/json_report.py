@@ -2,7 +2,7 @@
 
 import functools
 import json
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
@@ -50,6 +50,17 @@ def _case(case: Verdict) -> dict[str, Any]:
     }
 
 
+@dataclass(frozen=True, slots=True)
+class TimingSummary:
+    median: float
+    q25: float
+    q75: float
+    relative: float | None = None
+    relative_low: float | None = None
+    relative_high: float | None = None
+    yardstick: int | None = None
+
+
 class CaseSummary(BaseModel):
     id: str
     status: str
@@ -62,6 +73,7 @@ class CaseSummary(BaseModel):
     mode: str
     meaning: str
     together: tuple[str, ...] = ()
+    timings: dict[str, TimingSummary | None] | None = None
 
 
 class Versioned(BaseModel):

@@ -167,6 +167,7 @@ class Open(Task[None]):
 
     case: Case
     passes: list[str]
+    reserves_heap: bool = False
 
 
 @dataclass(frozen=True)

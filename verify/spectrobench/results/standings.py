@@ -27,6 +27,11 @@ class Standing:
         return Interval(*map(statistics.geometric_mean, zip(*found))) if found else None
 
     @property
+    def compared(self) -> int:
+        """How many of its sizes have a ratio."""
+        return sum(map(any, zip(*map(self.speedups, PASSES))))
+
+    @property
     def passes(self) -> list[str]:
         return [name for name in PASSES if self.mean(name)]
 

@@ -51,6 +51,7 @@ class Verdict:
     printed: tuple[str, ...] = ()  # by a case that is wrong: its first and last distinct lines
     picture: Picture | None = None  # of the first failure that has one
     against: str | None = None  # the implementation that its speed-ups compare with
+    chain: tuple[str, ...] = ()  # its stages, or a loss's terms, as a suite writes them
 
     @classmethod
     def of(cls, case: Case, status: Status, reason: str | None = None, **found: Any) -> "Verdict":

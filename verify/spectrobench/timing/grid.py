@@ -17,7 +17,7 @@ from spectrobench.suite.case import BY_REFERENCE, Case, digest, join_axes
 from spectrobench.timing import tracks
 
 ROUNDS = 2
-REPEAT = (5, 10**6, 0.15)  # in each round: at least 5 calls, and as many as fit in these seconds
+REPEAT = (5, 10**6, 0.1)  # in each round: at least 5 calls, and as many as fit in these seconds
 # asv's pages treat names as HTML in some places and as text in others. Look-alikes are safe in both.
 INERT = str.maketrans("<>&\"'", "＜＞＆＂＇")
 

@@ -1,15 +1,19 @@
 """Publishing: asv's site and report.html, built aside and swapped in whole."""
 
+import contextlib
 import copy
 import json
+import math
 import shutil
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from filelock import FileLock
 
 from spectrobench.errors import NotMeasured
+from spectrobench.project.git import git
 from spectrobench.report import archive, page
 from spectrobench.results import WORKING_TREE, records
 from spectrobench.results.json_report import Summary
@@ -40,11 +44,26 @@ def publish(conf: Any, range_spec: Any = None, pull: bool = True) -> dict[str, s
             revisions = _link_report(draft)
         _note_what_is_left_out(results, timed, {} if range_spec else summaries, revisions, skipped)
         content = archive.collect(results, summaries, revisions, skipped)
+        content = replace(content, behind=_behind(conf, content, revisions), has_site=bool(timed))
         (draft / "report.html").write_text(page.render(conf.project, content), encoding="utf-8")
         if site.exists():
             shutil.move(site, Path(scratch, "old"))
         draft.rename(site)
     return skipped
+
+
+def _behind(conf: Any, content: archive.Archive, revisions: dict[str, int]) -> dict[str | None, int]:
+    """Counted on the first published branch, or without git among the commits that have results."""
+    found: dict[str | None, int] = {}
+    for commit in {report.commit for report in (*content.latest, *content.gates) if report.commit}:
+        newer = (other for other, place in revisions.items() if place > revisions.get(commit, math.inf))
+        found[commit] = sum(other != WORKING_TREE for other in newer)
+        with contextlib.suppress(NotMeasured, OSError):
+            between = f"{commit}..{next(filter(None, conf.branches), 'HEAD')}"
+            found[commit] = int(
+                git(Path(conf.repo), "rev-list", "--count", "--first-parent", "--end-of-options", between)
+            )
+    return found
 
 
 def _staged(conf: Any, draft: Path, results: Path, timed: list[Path]) -> Any:

@@ -11,6 +11,7 @@ from functools import partial
 import psutil
 
 from spectrobench.catalog import PLAIN
+from spectrobench.diagnosis.spelling import described
 from spectrobench.errors import CannotRun, FactoryNotFound, is_out_of_memory
 from spectrobench.isolation.client import Worker, WorkerError
 from spectrobench.isolation.interpreter import Interpreter, cores
@@ -108,6 +109,7 @@ class Verifier:
         return replace(
             verdict,
             rerun=self._rerun(case) if self.suite.path else None,
+            chain=described(case.transform),
             gpu=self.interpreter.card(case.device).name,
             origins=provenance.origins(case, files, self.sources),
         )

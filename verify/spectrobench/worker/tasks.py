@@ -27,7 +27,7 @@ from spectrobench.worker.inquiry.replay import replay
 from spectrobench.worker.support.evidence import evidence
 from spectrobench.worker.support.exhibit import picture_of
 from spectrobench.worker.support.trial import Trial
-from spectrobench.worker.workload import devices, factory, measures
+from spectrobench.worker.workload import devices, factory, heap, measures
 from spectrobench.worker.workload.call import Workload
 from spectrobench.worker.workload.device_time import DeviceTimer
 from spectrobench.worker.workload.timed_pass import Pass, sample_for
@@ -135,6 +135,8 @@ class Executor:
     @perform.register
     def _open(self, task: messages.Open) -> None:
         self.workload = self.workload or workload_for(task.case)
+        if task.reserves_heap:
+            heap.reserve(task.case)
         self.passes = {name: Pass(self.workload, name) for name in task.passes}
         for timed in self.passes.values():
             timed.warm_up()

@@ -1,0 +1,163 @@
+"""What the report's scripts get: records as plain data, and drawings that enter the page only when they are shown."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from spectrobench.catalog import ON_DEVICE, PASSES
+from spectrobench.report import failures, plots, png, svg, wording
+from spectrobench.report.archive import Archive
+from spectrobench.results import Check, Report, Verdict, speedup
+from spectrobench.results.json_report import CaseSummary, Summary
+from spectrobench.results.standings import standings
+
+Data = dict[str, Any]
+
+MOST_PICTURES = 24
+_COPIED = (
+    "id benchmark transform params chain status reason warnings rerun graph against gpu gpu_state origins strict_mode"
+)
+_GRAVITY = ("slower", "lost", "not compared", "inconclusive")
+
+
+class PageData:
+    def __init__(self, archive: Archive, runs: list[tuple[str, Report]]) -> None:
+        self.drawings: list[str] = []  # as HTML. The data names each by its place here
+        self._pictures = 0
+        self.data = {
+            "runs": [self._run(label, report) for label, report in runs],
+            "history": [row for machine, found in archive.history.items() for row in self._history(machine, found)],
+            "commits": {machine: list(map(_commit, found)) for machine, found in archive.history.items()},
+            "gates": [self._gate(report) for report in archive.gates],
+            "passes": plots.TITLES | {name + ON_DEVICE: f"{title}, on device" for name, title in plots.TITLES.items()},
+            "hasSite": archive.has_site,
+        }
+
+    def _picture(self, case: Verdict) -> str | None:
+        """Its URL, for as many as keep the page small."""
+        self._pictures += bool(case.picture)
+        return png.data_url(case.picture) if case.picture and self._pictures <= MOST_PICTURES else None
+
+    def _drawn(self, found: Iterable[svg.Plot]) -> int:
+        self.drawings.append("".join(map(svg.figure, found)))
+        return len(self.drawings) - 1
+
+    def _galleries(self, galleries: Iterable[plots.Gallery]) -> list[Data]:
+        return [{"title": each.title, "ids": each.ids, "drawing": self._drawn(each.plots)} for each in galleries]
+
+    def _run(self, label: str, report: Report) -> Data:
+        means = [
+            {
+                "title": f"{each.title}: {each.implementation} against {each.against}",
+                "ids": [ours.id for ours, _ in each.pairs],
+                "sizes": f"{each.compared} of {len(each.pairs)}",
+                "means": {name: [mean.value, wording.speedup(mean)] for name in PASSES if (mean := each.mean(name))},
+            }
+            for each in standings(report.cases)
+        ]
+        return {
+            "label": label,
+            "machine": report.machine,
+            "cases": [self._case(case) for case in report.cases],
+            "absent": list(wording.absent_devices(report)),
+            "time": self._galleries(plots.over_size(report.cases)),
+            "devices": self._galleries(plots.cpu_against_gpu(report.cases)),
+            "crossovers": speedup.crossovers(speedup.speedups(report.cases)),
+            "means": means,
+        }
+
+    def _case(self, case: Verdict) -> Data:
+        return {name: getattr(case, name) for name in _COPIED.split()} | {
+            "device": case.device,
+            "point": repr(case.point),
+            "checks": {check.name: _check(check) for check in case.checks},
+            "timings": {name: _timing(case, name) for name in PASSES if case.counts and case.timing(name)},
+            "measures": {
+                name: {key: _short(v) for key, v in some.items()} for name, some in (case.measures or {}).items()
+            },
+            "launchBound": case.launch_bound,
+            "failure": failures.failure(case) if case.faulty else None,
+            "picture": self._picture(case) if case.wrong else None,
+        }
+
+    def _history(self, machine: str, runs: list[Summary]) -> Iterator[Data]:
+        """`runs` has for each: the percentage of its limit that a pass used, [status, that], or null if absent."""
+        cases: dict[str, list[CaseSummary | None]] = {}
+        for position, run in enumerate(runs):
+            for case in sorted(run.cases, key=lambda case: case.status in ("fail", "error")):  # suites may share an id
+                cases.setdefault(case.id, [None] * len(runs))[position] = case
+        labels = list(map(plots.commit_label, runs))
+        for case_id, found in cases.items():
+            if any(case and case.status != "skipped" for case in found):
+                status, drawing = next(filter(None, reversed(found))).status, self._drawn(plots.history(found, labels))
+                yield {
+                    "id": case_id,
+                    "machine": machine,
+                    "status": status,
+                    "drawing": drawing,
+                    "runs": list(map(_share, found)),
+                }
+
+    def _gate(self, report: Report) -> Data:
+        threshold, absent = (
+            1 + (report.baseline.threshold if report.baseline else 0) / 100,
+            wording.absent_devices(report),
+        )
+        cases = sorted((case for case in report.cases if case.device not in absent), key=_urgency)
+        return {
+            "machine": report.machine,
+            "code": wording.code(report),
+            "cases": [_compared(case, threshold) for case in cases],
+        }
+
+
+def _short(value: float | None) -> float | None:
+    """The page's size decides how fast it opens."""
+    return value and float(f"{min(value, 1e30):.4g}")
+
+
+def _commit(run: Summary) -> str:
+    return f"{plots.commit_label(run)}, torch {run.environment.get('torch')}"
+
+
+def _check(check: Check) -> list[Any]:
+    also = [f"also {each.probe}" for each in check.probes if each.probe != check.probe]
+    words = "; ".join(filter(None, [check.probe, check.detail, check.cause, *check.notes, *also]))
+    return [check.status, *map(_short, (check.share, check.error, check.limit)), words]
+
+
+def _timing(case: Verdict, name: str) -> Data:
+    timing, relative, gain = case.timing(name), case.ratio(name, "relative"), case.ratio(name, "speedup")
+    assert timing
+    found: Data = {"median": _short(timing.median), "sign": wording.sign(case, timing)}
+    found |= {"relative": list(map(_short, relative))} if relative else {}
+    return found | ({"speedup": [_short(gain.value), wording.speedup(gain)]} if gain else {})
+
+
+def _share(case: CaseSummary | None) -> Any:
+    if not case:
+        return None
+    percent = case.share and float(f"{100 * case.share:.2g}")
+    return percent if case.status == "pass" and percent is not None else [case.status, percent]
+
+
+def _urgency(case: Verdict) -> tuple[bool, int, float]:
+    outcome, passes = (case.comparison.outcome, case.comparison.passes) if case.comparison else ("", {})
+    return (
+        not case.wrong,
+        (*_GRAVITY, outcome).index(outcome),
+        -max((each.ratio for each in passes.values()), default=0),
+    )
+
+
+def _compared(case: Verdict, threshold: float) -> Data:
+    found: Data = {"id": case.id, "status": case.status, "rerun": case.rerun, "passes": {}, "moved": {}}
+    found["failure"] = failures.failure(case) if case.faulty else None
+    if not (comparison := case.comparison):
+        return found
+    found |= {"outcome": comparison.outcome, "reason": comparison.reason, "moved": comparison.moved}
+    if ratios := comparison.passes:
+        found["passes"] = {name: [_short(each.ratio), wording.ratio(each)] for name, each in ratios.items()}
+        found["pairs"] = max(each.pairs for each in ratios.values())
+        label = "; ".join(f"{name} {wording.ratio(each)}" for name, each in ratios.items())
+        found["bars"] = svg.bars([(each.ratio, each.low, each.high) for each in ratios.values()], threshold, label)
+    return found
