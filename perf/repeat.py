@@ -49,7 +49,7 @@ def repeats(folder: Path) -> None:
     older, idle, ratios = unpack(FIRST_RELEASE, folder / "older"), [], []
     for _ in range(RUNS):
         idle.append(measured(folder, "run", "default"))
-        with mock.patch.dict(os.environ, {"PYTHONPATH": str(older)}):
+        with mock.patch.dict(os.environ, dict.fromkeys(["PYTHONPATH", "ASV_PYTHONPATH"], str(older))):
             ratios.append(idle[-1][1] / measured(older.parent, "run", "default")[1])
         print(f"{idle[-1][1]:.0f} s, {ratios[-1]:.2f} times {FIRST_RELEASE}", file=sys.stderr, flush=True)
     with one_core_loaded():

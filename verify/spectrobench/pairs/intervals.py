@@ -17,14 +17,23 @@ ALPHA = 0.025
 LOOKS = (4, 6, 9, 13, 19, 28, 40)
 # Sampling stops once an interval is narrow, which favours processes that agree by chance. So no fewer are believed.
 LEAST_SPREAD = 0.01
+BORROWED = 5  # degrees of freedom
 
 
-def interval(log_ratios: Sequence[float]) -> Interval | None:
-    """Student's t at 95%, with one value for each process. It needs two."""
+def interval(log_ratios: Sequence[float], alike: Sequence[Sequence[float]] = ()) -> Interval | None:
+    """Student's t at 95%, with one value for each process. It needs two.
+
+    A few processes say little about their spread. So those of ratios that are `alike` count too, as BORROWED more.
+    """
     if (count := len(log_ratios)) < 2:
         return None
-    mean, spread = statistics.fmean(log_ratios), max(statistics.stdev(log_ratios), LEAST_SPREAD)
-    margin = min(float(stdtrit(count - 1, 1 - ALPHA)) * spread / math.sqrt(count), 10.0)
+    others = [each for each in alike if len(each) > 1]
+    borrowed = min(BORROWED, sum(len(each) - 1 for each in others))
+    squares = (count - 1) * statistics.variance(log_ratios)
+    squares += borrowed * statistics.fmean(map(statistics.variance, others)) if others else 0
+    mean, freedom = statistics.fmean(log_ratios), count - 1 + borrowed
+    spread = max(math.sqrt(squares / freedom), LEAST_SPREAD)
+    margin = min(float(stdtrit(freedom, 1 - ALPHA)) * spread / math.sqrt(count), 10.0)
     return Interval(math.exp(mean), math.exp(mean - margin), math.exp(mean + margin))
 
 

@@ -7,7 +7,7 @@ import os
 import statistics
 import time
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from spectrobench.catalog import PASSES, YARDSTICK
@@ -16,7 +16,7 @@ from spectrobench.isolation.client import WorkerError
 from spectrobench.pairs.intervals import interval
 from spectrobench.pairs.turns import Running, Side, opened
 from spectrobench.report.progress import Progress
-from spectrobench.results import Timing
+from spectrobench.results import RATIOS, Interval, Timing
 from spectrobench.results.messages import TakeTurn, Turn
 from spectrobench.suite.case import Case
 from spectrobench.verification.verifier import Verifier
@@ -25,29 +25,35 @@ LEAST_PROCESSES, MOST_PROCESSES = 4, 40
 LEAST_TURNS, PASS_SECONDS = 3, 0.03  # in each process. More processes beat longer ones
 NARROW = 0.02  # a margin at which a ratio gets no more processes
 BUDGET_PER_CASE, LEAST_BUDGET = 3.0, 10.0  # seconds
+NEAREST = 3  # sizes on each side, from which an interval borrows
 AT_ONCE = 3  # implementations beside the first
 
 
-@dataclass
+@dataclass(eq=False)
 class Entrant(Side):
-    """Each list has one log ratio for each process."""
+    """Each list has one value for each process. Those of ratios are by pass and kind."""
 
-    relative: dict[str, list[float]] = field(default_factory=lambda: defaultdict(list))
-    speedup: dict[str, list[float]] = field(default_factory=lambda: defaultdict(list))
+    log_ratios: dict[tuple[str, str], list[float]] = field(default_factory=lambda: defaultdict(list))
     busy: dict[str, list[float]] = field(default_factory=lambda: defaultdict(list))
+    alike: "list[Entrant]" = field(default_factory=list, repr=False)  # the same implementation at the nearest sizes
+
+    def interval(self, name: str, kind: str) -> Interval | None:
+        return interval(self.log_ratios[name, kind], [each.log_ratios[name, kind] for each in self.alike])
 
     def margin(self, name: str) -> float:
-        if len(self.relative[name]) < LEAST_PROCESSES:
+        if len(self.log_ratios[name, "relative"]) < LEAST_PROCESSES:
             return math.inf
-        return max(found.margin for ratios in (self.relative, self.speedup) if (found := interval(ratios[name])))
+        return max(found.margin for kind in RATIOS if (found := self.interval(name, kind)))
 
     def timings(self) -> dict[str, Timing]:
         found = {}
         for name, samples in self.samples.items():
-            timing = Timing.of(samples).with_interval("relative", interval(self.relative[name]))
-            timing = timing.with_interval("speedup", interval(self.speedup[name]))
-            busy = statistics.fmean(self.busy[name])
-            found[name] = replace(timing, processes=len(self.relative[name]), yardstick=YARDSTICK, busy=busy)
+            busy = self.busy[name]
+            found[name] = replace(
+                Timing.of(samples), processes=len(busy), yardstick=YARDSTICK, busy=statistics.fmean(busy)
+            )
+            for kind in RATIOS:
+                found[name] = found[name].with_interval(kind, self.interval(name, kind))
         return found
 
 
@@ -73,7 +79,7 @@ class Heat:
 
     def run(self, passes: Sequence[str]) -> None:
         entrants = self.entrants[:: -1 if self.rounds % 2 else 1]
-        with contextlib.suppress(WorkerError), opened(entrants, passes, self.rounds, reserves_heap=True) as running:
+        with contextlib.suppress(WorkerError), opened(entrants, passes, self.rounds, for_turns=True) as running:
             for name in passes:
                 self._record(name, _alternate([each for each in running if name in each[0].case.passes], name))
                 for entrant in entrants:
@@ -85,9 +91,9 @@ class Heat:
             own = turns[entrant.case.id]
             entrant.samples.setdefault(name, []).extend(wall for turn in own for wall in turn.wall)
             entrant.busy[name].append(1 - sum(sum(turn.own) for turn in own) / sum(sum(turn.wall) for turn in own))
-            entrant.relative[name].append(_typical([(turn.own, turn.yardstick) for turn in own]))
+            entrant.log_ratios[name, "relative"].append(_typical([(turn.own, turn.yardstick) for turn in own]))
             if self.first and entrant is not self.first and (theirs := turns.get(self.first.case.id)):
-                entrant.speedup[name].append(_typical([(a.own, b.own) for a, b in zip(theirs, own)]))
+                entrant.log_ratios[name, "speedup"].append(_typical([(a.own, b.own) for a, b in zip(theirs, own)]))
 
 
 def _typical(neighbours: list[tuple[list[float], list[float]]]) -> float:
@@ -124,6 +130,7 @@ def measure(
 ) -> dict[str, Entrant]:
     """Of the verified cases that count. Round by round over all points, so that no ratio rests on one minute's mood."""
     entrants = {case.id: Entrant(verifier, case) for case in cases if verifier.verified[case.id].verdict.counts}
+    _introduce(entrants.values())
     heats, deadline = _heats(entrants, first_of), time.monotonic() + _budget(budget, len(entrants))
     with Progress("turns", LEAST_PROCESSES * len(heats)) as progress:
         for heat in heats * LEAST_PROCESSES:
@@ -136,6 +143,16 @@ def measure(
             break
         widest.run(list(wanting))
     return entrants
+
+
+def _introduce(entrants: Iterable[Entrant]) -> None:
+    groups: dict[tuple[str, ...], list[Entrant]] = defaultdict(list)
+    for entrant in entrants:
+        benchmark, _, *setting = entrant.case.point
+        groups[benchmark, entrant.case.implementation.name, *setting].append(entrant)
+    for group in groups.values():
+        for place, entrant in enumerate(group):
+            entrant.alike = [*group[max(0, place - NEAREST) : place], *group[place + 1 : place + 1 + NEAREST]]
 
 
 def _heats(entrants: dict[str, Entrant], first_of: Mapping[str, Case]) -> list[Heat]:

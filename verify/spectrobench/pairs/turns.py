@@ -67,7 +67,7 @@ Running = list[tuple[Side, Worker]]
 
 
 @contextlib.contextmanager
-def opened(sides: Sequence[Side], passes: Sequence[str], index: int, reserves_heap: bool = False) -> Iterator[Running]:
+def opened(sides: Sequence[Side], passes: Sequence[str], index: int, for_turns: bool = False) -> Iterator[Running]:
     """A fresh process for each side, checked again when the block ends. Raises `WorkerError` once a side is blamed."""
     with contextlib.ExitStack() as stack:
         running = []
@@ -75,7 +75,7 @@ def opened(sides: Sequence[Side], passes: Sequence[str], index: int, reserves_he
             with side.blamed():
                 running.append((side, stack.enter_context(side.verifier.worker(side.case, second=index // 2 % 2 == 0))))
         openings = [
-            worker.start(Open(side.case, [name for name in passes if name in side.case.passes], reserves_heap))
+            worker.start(Open(side.case, [name for name in passes if name in side.case.passes], for_turns))
             for side, worker in running
         ]
         for side, wait in zip(sides, openings):

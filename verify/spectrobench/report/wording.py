@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 
 from spectrobench.catalog import PASSES
 from spectrobench.errors import Exit, printable
-from spectrobench.results import Interval, Ratio, Report, Timing, Verdict, versions
+from spectrobench.results import RATIOS, Interval, Ratio, Report, Timing, Verdict, versions
 
 UNCERTAIN = 0.10  # the margin of a ratio that could hide a change of the gate's default threshold
 BUSY = 0.10  # of wall time
@@ -64,7 +64,7 @@ def size(count: float | None) -> str:
 
 
 def is_uncertain(timing: Timing) -> bool:
-    return any(found.margin > UNCERTAIN for ratio in ("relative", "speedup") if (found := timing.interval(ratio)))
+    return any(found.margin > UNCERTAIN for ratio in RATIOS if (found := timing.interval(ratio)))
 
 
 def sign(case: Verdict, timing: Timing) -> str:

@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, NamedTuple
 
+RATIOS = ("relative", "speedup")
+
 
 class Interval(NamedTuple):
     """A ratio, and its 95% interval."""
@@ -39,7 +41,7 @@ class Timing:
     busy: float | None = None  # the share of wall time that other work took during the turns
 
     def interval(self, ratio: str) -> Interval | None:
-        """Of "relative" or "speedup"."""
+        """Of one of `RATIOS`."""
         found = [getattr(self, ratio + end) for end in ("", "_low", "_high")]
         return Interval(*found) if all(found) else None
 

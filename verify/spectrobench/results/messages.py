@@ -167,7 +167,7 @@ class Open(Task[None]):
 
     case: Case
     passes: list[str]
-    reserves_heap: bool = False
+    for_turns: bool = False  # with a yardstick for each, on a heap that need not grow
 
 
 @dataclass(frozen=True)

@@ -135,11 +135,12 @@ class Executor:
     @perform.register
     def _open(self, task: messages.Open) -> None:
         self.workload = self.workload or workload_for(task.case)
-        if task.reserves_heap:
+        if task.for_turns:
             heap.reserve(task.case)
         self.passes = {name: Pass(self.workload, name) for name in task.passes}
         for timed in self.passes.values():
             timed.warm_up()
+        self.turns = {name: Turns(timed) for name, timed in self.passes.items() if task.for_turns}
 
     @perform.register
     def _time_for(self, task: messages.TimeFor) -> list[float]:
@@ -152,8 +153,6 @@ class Executor:
 
     @perform.register
     def _take_turn(self, task: messages.TakeTurn) -> messages.Turn:
-        if task.name not in self.turns:
-            self.turns[task.name] = Turns(self.passes[task.name])
         return self.turns[task.name].take()
 
     @perform.register

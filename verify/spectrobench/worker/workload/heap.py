@@ -7,7 +7,7 @@ import platform
 from spectrobench.suite.case import Case
 
 BLOCK, MOST_BLOCKS = 16 * 2**20, 14  # below the workers' thresholds for mapping memory apart and for returning it
-BYTES = 64  # for each number that a call holds, which leaves room for the yardstick and for gaps
+BYTES = 160  # for each number that a call holds, which leaves room for the yardstick and for gaps
 
 
 def reserve(case: Case) -> None:
