@@ -16,6 +16,7 @@ from spectrobench.suite.load import load
 from spectrobench.timing import grid
 
 COMMITS, BENCHMARKS, SIZES = 100, 100, list(range(64, 704, 32))
+PAINTED = "new Promise(done => requestAnimationFrame(() => setTimeout(() => done(performance.now()))))"
 BENCHMARK = {"transform": "spectrogram", "params": {"n_fft": SIZES}, "input": {"batch": 1, "samples": 2000}}
 
 
@@ -65,13 +66,12 @@ def main() -> None:
         with browser.chromium() as chromium:
             for _ in range(5):  # each in a new browser context, with nothing cached
                 page, problems = browser.open_report(chromium, report)
-                opened.append(page.evaluate("[performance.getEntriesByName('tables')[0].startTime, performance.now()]"))
+                opened.append(page.evaluate(PAINTED) / 1000)
                 assert not problems, problems
                 page.close()
-        tables, charts = map(statistics.median, zip(*opened))
         size = f"{report.stat().st_size / 1e6:.0f} MB"
-    row: list[object] = [f"{publishing:.0f} s", f"{tables / 1000:.1f} s", f"{charts / 1000:.1f} s", size]
-    show(["publish", "open: answer and tables", "open: charts too", "report.html"], [row])
+    row: list[object] = [f"{publishing:.0f} s", f"{statistics.median(opened):.1f} s", size]
+    show(["publish", "open, with tables and charts", "report.html"], [row])
 
 
 if __name__ == "__main__":

@@ -15,13 +15,13 @@ def chromium():
         yield browser
 
 
-def open_report(browser, path, width=1300):
+def open_report(browser, path, width=1300, view="", **options):
     """The page once its charts are drawn, and all that it got wrong: errors, dialogs, requests."""
-    page, problems = browser.new_page(viewport={"width": width, "height": 900}, offline=True), []
+    page, problems = browser.new_page(viewport={"width": width, "height": 900}, offline=True, **options), []
     page.on("console", lambda message: message.type in ("error", "warning") and problems.append(message.text))
     page.on("pageerror", lambda error: problems.append(str(error)))
     page.on("dialog", lambda dialog: problems.append(dialog.message) or dialog.dismiss())
-    page.on("request", lambda request: request.url == path.as_uri() or problems.append(request.url))
-    page.goto(path.as_uri())
-    page.wait_for_function("[...document.querySelectorAll('.chart')].every(chart => chart.querySelector('.main-svg'))")
+    page.on("request", lambda request: request.url.startswith((path.as_uri(), "data:")) or problems.append(request.url))
+    page.goto(path.as_uri() + view)
+    page.wait_for_selector("body.ready")
     return page, problems

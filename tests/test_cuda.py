@@ -130,6 +130,7 @@ def test_run_reports_speed_up_and_crossover_with_one_cuda_case_for_two_thread_co
     for case in (case for case in report["cases"] if case["device"] == "cuda"):
         assert {"device_time", "launch_time", "with_copies"} <= set(case["measures"]["forward"])
         assert case["measures"]["forward"]["peak_memory"] >= 4 * case["batch"] * 201 * 11
+        assert case["timings"]["forward"]["relative_low"] > 0
         assert (case["gpu"], case["launch_bound"]) == (card, ["forward"])
         assert bool(case["gpu_state"]) != cuda.is_simulated
     assert all(text in output for text in ("launch-bound", "(2 CPU threads)", f"GPU: {card}"))
@@ -165,3 +166,18 @@ def test_gate_sees_a_slower_kernel_behind_the_cost_of_launching_it(cuda, folder)
     assert "forward, on device" in folder.call("gate", *arguments, expect=3, on=cuda.interpreter)
     passes = folder.json("../gate.json")["cases"][0]["comparison"]["passes"]
     assert passes["forward_on_device"]["outcome"] == "slower" != passes["forward"]["outcome"]
+
+
+def test_cause_is_found_on_the_device(cuda):
+    (verdict,) = cuda.verify(
+        None,
+        "mel_spectrogram",
+        implementations={
+            "mine": {
+                "factory": "torchaudio.transforms:MelSpectrogram",
+                "keywords": {"n_fft": 128, "n_mels": 16, "power": 1},
+            }
+        },
+        params={"n_fft": 128, "n_mels": 16},
+    )
+    assert verdict.check("value").cause == "it matches with `power: 1`"

@@ -1,8 +1,11 @@
 import json
 import re
+import sys
+from pathlib import Path
 
 import pytest
 
+import tutorial
 from helpers import ROOT
 from spectrobench.catalog import FEATURES, MODES, PLAIN, QUESTIONS
 from spectrobench.stages import STAGES
@@ -29,8 +32,15 @@ def test_suite_example_loads(text, tmp_path):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_local_links_lead_somewhere(page):
-    targets = re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text())
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+    for name, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / name if name else page
+        assert target.exists(), name
+        titles = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE) if anchor else [""]
+        assert anchor in [re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles], (name, anchor)
+
+
+def test_tutorial_works_as_it_is_written(folder):
+    assert "1 verified, 1 compared" in tutorial.follow(folder.path, Path(sys.executable).parent, folder.env)
 
 
 def test_every_key_is_documented():

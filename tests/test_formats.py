@@ -144,10 +144,10 @@ def test_speed_up_needs_both_sides_verified():
     assert speedup.speedups([replace(SWEEP[0], status="fail"), SWEEP[1]]) == []
 
 
-def test_noisy_timing_is_marked_with_a_remedy():
-    text = terminal.render(report(replace(PASSED, timings={"forward": Timing.of([0.001, 0.002, 0.003])})))
-    assert "~2.00 ms" in text
-    assert "Stop other work" in text
+def test_uncertain_timing_is_marked_with_a_remedy():
+    timing = replace(Timing.of([0.002]), relative=1.0, relative_low=0.8, relative_high=1.25)
+    text = terminal.render(report(replace(PASSED, timings={"forward": timing})))
+    assert "~2.00 ms" in text and "1.00 ±25%" in text and "raise --budget" in text
 
 
 def test_times_have_readable_units():

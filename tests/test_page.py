@@ -1,14 +1,16 @@
 """The site of a real run with a faulty implementation, in a real browser."""
 
 import json
+import re
 import shutil
 
 import pytest
 
 from browser import chromium, open_report
-from helpers import FEATURES, Folder
+from helpers import FEATURES, ROOT, Folder
 from spectrobench.report.archive import Archive
 from spectrobench.report.page import render
+from spectrobench.results import gate_records, json_report
 from test_formats import SWEEP, report
 
 pytestmark = pytest.mark.xdist_group("site")  # one worker, so that the fixtures are made once
@@ -18,7 +20,10 @@ SUITE = """
 benchmarks:
   <b>x</b>:
     transform: spectrogram
-    implementations: {<i>mine</i>: "features:build", broken: "features:broken"}
+    implementations:
+      <i>mine</i>: {factory: "features:build", unsupported: other_shapes}
+      broken: features:broken
+      stock: {factory: "torchaudio.transforms:Spectrogram", unsupported: other_shapes}
     params: {n_fft: [64, 128, 1024]}
     input: {batch: 1, samples: 2000}
 """
@@ -48,104 +53,148 @@ def browser():
         yield started
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture
 def opened(site, browser):
-    return open_report(browser, site.path / ".asv/html/report.html")
+    """Opens the report at a view. Whatever a page gets wrong fails the test."""
+    found = []
+
+    def open_at(view="", path=site.path / ".asv/html/report.html", **options):
+        found.append(open_report(browser, path, view=view, **options))
+        return found[-1][0]
+
+    yield open_at
+    for page, problems in found:
+        page.close()
+        assert problems == []
 
 
 @pytest.fixture
 def page(opened):
-    """Shared, since opening takes seconds. Each test starts with the matrix unfiltered."""
-    page, problems = opened
-    page.fill("#verification input", "")
-    page.select_option("#verification select", "all cases")
-    yield page
-    assert problems == []
+    return opened()
 
 
-def test_answer_comes_first_with_the_failure_and_its_rerun_command(page):
-    assert "4 of 6 cases failed" in page.inner_text("main > section:first-child .banner")
+@pytest.fixture
+def made_up(opened, tmp_path):
+    def open_archive(archive):
+        (tmp_path / "report.html").write_text(render("demo", archive))
+        return opened(path=tmp_path / "report.html")
+
+    return open_archive
+
+
+def ids(page, section="verification"):
+    return page.locator(f"#{section} tbody td:first-child a").all_inner_texts()
+
+
+def test_answer_comes_first_with_cause_picture_and_a_command_to_copy(opened):
+    page = opened(permissions=["clipboard-read", "clipboard-write"])
+    assert "4 of 9 cases failed" in page.inner_text("#answer .banner")
     failure = page.locator(".failure").first
-    assert failure.is_visible()
-    assert all(
-        text in failure.inner_text()
-        for text in ("gradient: error 1.0e-02, limit", "worst at row 0", "rerun: spectrobench")
-    )
+    assert "cause: the gradient is 1.01 times the right one" in failure.inner_text()
+    assert failure.locator("img").evaluate("image => image.naturalWidth") > 500
+    failure.get_by_role("button", name="Copy").click()
+    assert page.evaluate("navigator.clipboard.readText()").startswith("spectrobench verify spectrobench.yaml --case")
 
 
-def test_charts_are_drawn_on_log_axes_and_mark_failures(page):
-    charts = page.locator("#time .chart")
-    assert charts.count() == 3
-    assert charts.first.evaluate("chart => [chart.layout.xaxis.type, chart.layout.yaxis.type]") == ["log", "log"]
-    assert charts.first.locator(".scatterlayer .point").count() == 6
-    assert charts.first.locator(".textpoint text", has_text="failed").count() == 4
+def test_gate_stands_beside_the_headline_with_intervals_that_lead_to_their_case(page):
+    run, gate = (page.locator(f"#answer .{name}").bounding_box() for name in ("run", "gate"))
+    assert run["y"] == gate["y"] and "INCOMPLETE" in page.inner_text(".gate .banner")
+    assert "covers 1 of 9 cases" in page.inner_text(".gate .gap")
+    assert [page.locator(f".gate .interval {part}").count() for part in ("circle", ".threshold")] == [3, 1]
+    page.click(".gate .compared a")
+    assert "Gate at commit" in page.inner_text("dialog") and "stft: {n_fft: 128" in page.inner_text("dialog")
 
 
-def test_no_gpu_is_one_sentence_not_an_empty_chart(page):
+def test_history_has_intervals_and_marks_the_commit_that_failed(page, site):
+    card = page.locator("#history .card", has_text="mine</i>/n_fft=64/")
+    assert card.locator(".strip").text_content() == "▁✕"
+    assert card.locator(".failed title").text_content() == f"{site.git('rev-parse', 'HEAD')[:7]}: fail"
+    assert re.fullmatch(r"\w{7}: [\d.]+ \([\d.]+ to [\d.]+\)", card.locator(".series title").first.text_content())
+
+
+def test_speed_ups_have_intervals_and_a_failed_implementation_has_a_row(page):
+    rows = {row.split()[0]: row for row in page.locator("#speed tbody tr").all_inner_texts()}
+    assert re.search(r"\(\d.\d\d to \d.\d\d\)", rows["<b>x</b>/stock/n_fft=128/cpu/float32"])
+    assert "not timed in turns with" in rows["<b>x</b>/stock/n_fft=64/cpu/float32"]
+    assert "not timed, so no ratio" in rows["<b>x</b>/broken/n_fft=64/cpu/float32"]
+
+
+def test_time_charts_mark_failures_and_no_gpu_is_one_sentence(page):
+    assert [page.locator(f"#time {part}").count() for part in (".chart", ".chart:first-child .failed")] == [3, 3]
     assert "no speed-up to show" in page.inner_text("#devices")
-    assert page.locator("#devices .chart").count() == 0
 
 
-def test_matrix_filters_and_gives_details_on_demand(page):
-    rows = page.locator("#verification tbody tr")
-    assert rows.count() == 6
-    page.fill("#verification input", "mine")
-    assert rows.count() == 3
-    page.select_option("#verification select", "failed")
-    assert rows.count() == 1
-    assert "✕" in rows.first.inner_text()
-    rows.first.click()
-    assert "worst at row 0" in page.inner_text("#verification .details")
+def test_view_is_in_the_url_and_back_keeps_fields_and_tables_in_step(page, opened):
+    page.locator("[name=filter]").press_sequentially("mine")
+    page.select_option("[name=verdict]", "failed")
+    page.click("#verification tbody a")
+    shared = opened("#" + page.url.partition("#")[2])
+    assert shared.input_value("[name=filter]") == "mine" and ids(shared) == ids(page) and len(ids(page)) == 1
+    assert "worst at row 0" in shared.inner_text("dialog")
+    for text, count in (("mine", 1), ("mine", 3), ("", 9)):
+        page.go_back()
+        assert (page.input_value("[name=filter]"), len(ids(page)), page.is_visible("dialog")) == (text, count, False)
 
 
-def test_numbers_sort_as_numbers(page):
-    page.click("#verification th:first-child button")
-    ids = page.locator("#verification tbody td:first-child").all_inner_texts()
-    assert [each.split("n_fft=")[1].split("/")[0] for each in ids] == ["64", "128", "1024"] * 2
-    page.click("#verification th:has-text('value') button")
-    shares = page.evaluate(
-        "cases.map(each => [each.checks.value?.[1] ?? Infinity, each.id]).sort((a, b) => a[0] - b[0])"
-    )
-    assert page.locator("#verification tbody td:first-child").all_inner_texts()[:3] == [name for _, name in shares[:3]]
+def test_filters_own_placeholder_finds_cases(page):
+    page.fill("[name=filter]", page.get_attribute("[name=filter]", "placeholder"))
+    assert len(ids(page)) == 3
 
 
-def test_history_shows_the_case_turn_red_and_links_to_its_asv_graph(page, site):
-    row = page.locator("#history tbody tr", has_text="mine</i>/n_fft=64/")
-    assert row.locator(".strip").text_content() == "▁✕"
-    name = row.locator("a").get_attribute("href").removeprefix("index.html#").partition("?")[0]
-    assert name in site.json(".asv/html/index.json")["benchmarks"]
-    assert page.locator("nav a[href='index.html']").count() == 1
+def test_keyboard_sorts_opens_and_closes(page):
+    page.locator("#verification th button").first.press("Enter")
+    assert [each.split("n_fft=")[1].split("/")[0] for each in ids(page)] == ["64", "128", "1024"] * 3
+    link = page.locator("#verification tbody a").first
+    link.press("Enter")
+    assert page.is_visible("dialog")
+    page.keyboard.press("Escape")
+    page.wait_for_function("!location.hash.includes('case=')")
+    assert link.evaluate("link => link === document.activeElement")
 
 
-def test_gate_is_shown_with_its_intervals(page):
-    assert "INCOMPLETE" in page.inner_text("#gate .banner")
-    assert "covers 1 of 6 cases" in page.inner_text("#gate .gap")
-    assert page.inner_text("#gate tbody").count("[") == 3
+def test_asvs_pages_are_linked_only_where_a_server_serves_them(page, site, browser):
+    page.click("#verification tbody a")
+    assert page.locator("a[href^='index.html']").count() == 0
+    served = browser.new_page(offline=True)
+    served.route("**/report.html", lambda route: route.fulfill(path=site.path / ".asv/html/report.html"))
+    served.goto("http://localhost/report.html")
+    served.click("#verification tbody a")
+    whole, graph = (link.get_attribute("href") for link in served.locator("a[href^='index.html']").all())
+    assert whole == "index.html" and re.split("[#?]", graph)[1] in site.json(".asv/html/index.json")["benchmarks"]
 
 
 def test_users_markup_stays_text_here_and_on_asvs_pages(page, site):
     assert MARKUP in page.inner_text("#answer")
     assert "<i>mine</i>, cpu" in page.locator("#time .legend").first.text_content()
-    assert page.locator("main img, main i, main h3 b, main td b").count() == 0
+    assert page.locator("main img:not(.picture), main i, main h3 b, main td b").count() == 0
     index = site.json(".asv/html/index.json")
     assert "<" not in json.dumps([index["benchmarks"], index["tags"]])
     assert len(index["tags"]) == 1
 
 
-def test_page_fits_a_phone(site, browser):
-    page, _ = open_report(browser, site.path / ".asv/html/report.html", width=375)
-    assert page.evaluate("document.documentElement.scrollWidth") <= 375
+def test_on_a_dark_phone_nothing_scrolls_sideways(opened):
+    page = opened(width=375, color_scheme="dark")
+    widths = "[document.documentElement, ...document.querySelectorAll('.scroll')].map(each => each.scrollWidth)"
+    assert max(page.evaluate(widths)) <= 375
+    assert page.evaluate("getComputedStyle(document.body).backgroundColor") == "rgb(20, 24, 31)"
 
 
-def test_speed_up_and_crossover_are_drawn_from_made_up_gpu_timings(browser, tmp_path):
-    (tmp_path / "report.html").write_text(render("demo", Archive([report(*SWEEP)], {}, [], {})))
-    page, problems = open_report(browser, tmp_path / "report.html")
-    assert page.locator("#devices .chart").first.evaluate("chart => chart.data.map(t => t.y)") == [
-        [0.5, 2, 8],
-        [0.125, 0.5, 2],
-    ]
-    assert page.locator("#devices tbody td").all_inner_texts()[-2:] == ["4", "16"]
-    assert problems == []
+def test_speed_up_with_copies_shows_at_one_size_and_the_crossover_over_several(made_up):
+    one = made_up(Archive([report(*(case for case in SWEEP if case.batch == 4))], {}, [], {}))
+    drawn = one.locator("#devices .chart").first.locator(".series title").all_text_contents()
+    assert drawn == ["batch 4: 2×", "batch 4, with copies: 0.5×"]
+    assert made_up(Archive([report(*SWEEP)], {}, [], {})).locator("#devices td").all_inner_texts()[-2:] == ["4", "16"]
+
+
+def test_records_of_the_first_release_show_whole(made_up):
+    run, gate = (ROOT / "tests/format_1" / name for name in ("run.verdicts", "gate.json"))
+    stored, history = json_report.read(run), [json_report.read_summary(run)]
+    page = made_up(Archive([stored], {stored.machine: history}, [gate_records.read(gate).report], {}))
+    assert set(ids(page)) == {case.id for case in stored.cases if case.status != "skipped"}
+    assert set(ids(page, "time")) == {case.id for case in stored.cases if case.timings}
+    assert (
+        "wall time" in page.inner_text("#history") and "n_fft" in page.inner_text("#benchmarks") and ids(page, "gate")
+    )
 
 
 @pytest.fixture
@@ -157,14 +206,18 @@ def copy(site, folder):
 def test_copied_machines_stand_side_by_side_and_bad_records_are_named(copy, browser):
     results = copy.path / ".asv/results"
     (results / "other").mkdir()
-    for path in (results / "host").iterdir():
+    for path in set(results.glob("host/*")) - set(results.glob(f"host/{copy.git('rev-parse', 'HEAD')[:8]}*")):
         (results / "other" / path.name).write_text(path.read_text().replace('"host"', '"other"'))
     (results / "host/cut.verdicts").write_text('{"schema": 1, "cases": [')
     (results / "host/future.verdicts").write_text('{"schema": 99}')
     (results / "host/12345678-env.json").write_text("[]")
     assert "future.verdicts: written in format 99" in copy.spectrobench("publish")
     page, problems = open_report(browser, copy.path / ".asv/html/report.html")
-    assert [text.split()[-1] for text in page.locator("#answer .banner").all_inner_texts()] == ["host", "other"]
+    assert [text.split()[-1] for text in page.locator(".run .banner").all_inner_texts()] == ["host", "other"]
+    ages = page.locator(".run .age").all_inner_texts()
+    assert ["1 commit behind" in text for text in ages] == [False, True] and "ago)" in ages[0]
+    page.select_option("[name=machine]", "other")
+    assert "machine=other" in page.url and len(ids(page)) == 1 and "covers 1 of 9" in page.inner_text(".run:visible")
     assert all(
         name in page.inner_text("#answer") for name in ("cut.verdicts: damaged", "future.verdicts", "12345678-env.json")
     )

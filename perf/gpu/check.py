@@ -42,9 +42,10 @@ def steps(out: Path, scratch: Path) -> list[Step]:
         command("smoke", 90, "verify quick --case builtin/n_fft=400/cuda"),
         Step("tests", 180, ("pytest", *tests, str(ROOT / "tests/test_cuda.py"))),
         Step("faults", 150, ("perf.gpu.faults", str(out / "faults.md"))),
-        command("default", 240, "run default --rounds 1"),
+        command("default", 240, "run default --rounds 1 --no-turns"),
+        command("compare", 90, "compare default --case mel/*/n_fft=512/cuda"),
         Step("device_time", 60, ("perf.gpu.device_time", str(out / "device_time.md"))),
-        command("crossover", 240, "run crossover --rounds 1 --case cpu --case threads=1/cuda"),
+        command("crossover", 240, "run crossover --rounds 1 --no-turns --case cpu --case threads=1/cuda"),
     ]
 
 

@@ -47,7 +47,8 @@ def parser() -> argparse.ArgumentParser:
 
     command("verify", "check values, gradients and determinism", running)
     run = command("run", "verify, time through asv, publish, and print the table", running)
-    run.add_argument("--rounds", type=int, choices=range(1, 101), metavar="N", help="processes per case (default: 2)")
+    run.add_argument("--rounds", type=int, choices=range(1, 101), metavar="N", help="for wall times (default: 2)")
+    run.add_argument("--no-turns", action="store_true", help="take wall times alone, without relative and speedup")
     compare = command("compare", "verify, then give each implementation's speed-up over another", running)
     compare.add_argument("--against", type=_text, metavar="NAME", help="that other one (default: the first)")
     for each in (run, compare):

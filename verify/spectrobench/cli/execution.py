@@ -30,7 +30,7 @@ def execute(options: Namespace, choice: Choice, job: Job, on_interruption: Deliv
     """A job that is stopped still answers for the failures that it has found."""
     suite, cases = choice
     refuse_to_overwrite(options, [*filter(None, [suite.path, Workspace.here().file]), *suite.recordings])
-    project = Project(replace(suite, jobs=options.jobs, turns_budget=getattr(options, "budget", None)))
+    project = Project(replace(suite, jobs=options.jobs))
     with contextlib.closing(Interpreter()) as python:
         environment = python.environment(suite)
 

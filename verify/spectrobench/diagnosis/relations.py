@@ -22,7 +22,8 @@ def candidates(found: Array, right: Array, port: Port, hop: int) -> Iterator[Rel
     if found.shape[:-1] != right.shape[:-1]:
         return
     if lost := right.shape[-1] - found.shape[-1]:
-        yield from _of_another_length(lost, unit) if abs(lost) <= MOST_LOST * (1 if port.is_framed else hop) else ()
+        if abs(lost) <= MOST_LOST * (1 if port.is_framed else hop):
+            yield from _of_another_length(lost, unit)
         return
     if np.iscomplexobj(right):
         yield Relation("is the conjugate of the right one", lambda found, _: found.conj())

@@ -22,6 +22,7 @@ from spectrobench.suite.case import Case
 from spectrobench.verification.verifier import Verifier
 
 LEAST_PROCESSES, MOST_PROCESSES = 4, 40
+QUICK_PROCESSES = 2  # with a budget of 0, as under `asv run --quick`
 LEAST_TURNS, PASS_SECONDS = 3, 0.03  # in each process. More processes beat longer ones
 NARROW = 0.02  # a margin at which a ratio gets no more processes
 BUDGET_PER_CASE, LEAST_BUDGET = 3.0, 10.0  # seconds
@@ -131,9 +132,10 @@ def measure(
     """Of the verified cases that count. Round by round over all points, so that no ratio rests on one minute's mood."""
     entrants = {case.id: Entrant(verifier, case) for case in cases if verifier.verified[case.id].verdict.counts}
     _introduce(entrants.values())
-    heats, deadline = _heats(entrants, first_of), time.monotonic() + _budget(budget, len(entrants))
-    with Progress("turns", LEAST_PROCESSES * len(heats)) as progress:
-        for heat in heats * LEAST_PROCESSES:
+    heats, budget = _heats(entrants, first_of), _budget(budget, len(entrants))
+    deadline, first_rounds = time.monotonic() + budget, heats * (LEAST_PROCESSES if budget else QUICK_PROCESSES)
+    with Progress("turns", len(first_rounds)) as progress:
+        for heat in first_rounds:
             if heat.entrants:
                 heat.run(list(heat.margins(passes)))
             progress.step(heat.others[0].case.id)

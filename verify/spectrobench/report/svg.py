@@ -90,9 +90,10 @@ def _axes(plot: Plot, scales: _Scales) -> str:
 
 def _series(index: int, dots: list[Dot | None], scales: _Scales) -> str:
     line, bars, marks = "", "", ""
+    shift = (0, 3, -3)[index % 3] if len(dots) <= FEW else 0  # so that equal intervals do not hide each other
     for before, dot in zip([None, *dots], dots):
         if dot:
-            x, y = scales.x(dot.x), scales.y(dot.y)
+            x, y = scales.x(dot.x) + shift, scales.y(dot.y)
             line += f"{' ' if before else 'M'}{x} {y}"
             bars += f"M{x} {scales.y(dot.low)}V{scales.y(dot.high)}"
             if len(dots) <= FEW:

@@ -88,7 +88,8 @@ def _with_its_layout(case: Case) -> Case:
     """On a length at which the two axes differ, if it takes one."""
     own = own_part(case)
     width, other_shapes = own.transform.output.width, case.supports("other_shapes")
-    samples = own.transform.shortest(width + 20 if width < 100 else 20) if other_shapes else case.samples
+    unlike_its_width = width + 20 if width < 100 else 20
+    samples = own.transform.shortest(unlike_its_width) if other_shapes else case.samples
     frames, bands = box_of(replace(own, mode=PLAIN), CALLS)(np.ones(samples)).shape
     count = own.transform.output_shape((1, samples))[-1]
     if abs(frames - count) + abs(bands - width) <= abs(frames - width) + abs(bands - count):

@@ -1,0 +1,140 @@
+"""Ratios from turns: the clock, the yardstick, intervals, `compare` and asv's regression list."""
+
+import json
+import math
+import threading
+import time
+from dataclasses import replace
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+from helpers import FEATURES, make_case
+from spectrobench.pairs.intervals import interval
+from spectrobench.report import tables, wording
+from spectrobench.results import Interval, Timing, records
+from spectrobench.results.standings import standings
+from spectrobench.timing import grid
+from spectrobench.worker.workload import clock, yardstick
+from test_formats import PASSED, report
+
+SUITE = """
+benchmarks:
+  spec:
+    transform: spectrogram
+    implementations:
+      stock: {factory: "torchaudio.transforms:Spectrogram", unsupported: other_shapes}
+      mine: {factory: "features:build", unsupported: other_shapes}
+    params: {n_fft: [64, 128]}
+    input: {batch: 1, samples: 1000}
+    devices: [cpu, cuda]
+"""
+
+
+def spin():
+    end = time.thread_time() + 0.02
+    while time.thread_time() < end:
+        pass
+
+
+def on_another_thread():
+    (thread := threading.Thread(target=spin)).start()
+    thread.join()
+
+
+@pytest.mark.parametrize("call", [spin, on_another_thread, lambda: time.sleep(0.02)])
+def test_own_time_sees_work_on_any_thread_and_a_sleep(call):
+    reading = clock.read(SimpleNamespace(prepare=lambda: None, run=call), on_host=True)
+    assert 0.019 <= reading.own <= reading.wall
+
+
+def test_own_time_leaves_out_the_wait_for_a_core(monkeypatch):
+    queue = iter([0.0, 0.015])
+    monkeypatch.setattr(clock, "_queued", lambda: next(queue))
+    reading = clock.read(SimpleNamespace(prepare=lambda: None, run=lambda: time.sleep(0.03)), on_host=True)
+    assert reading.own == pytest.approx(reading.wall - 0.015)
+
+
+@pytest.mark.parametrize(
+    ("transform", "expected"),
+    [
+        ("kaldi_fbank", (512, 160)),
+        ("stft_loss", (1024, 120)),
+        ("inverse_spectrogram", (400, 200)),
+        (["preemphasis"], (512, 128)),
+    ],
+)
+def test_yardstick_follows_the_first_fft(transform, expected):
+    assert yardstick.size_and_hop(make_case(None, transform, {})) == expected
+
+
+@pytest.mark.parametrize("spreads", [[], [0.04] * 4, [0.03, 0.05, 0.06]])
+def test_interval_covers_the_truth_95_times_in_100(spreads):
+    rng = np.random.default_rng(0)
+    found = [
+        interval(rng.normal(0, 0.04, 4).tolist(), [rng.normal(1, s, 4).tolist() for s in spreads]) for _ in range(600)
+    ]
+    assert 0.92 < np.mean([each.low <= 1 <= each.high for each in found]) < 0.985
+
+
+def test_only_a_wide_interval_is_flagged_and_one_around_1_shows_no_difference():
+    noisy = Timing(1.0, 0.5, 2.0, 9, 0.75)
+    flags = [wording.sign(PASSED, noisy.with_interval("relative", Interval(1, 1 / by, by))) for by in (1.05, 1.2)]
+    assert flags == ["", "~"]
+    assert wording.speedup(Interval(1.31, 1.27, 1.35)) == "1.31 times as fast (1.27 to 1.35)"
+    assert wording.speedup(Interval(1.02, 0.99, 1.05)) == "no difference shown (0.99 to 1.05)"
+
+
+def test_speed_up_goes_when_the_other_side_fails_later():
+    timing = Timing.of([1.0]).with_interval("speedup", Interval(2, 1.9, 2.1))
+    ours = replace(PASSED, id="ours", implementation="ours", against=PASSED.implementation, timings={"forward": timing})
+    assert "2.00 times as fast" in str(tables.standing(*standings([PASSED, ours])).rows)
+    joined = records.join([report(PASSED, ours), report(replace(PASSED, status="fail"))])
+    assert [case.ratio("forward", "speedup") for case in joined.cases] == [None, None]
+
+
+def test_compare_needs_no_git_sees_a_sleep_and_gives_a_wrong_case_no_ratio(folder):
+    folder.write("spectrobench.yaml", SUITE)
+    folder.write("features.py", FEATURES.format(fault="slow"))
+    text = folder.call(
+        "compare", "--case", "stock", "--against", "mine", "--budget", 1, "--json", "a.json", "--markdown", "a.md"
+    )
+    cases = {case["id"]: case for case in folder.json("a.json")["cases"]}
+    forward = cases["spec/stock/n_fft=64/cpu/float32"]["timings"]["forward"]
+    assert 3 < forward["speedup_low"] < forward["speedup"] < forward["speedup_high"]
+    assert cases["spec/mine/n_fft=64/cpu/float32"]["timings"]["forward"]["speedup"] is None
+    assert "cuda: 4 skipped" in text and "/cuda/" not in text.partition("Code:")[2] and "MB against" in text
+    assert "geometric mean" in (folder.path / "a.md").read_text() and not (folder.path / ".asv").exists()
+    folder.write("features.py", FEATURES.format(fault="gradient"))
+    text = folder.call("compare", expect=1)
+    assert "no ratio: fail" in text and "geometric mean of 1" in text
+    assert "the implementations are stock, mine" in folder.call("compare", "--against", "other", expect=2)
+
+
+def test_wall_time_leaves_the_regression_list_only_from_where_relative_exists(folder):
+    """Of twelve commits, made from one real run, the first six have no `relative`."""
+    folder.write("spectrobench.yaml", SUITE)
+    folder.write("features.py", FEATURES.format(fault=""))
+    first = folder.commit()
+    folder.call("run", "--case", "stock/n_fft=64/cpu")
+    (path,) = folder.path.glob(".asv/results/host/*-*.json")
+    stored, verdicts = json.loads(path.read_text()), path.with_suffix(".verdicts").read_text()
+    slower_from = {"time_forward": 3, "time_backward": 9, "track_forward_relative": 9}
+    for index in range(12):
+        commit, results = folder.commit() if index else first, {}
+        for kind in [*slower_from, "track_backward_relative"][: 2 if index < 6 else None]:
+            row, value = stored["results"][f"spec.stock.{kind}"], 1.2 if index >= slower_from.get(kind, 99) else 1.0
+            results[f"spec.stock.{kind}"] = [[value, *[math.nan] * 3], *row[1:5]]
+        target = path.with_name(commit[:8] + path.name[8:])
+        target.write_text(json.dumps(stored | {"commit_hash": commit, "results": results}))
+        target.with_suffix(".verdicts").write_text(verdicts.replace(first, commit))
+    folder.call("publish")
+    listed = {entry[0].partition("(")[0] for entry in folder.json(".asv/html/regressions.json")["regressions"]}
+    assert listed == {"spec.stock.time_forward", "spec.stock.track_forward_relative"}
+
+
+def test_relative_has_a_version_of_its_own():
+    case = make_case()
+    versions = {name.rpartition(".")[2]: entry.attributes()["version"] for name, entry in grid.layout([case]).items()}
+    assert versions["time_forward"] == case.meaning != versions["track_forward_relative"]
