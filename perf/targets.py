@@ -37,7 +37,7 @@ HERE = Sources(str(Path.cwd()), (str(Path.cwd()),))
 
 def commands(_: Interpreter, folder: Path) -> Rows:
     (folder / "bad.yaml").write_text("benchmark: {}")
-    for arguments in ("--help", "verify bad.yaml", "verify default", "run quick", "run default"):
+    for arguments in ("--help", "verify bad.yaml", "verify default", "run quick"):
         done, seconds = timed(folder, "spectrobench", *arguments.split())
         assert done.returncode == (2 if "bad" in arguments else 0), done.stdout + done.stderr
         yield [f"`spectrobench {arguments}`", f"{seconds:.1f} s"]

@@ -39,9 +39,16 @@ function checks(row) {
   return part("Checks", list([...lines, ...row.warnings, strict, row.gpu && row.gpu + clock, ...origins]));
 }
 
-function gated(gate, row) {
+function gated(gate, row, toldAlready) {
   const ratios = Object.entries(row.passes).map(([pass, [, text]]) => `${data.passes[pass]}: ${text}`);
-  return part(`Gate at ${gate.code}`, decision(row), " ", bars(row), list([row.reason, ...ratios]), failure(row));
+  return part(
+    `Gate at ${gate.code}`,
+    decision(row),
+    " ",
+    bars(row),
+    list([row.reason, ...ratios]),
+    row.failure !== toldAlready && failure(row),
+  );
 }
 
 function content(id, on) {
@@ -62,7 +69,7 @@ function content(id, on) {
       rerun && copyButton(rerun),
       asvLink(row?.graph, "Its graph on asv's site"),
     ),
-    ...inGates.map(([gate, each]) => gated(gate, each)),
+    ...inGates.map(([gate, each]) => gated(gate, each, row?.failure)),
     row && timings(row),
     past && part("History", historyOf(past)),
     row && part("Chain", chain(row)),

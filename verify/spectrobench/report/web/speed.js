@@ -33,8 +33,8 @@ export function speed() {
   ]);
   table(parent, rows, [
     ...caseColumns,
+    { title: "note", value: whyNone, text: true },
     { title: "against", value: (row) => row.against, text: true },
     ...ratioColumns((row, pass) => row.timings[pass]?.speedup),
-    { title: "note", value: whyNone, text: true },
   ]);
 }
