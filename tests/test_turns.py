@@ -5,7 +5,6 @@ import math
 import threading
 import time
 from dataclasses import replace
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -45,14 +44,14 @@ def on_another_thread():
 
 @pytest.mark.parametrize("call", [spin, on_another_thread, lambda: time.sleep(0.02)])
 def test_own_time_sees_work_on_any_thread_and_a_sleep(call):
-    reading = clock.read(SimpleNamespace(prepare=lambda: None, run=call), on_host=True)
+    reading = clock.read(call, on_host=True)
     assert 0.019 <= reading.own <= reading.wall
 
 
 def test_own_time_leaves_out_the_wait_for_a_core(monkeypatch):
     queue = iter([0.0, 0.015])
     monkeypatch.setattr(clock, "_queued", lambda: next(queue))
-    reading = clock.read(SimpleNamespace(prepare=lambda: None, run=lambda: time.sleep(0.03)), on_host=True)
+    reading = clock.read(lambda: time.sleep(0.03), on_host=True)
     assert reading.own == pytest.approx(reading.wall - 0.015)
 
 

@@ -1,7 +1,6 @@
 """`relative` and `speedup`: the implementations of a point take turns with the yardstick, and with each other."""
 
 import contextlib
-import itertools
 import math
 import os
 import statistics
@@ -23,7 +22,8 @@ from spectrobench.verification.verifier import Verifier
 
 LEAST_PROCESSES, MOST_PROCESSES = 4, 40
 QUICK_PROCESSES = 2  # with a budget of 0, as under `asv run --quick`
-LEAST_TURNS, PASS_SECONDS = 3, 0.03  # in each process. More processes beat longer ones
+# For a pass in each process. Neighbouring calls differ by 5% to 8% on a shared host, and processes by up to 3%.
+LEAST_TURNS, MOST_TURNS, PASS_SECONDS = 3, 8, 0.5
 NARROW = 0.02  # a margin at which a ratio gets no more processes
 BUDGET_PER_CASE, LEAST_BUDGET = 3.0, 10.0  # seconds
 NEAREST = 3  # sizes on each side, from which an interval borrows
@@ -80,9 +80,14 @@ class Heat:
 
     def run(self, passes: Sequence[str]) -> None:
         entrants = self.entrants[:: -1 if self.rounds % 2 else 1]
+        if entrants[0].case.device == "cpu":
+            passes = list(dict.fromkeys(name.removeprefix("forward_") for name in passes))
         with contextlib.suppress(WorkerError), opened(entrants, passes, self.rounds, for_turns=True) as running:
             for name in passes:
-                self._record(name, _alternate([each for each in running if name in each[0].case.passes], name))
+                for measured, turns in _alternate(
+                    [each for each in running if name in each[0].case.passes], name
+                ).items():
+                    self._record(measured, turns)
                 for entrant in entrants:
                     entrant.read_gpu_state(own_processes=len(entrants))
         self.rounds += 1
@@ -98,18 +103,19 @@ class Heat:
 
 
 def _typical(neighbours: list[tuple[list[float], list[float]]]) -> float:
-    return statistics.median(math.log(statistics.median(a) / statistics.median(b)) for a, b in neighbours)
+    ratios = sorted(math.log(statistics.median(a) / statistics.median(b)) for a, b in neighbours)
+    return statistics.fmean(ratios[1:-1])  # an interruption may have spoiled one
 
 
-def _alternate(running: Running, name: str) -> dict[str, list[Turn]]:
-    turns: dict[str, list[Turn]] = {side.case.id: [] for side, _ in running}
+def _alternate(running: Running, name: str) -> dict[str, dict[str, list[Turn]]]:
+    """By pass and case."""
+    turns: dict[str, dict[str, list[Turn]]] = defaultdict(lambda: defaultdict(list))
     end = time.monotonic() + PASS_SECONDS * len(running)
-    for count in itertools.count(1):
-        for side, worker in running:
+    for count in range(MOST_TURNS):
+        for side, worker in running if count < LEAST_TURNS or time.monotonic() < end else ():
             with side.blamed():
-                turns[side.case.id].append(worker.call(TakeTurn(name)))
-        if count >= LEAST_TURNS and time.monotonic() > end:
-            break
+                for measured, turn in worker.call(TakeTurn(name)).items():
+                    turns[measured][side.case.id].append(turn)
     return turns
 
 
@@ -136,8 +142,8 @@ def measure(
     deadline, first_rounds = time.monotonic() + budget, heats * (LEAST_PROCESSES if budget else QUICK_PROCESSES)
     with Progress("turns", len(first_rounds)) as progress:
         for heat in first_rounds:
-            if heat.entrants:
-                heat.run(list(heat.margins(passes)))
+            if wanting := heat.margins(passes):
+                heat.run(list(wanting))
             progress.step(heat.others[0].case.id)
     while time.monotonic() < deadline and heats:
         widest = max(heats, key=lambda heat: max(heat.margins(passes).values(), default=0))

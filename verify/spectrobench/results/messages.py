@@ -188,7 +188,9 @@ class Turn:
 
 
 @dataclass(frozen=True)
-class TakeTurn(Task[Turn]):
+class TakeTurn(Task[dict[str, Turn]]):
+    """By pass: on the CPU, a turn of backward is one of forward_backward too."""
+
     name: str  # of an open pass
 
 

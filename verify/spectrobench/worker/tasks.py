@@ -152,7 +152,7 @@ class Executor:
         return sample_for(task.seconds, self.device_timers[task.name].time_once)
 
     @perform.register
-    def _take_turn(self, task: messages.TakeTurn) -> messages.Turn:
+    def _take_turn(self, task: messages.TakeTurn) -> dict[str, messages.Turn]:
         return self.turns[task.name].take()
 
     @perform.register

@@ -3,16 +3,11 @@
 import gc
 import resource
 import time
+from collections.abc import Callable
 from pathlib import Path
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 _QUEUE = Path("/proc/thread-self/schedstat")  # Linux: its second number is the nanoseconds spent waiting for a core
-
-
-class Timeable(Protocol):
-    def prepare(self) -> None: ...
-
-    def run(self) -> None: ...
 
 
 class Reading(NamedTuple):
@@ -20,14 +15,13 @@ class Reading(NamedTuple):
     own: float
 
 
-def read(timed: Timeable, on_host: bool) -> Reading:
+def read(call: Callable[[], object], on_host: bool) -> Reading:
     """A call that never blocks takes the CPU time of all threads. One that sleeps or waits takes its wall time, less
     what it spent in the queue for a core, but never less than that CPU time. Off the host, wall time stands."""
-    timed.prepare()
     gc.disable()
     queued, blocks, cpu = _queued(), _blocks(), time.process_time()
     start = time.perf_counter()
-    timed.run()
+    call()
     wall = time.perf_counter() - start
     cpu, has_blocked = time.process_time() - cpu, _blocks() > blocks
     gc.enable()

@@ -30,13 +30,17 @@ class Pass:
         self._gains = _GAINS
 
     def prepare(self) -> None:
-        """No call gets data that an earlier one had, so remembering results saves no work.
+        self.refresh()
+        self.lead_up()
 
-        Backward alone gets a fresh graph each time, as in training.
-        """
+    def refresh(self) -> None:
+        """No call gets data that an earlier one had, so remembering results saves no work."""
         self.results, gain = {}, next(self._gains)
         for operand, original in zip(self._operands, self._originals):
             torch.mul(original, gain, out=operand)
+
+    def lead_up(self) -> None:
+        """Backward alone gets a fresh graph each time, as in training."""
         if self.name == "backward":
             self.results["value"] = self.workload.record(self.x)
         self.workload.device.synchronize()

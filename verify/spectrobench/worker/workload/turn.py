@@ -14,11 +14,27 @@ class Turns:
     def __init__(self, timed: Pass) -> None:
         self._timed, self._yardstick = timed, Yardstick(timed.workload.case, timed.name)
         self._on_host = timed.workload.device.is_host
-        clock.read(self._yardstick, self._on_host)  # makes its plans
+        self._read(self._yardstick)  # makes its plans
 
-    def take(self) -> Turn:
-        end, yardsticks, readings = time.perf_counter() + LEAST_SECONDS, [], list[clock.Reading]()
-        while not readings or time.perf_counter() < end:
-            yardsticks.append(clock.read(self._yardstick, self._on_host).own)
-            readings.append(clock.read(self._timed, self._on_host))
-        return Turn([each.wall for each in readings], [each.own for each in readings], yardsticks)
+    def take(self) -> dict[str, Turn]:
+        """By pass."""
+        end, turns = time.perf_counter() + LEAST_SECONDS, dict[str, Turn]()
+        while not turns or time.perf_counter() < end:
+            yardsticks = self._read(self._yardstick)
+            for name, reading in self._read(self._timed).items():
+                turn = turns.setdefault(name, Turn([], [], []))
+                turn.wall.append(reading.wall)
+                turn.own.append(reading.own)
+                turn.yardstick.append(yardsticks[name].own)
+        return turns
+
+    def _read(self, timed: Pass | Yardstick) -> dict[str, clock.Reading]:
+        """On the host, a backward and the forward that leads up to it are one call of both, at no further cost."""
+        timed.refresh()
+        before, reading = (clock.read(call, self._on_host) for call in (timed.lead_up, timed.run))
+        if timed.name != "backward" or not self._on_host:
+            return {timed.name: reading}
+        return {
+            timed.name: reading,
+            "forward_backward": clock.Reading(before.wall + reading.wall, before.own + reading.own),
+        }

@@ -28,7 +28,10 @@ class Yardstick:
         self._g = torch.ones_like(self._forward(), memory_format=torch.contiguous_format)
         self._x.requires_grad_(name != "forward")
 
-    def prepare(self) -> None:
+    def refresh(self) -> None:
+        self._y: torch.Tensor | None = None
+
+    def lead_up(self) -> None:
         self._y = self._forward() if self.name == "backward" else None
         self.device.synchronize()
 
