@@ -7,8 +7,8 @@ from functools import partial
 
 import numpy as np
 
-from spectrobench.diagnosis import moves
 from spectrobench.diagnosis.geometry import Geometry
+from spectrobench.diagnosis.moves.shape import bank, bank_rate
 from spectrobench.diagnosis.observations import Observations, View
 from spectrobench.diagnosis.probes import Box, noise
 from spectrobench.diagnosis.recipe import GEOMETRY, Recipe
@@ -31,7 +31,7 @@ def near(box: Box, expected: Recipe, seconds: float, samples: int | None = None)
     now, end = expected.geometry, time.process_time() + seconds
     lengths = (samples, samples) if samples else _lengths(now.frame.length, now.hop_length)
     seen = Observations(box, *lengths, seconds)
-    start, rates, measured = _of_that_kind(expected, seen), partial(moves.bank_rate, expected), None
+    start, rates, measured = _of_that_kind(expected, seen), partial(bank_rate, expected), None
     if abs(seen.frames - expected.chain.frames(lengths[0])) <= 1 + now.frame.length // now.hop_length:
         search = Search(seen, expected, [rates]).run([start])
         if search.reached:
@@ -119,5 +119,5 @@ def _guesses(seen: Observations, measured: Survey, rate: int) -> Iterator[tuple[
         framed = [measured.applied(start, geometry) for geometry in measured.geometries(origin)]
         if framed:
             best = min(framed, key=lambda each: seen.misfit(each, View.SHAPE))
-            guesses.append((origin, [*framed, *moves.bank(best)]))
+            guesses.append((origin, [*framed, *bank(best)]))
     return iter(sorted(guesses, key=lambda guess: min(seen.misfit(each, View.SHAPE) for each in guess[1])))

@@ -7,7 +7,8 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from spectrobench.diagnosis import moves, numbers
-from spectrobench.diagnosis.moves import Convention, Move
+from spectrobench.diagnosis.moves.gains import normalisation
+from spectrobench.diagnosis.moves.offers import Convention, Move
 from spectrobench.diagnosis.observations import Observations, OutOfTime, View
 from spectrobench.diagnosis.recipe import ROLES, Change, Recipe
 
@@ -47,7 +48,7 @@ class Search:
             if view is View.SHAPE:
                 tiers = [*tiers[:2], self.more, *tiers[2:]]
             while self.seen.misfit(self.best, view) and any(self._improves(view, tier) for tier in tiers):
-                self.nearness = self.seen.misfit(self.best, View.SHAPE)
+                self.nearness = self.seen.misfit(self.best, View.SHAPE)  # time may run out before the loop ends
             self.nearness = self.seen.misfit(self.best, View.SHAPE)
             if view >= View.WHOLE or self.reached is None:  # a stricter view may need what this one cannot see
                 self._simplify(view)
@@ -60,7 +61,7 @@ class Search:
     def _improves(self, view: View, tier: Sequence[Convention]) -> bool:
         before = self.best
         for convention in tier:
-            if self.seen.misfit(self.best, view) and (convention is not moves.normalisation or self.seen.ignores_level):
+            if self.seen.misfit(self.best, view) and (convention is not normalisation or self.seen.ignores_level):
                 self._improve(view, convention)
         return self.best != before
 

@@ -9,7 +9,8 @@ import numpy as np
 
 from spectrobench.diagnosis import probes
 from spectrobench.diagnosis.geometry import CENTRINGS, Geometry
-from spectrobench.diagnosis.moves import Offers, window
+from spectrobench.diagnosis.moves.offers import Offers
+from spectrobench.diagnosis.moves.shape import window
 from spectrobench.diagnosis.recipe import Recipe
 from spectrobench.errors import Unsupported
 from spectrobench.stages import Array, Pad

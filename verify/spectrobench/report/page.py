@@ -6,7 +6,7 @@ from pathlib import Path
 
 import jinja2
 
-from spectrobench.report import failures, png, wording
+from spectrobench.report import failures, wording
 from spectrobench.report.archive import Archive
 from spectrobench.report.page_data import PageData
 from spectrobench.results import Report
@@ -26,7 +26,7 @@ def render(project: str, archive: Archive) -> str:
         loader=jinja2.FileSystemLoader(WEB), autoescape=True, trim_blocks=True, lstrip_blocks=True
     )
     templates.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "default": asdict}
-    templates.globals |= {"wording": wording, "failures": failures, "png": png}
+    templates.globals |= {"wording": wording, "failures": failures}
     values = {"project": project, "archive": archive, "runs": runs, "modules": modules}
     return templates.get_template("page.jinja").render(values, page=PageData(archive, runs))
 
