@@ -25,7 +25,7 @@ QUICK_PROCESSES = 2  # with a budget of 0, as under `asv run --quick`
 # For a pass in each process. Neighbouring calls differ by 5% to 8% on a shared host, and processes by up to 3%.
 LEAST_TURNS, MOST_TURNS, PASS_SECONDS = 3, 8, 0.5
 NARROW = 0.02  # a margin at which a ratio gets no more processes
-BUDGET_PER_CASE, LEAST_BUDGET = 3.0, 10.0  # seconds
+BUDGET_PER_CASE, LEAST_BUDGET = 2.0, 10.0  # seconds
 NEAREST = 3  # sizes on each side, from which an interval borrows
 AT_ONCE = 3  # implementations beside the first
 
