@@ -52,7 +52,7 @@ def parser() -> argparse.ArgumentParser:
     compare = command("compare", "verify, then give each implementation's speed-up over another", running)
     compare.add_argument("--against", type=_text, metavar="NAME", help="that other one (default: the first)")
     for each in (run, compare):
-        each.add_argument("--budget", type=_positive, metavar="SECONDS", help="time for turns (default: 2 a case)")
+        each.add_argument("--budget", type=_positive, metavar="SECONDS", help="time to spend on turns")
     gate = command("gate", "decide whether the working tree may be released", running)
     add = gate.add_mutually_exclusive_group().add_argument
     add("--baseline", type=_text, metavar="REV", help="compare with this commit or tag")

@@ -25,7 +25,8 @@ QUICK_PROCESSES = 2  # with a budget of 0, as under `asv run --quick`
 # For a pass in each process. Neighbouring calls differ by 5% to 8% on a shared host, and processes by up to 3%.
 LEAST_TURNS, MOST_TURNS, PASS_SECONDS = 3, 8, 0.5
 NARROW = 0.02  # a margin at which a ratio gets no more processes
-BUDGET_PER_CASE, LEAST_BUDGET = 2.0, 10.0  # seconds
+# Without a budget, turns take this many times as long as their first rounds, and at least this many seconds.
+STRETCH, LEAST_BUDGET = 1.15, 10.0
 NEAREST = 3  # sizes on each side, from which an interval borrows
 AT_ONCE = 3  # implementations beside the first
 
@@ -138,14 +139,16 @@ def measure(
     """Of the verified cases that count. Round by round over all points, so that no ratio rests on one minute's mood."""
     entrants = {case.id: Entrant(verifier, case) for case in cases if verifier.verified[case.id].verdict.counts}
     _introduce(entrants.values())
-    heats, budget = _heats(entrants, first_of), _budget(budget, len(entrants))
-    deadline, first_rounds = time.monotonic() + budget, heats * (LEAST_PROCESSES if budget else QUICK_PROCESSES)
+    heats, budget = _heats(entrants, first_of), _budget(budget)
+    start, first_rounds = time.monotonic(), heats * (QUICK_PROCESSES if budget == 0 else LEAST_PROCESSES)
     with Progress("turns", len(first_rounds)) as progress:
         for heat in first_rounds:
             if wanting := heat.margins(passes):
                 heat.run(list(wanting))
             progress.step(heat.others[0].case.id)
-    while time.monotonic() < deadline and heats:
+    if budget is None:
+        budget = max(LEAST_BUDGET, STRETCH * (time.monotonic() - start))
+    while time.monotonic() < start + budget and heats:
         widest = max(heats, key=lambda heat: max(heat.margins(passes).values(), default=0))
         if not (wanting := widest.margins(passes)):
             break
@@ -177,10 +180,10 @@ def _heats(entrants: dict[str, Entrant], first_of: Mapping[str, Case]) -> list[H
     return heats + [Heat(None, [entrant]) for case_id, entrant in entrants.items() if case_id not in placed]
 
 
-def _budget(given: float | None, cases: int) -> float:
+def _budget(given: float | None) -> float | None:
     text = os.environ.get("SPECTROBENCH_BUDGET")
     if given is not None or not text:
-        return max(LEAST_BUDGET, BUDGET_PER_CASE * cases) if given is None else given
+        return given
     try:
         return float(text)
     except ValueError:
