@@ -70,7 +70,7 @@ class Observations:
         spread = np.nan_to_num(self._found.std(axis=0))
         self.misfit = functools.lru_cache(4096)(self._misfit)
         self._spread = np.maximum(spread, np.median(spread) / 2 or 1.0)
-        self.ignores_level = bool(np.nanmedian(np.abs(louder - raw).max(axis=1)) < 0.01 * np.abs(raw - raw[0]).mean())
+        self.ignores_level = bool(np.median(np.abs(louder - raw).max(axis=1)) < 0.01 * np.abs(raw - raw[0]).mean())
         self._at_levels = [self._observed(box, clip) for clip in self.levels.audio]
 
     def residuals(self, recipe: Recipe, view: View) -> list[tuple[float, Array]]:
