@@ -19,14 +19,15 @@ FLAT_SCORE, FLAT_MIN_POINTS = 3.5, 20
 @contextlib.contextmanager
 def quickly() -> Iterator[None]:
     """With our search for steps and our regression list. The collector is off: it would keep rescanning all results."""
-    detect_steps, publish = Graph.detect_steps, vars(Regressions)["publish"]
+    get_data, detect_steps, publish = Graph.get_data, Graph.detect_steps, vars(Regressions)["publish"]
+    Graph.get_data = functools.cache(get_data)  # asv asks three times, each after the last point was added
     Regressions.publish = functools.partial(regressions.publish, Regressions.publish)
     Graph.detect_steps = lambda graph, pool=None: (detect_steps if graph.scalar_series else _detect)(graph, pool)
     gc.disable()
     try:
         yield
     finally:
-        Graph.detect_steps, Regressions.publish = detect_steps, publish
+        Graph.get_data, Graph.detect_steps, Regressions.publish = get_data, detect_steps, publish
         gc.enable()
 
 

@@ -33,14 +33,13 @@ def publish(conf: Any, range_spec: Any = None, pull: bool = True) -> dict[str, s
         raise NotMeasured(f"nothing to publish in {results}. Run `spectrobench run` first.")
     site.parent.mkdir(parents=True, exist_ok=True)
     lock = FileLock(site.with_name(f".{site.name}.lock"))
-    with lock, tempfile.TemporaryDirectory(prefix=f".{site.name}-", dir=site.parent) as scratch:
+    with lock, graphs.quickly(), tempfile.TemporaryDirectory(prefix=f".{site.name}-", dir=site.parent) as scratch:
         draft, summaries = Path(scratch, "new"), archive.summaries(results, skipped)
         draft.mkdir()
         revisions = {}
         if timed:
             staged = _staged(conf, draft, Path(scratch, "results"), timed)
-            with graphs.quickly():
-                ProvenResults(results, staged, summaries, skipped).run(staged, range_spec, pull)
+            ProvenResults(results, staged, summaries, skipped).run(staged, range_spec, pull)
             revisions = _link_report(draft)
         _note_what_is_left_out(results, timed, {} if range_spec else summaries, revisions, skipped)
         content = archive.collect(results, summaries, revisions, skipped)
