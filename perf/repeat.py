@@ -45,8 +45,10 @@ def apart(runs: list[Timings], key: str) -> str:
 
 
 def repeats(folder: Path) -> None:
-    """The idle runs take turns with those of the first release."""
+    """The idle runs take turns with those of the first release, whose report needs Plotly."""
     older, idle, ratios = unpack(FIRST_RELEASE, folder / "older"), [], []
+    done, _ = timed(folder, "pip", "install", "--no-deps", "--target", str(older), "plotly", "narwhals")
+    assert done.returncode == 0, done.stderr
     for _ in range(RUNS):
         idle.append(measured(folder, "run", "default"))
         with mock.patch.dict(os.environ, dict.fromkeys(["PYTHONPATH", "ASV_PYTHONPATH"], str(older))):
