@@ -23,7 +23,7 @@ from spectrobench.verification.verifier import Verifier
 LEAST_PROCESSES, MOST_PROCESSES = 4, 40
 QUICK_PROCESSES = 2  # with a budget of 0, as under `asv run --quick`
 # For a pass in each process. Neighbouring calls differ by 5% to 8% on a shared host, and processes by up to 3%.
-LEAST_TURNS, MOST_TURNS, PASS_SECONDS = 3, 8, 0.5
+LEAST_TURNS, MOST_TURNS, PASS_SECONDS = 3, 6, 0.5
 NARROW = 0.02  # a margin at which a ratio gets no more processes
 # Without a budget, turns take this many times as long as their first rounds, and at least this many seconds.
 STRETCH, LEAST_BUDGET = 1.15, 10.0
