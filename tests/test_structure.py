@@ -38,12 +38,13 @@ SIGNATURES = {
     "write_json": ("path data api_version compact"),
     "unroll_result": ("benchmark_name params values"),
     "Publish.run": ("conf range_spec pull"),
+    "Graph.get_data": ("self"),
     "Graph.detect_steps": ("self pool"),
     "Regressions.publish": ("conf repo benchmarks graphs revisions"),
     "Publish.iter_results": ("conf repo range_spec"),
     "Spawner.run": ("self name params_str profile_path result_file_name timeout cwd"),
 }
-SEAMS = (Regressions.publish, Graph.detect_steps, Publish.iter_results, runner.Spawner.run)
+SEAMS = (Regressions.publish, Graph.get_data, Graph.detect_steps, Publish.iter_results, runner.Spawner.run)
 
 
 def nodes(skip=()):
