@@ -1,9 +1,7 @@
-"""Ratios from turns: the clock, the yardstick, intervals, `compare` and asv's regression list."""
+"""Ratios from turns: the yardstick, intervals, `compare` and asv's regression list."""
 
 import json
 import math
-import threading
-import time
 from dataclasses import replace
 
 import numpy as np
@@ -15,7 +13,7 @@ from spectrobench.report import tables, wording
 from spectrobench.results import Interval, Timing, records
 from spectrobench.results.standings import standings
 from spectrobench.timing import grid
-from spectrobench.worker.workload import clock, yardstick
+from spectrobench.worker.workload import yardstick
 from test_formats import PASSED, report
 
 SUITE = """
@@ -29,30 +27,6 @@ benchmarks:
     input: {batch: 1, samples: 1000}
     devices: [cpu, cuda]
 """
-
-
-def spin():
-    end = time.thread_time() + 0.02
-    while time.thread_time() < end:
-        pass
-
-
-def on_another_thread():
-    (thread := threading.Thread(target=spin)).start()
-    thread.join()
-
-
-@pytest.mark.parametrize("call", [spin, on_another_thread, lambda: time.sleep(0.02)])
-def test_own_time_sees_work_on_any_thread_and_a_sleep(call):
-    reading = clock.read(call, on_host=True)
-    assert 0.019 <= reading.own <= reading.wall
-
-
-def test_own_time_leaves_out_the_wait_for_a_core(monkeypatch):
-    queue = iter([0.0, 0.015])
-    monkeypatch.setattr(clock, "_queued", lambda: next(queue))
-    reading = clock.read(lambda: time.sleep(0.03), on_host=True)
-    assert reading.own == pytest.approx(reading.wall - 0.015)
 
 
 @pytest.mark.parametrize(

@@ -19,6 +19,7 @@ def read(call: Callable[[], object], on_host: bool) -> Reading:
     """A call that never blocks takes the CPU time of all threads. One that sleeps or waits takes its wall time, less
     what it spent in the queue for a core, but never less than that CPU time. Off the host, wall time stands."""
     gc.disable()
+    first_look = time.perf_counter()
     queued, blocks, cpu = _queued(), _blocks(), time.process_time()
     start = time.perf_counter()
     call()
@@ -27,8 +28,12 @@ def read(call: Callable[[], object], on_host: bool) -> Reading:
     gc.enable()
     if not on_host:
         return Reading(wall, wall)
-    waited = wall - (_queued() - queued) if has_blocked else 0.0
-    return Reading(wall, min(wall, max(cpu, waited)))
+    if not has_blocked:
+        return Reading(wall, min(wall, cpu))
+    # The count also holds any wait just before or after the call, so it is taken off a span that holds both looks.
+    queued = _queued() - queued
+    unqueued = time.perf_counter() - first_look - queued
+    return Reading(wall, min(wall, max(cpu, unqueued)))
 
 
 def _blocks() -> int:
