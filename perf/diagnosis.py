@@ -3,6 +3,7 @@
 import contextlib
 import sys
 import time
+from collections.abc import Callable
 from pathlib import Path
 
 from perf.common import show, timed
@@ -14,16 +15,27 @@ from spectrobench.verification.verifier import Verifier
 
 TESTS = Path(__file__).parents[1] / "tests"
 sys.path.insert(0, str(TESTS))
-from tests import front_ends, random_front_ends  # noqa: E402
+from tests import front_ends, other_conventions, random_front_ends  # noqa: E402
 
 SEEDS = range(1000, 1050)
 RATES = {"vocoder_mel": 22050}
 
 
-def diagnosed(python: Interpreter, seed: int) -> tuple[str, float]:
+def changed_chain(seed: int) -> tuple[object, object]:
+    return random_front_ends.changed(seed)[0], {
+        "factory": "random_front_ends:build_changed",
+        "keywords": {"seed": seed},
+    }
+
+
+def changed_loss_or_inverse(seed: int) -> tuple[object, object]:
+    name, _, entry = other_conventions.changed(seed)
+    return name, entry
+
+
+def diagnosed(python: Interpreter, transform: object, entry: object) -> tuple[str, float]:
     """The cause, and the seconds that it adds to verifying a case of the default size."""
-    entry = {"factory": "random_front_ends:build_changed", "keywords": {"seed": seed}}
-    benchmark = {"transform": random_front_ends.changed(seed)[0], "implementations": {"changed": entry}}
+    benchmark = {"transform": transform, "implementations": {"changed": entry}}
     suite = build(Document("diagnosis", {"benchmarks": {"changed": benchmark}}), None, TESTS)
     verifier = Verifier(python, Sources(str(TESTS), (str(TESTS),)), suite)
     verdict, start = verifier.checked(suite.cases[0]).verdict, time.perf_counter()
@@ -39,15 +51,24 @@ def identified(title: str, commands: list[list[str]]) -> list[object]:
     return [title, f"{fits} of {len(runs)}", "-", f"{max(seconds for _, seconds in runs):.0f} s"]
 
 
-def main() -> None:
+def named(
+    title: str, changed: Callable[[int], tuple[object, object]], misnamed: Callable[[int, str], object]
+) -> list[object]:
     with contextlib.closing(Interpreter()) as python:
-        found = {seed: diagnosed(python, seed) for seed in SEEDS}
-    named = {seed: cause for seed, (cause, _) in found.items() if cause}
-    wrong = [seed for seed, cause in named.items() if random_front_ends.misnamed(seed, cause)]
-    for seed in (seed for seed in SEEDS if seed in wrong or seed not in named):
-        print(seed, random_front_ends.changed(seed)[2], named.get(seed), file=sys.stderr)
+        found = {seed: diagnosed(python, *changed(seed)) for seed in SEEDS}
+    causes = {seed: cause for seed, (cause, _) in found.items() if cause}
+    wrong = [seed for seed, cause in causes.items() if misnamed(seed, cause)]
+    for seed in (seed for seed in SEEDS if seed in wrong or seed not in causes):
+        print(seed, changed(seed), causes.get(seed), file=sys.stderr)
     longest = max(seconds for _, seconds in found.values())
-    rows = [["changed conventions named", f"{len(named) - len(wrong)} of {len(SEEDS)}", len(wrong), f"{longest:.1f} s"]]
+    return [title, f"{len(causes) - len(wrong)} of {len(SEEDS)}", len(wrong), f"{longest:.1f} s"]
+
+
+def main() -> None:
+    rows = [
+        named("changed conventions named", changed_chain, random_front_ends.misnamed),
+        named("the same, of losses and inverses", changed_loss_or_inverse, other_conventions.misnamed),
+    ]
     libraries = [
         [
             *(["--function", entry["function"]] if "function" in entry else [entry["factory"]]),

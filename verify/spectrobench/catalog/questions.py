@@ -66,7 +66,7 @@ _QUESTIONS = (
     _of_the_chain("layout", "Do strides and clip length leave it right?"),
     _of_the_chain("ranks", "Are ranks 1 to 4 handled?", needs=("ranks",)),
     _of_the_chain("lengths", "Is each row of a ragged batch right, whatever lies in the padding?"),
-    Question("target", "Is a loss right for every kind of target?"),
+    _of_the_chain("target", "Is a loss right for every kind of target?"),
     Question("parameters", "Does each trainable parameter get its gradient?"),
     _of_the_chain("quiet_cells", "Is each cell right for its own size?", needs=("full_precision",)),
     _of_the_chain("shapes", "Is it right where tiles end and plans change?", needs=("other_shapes",)),

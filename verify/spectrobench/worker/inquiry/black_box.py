@@ -19,6 +19,8 @@ from spectrobench.worker.asking import ask
 from spectrobench.worker.support.trial import Trial
 from spectrobench.worker.workload.call import Workload
 
+CORE = ("value", "gradient")
+
 
 def without_network(case: Case) -> Case:
     return replace(case, definition=replace(case.definition, network=None))

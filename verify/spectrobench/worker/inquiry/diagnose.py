@@ -15,13 +15,12 @@ from spectrobench.diagnosis.recipe import Recipe
 from spectrobench.results.messages import Diagnose, Diagnosis
 from spectrobench.suite.case import Case
 from spectrobench.transforms.chain import Chain
-from spectrobench.worker.inquiry import simple_causes
-from spectrobench.worker.inquiry.black_box import as_array, box_of, called, lacking, own_part, passing
+from spectrobench.worker.inquiry import simple_causes, without_frames
+from spectrobench.worker.inquiry.black_box import CORE, as_array, box_of, called, lacking, own_part, passing
 from spectrobench.worker.support.trial import Trial
 from spectrobench.worker.workload.call import Workload
 
 RANDOM = "the result is random. If it dithers, turn that off: dither has no oracle"
-CORE = ("value", "gradient")
 CALLS = 4.0  # seconds, besides the search, for an implementation that is slow to answer
 
 
@@ -29,7 +28,7 @@ def diagnose(task: Diagnose) -> Diagnosis:
     """Any step may meet what the implementation cannot do. Then the next one has its turn."""
     found = Diagnosis()
     with np.errstate(all="ignore"):
-        for step in (_random, _conventions, _beyond_conventions):
+        for step in (_random, _conventions, without_frames.conventions, without_frames.lost_terms, _beyond_conventions):
             with contextlib.suppress(Exception):
                 if (found := step(task) or found).cause:
                     break

@@ -1,0 +1,93 @@
+"""The conventions of a loss or an inverse, and the terms that a loss's gradient lacks."""
+
+import time
+from collections.abc import Sequence
+
+import numpy as np
+
+from spectrobench.catalog import QUESTIONS
+from spectrobench.diagnosis.descent import Seen, descend, weighted
+from spectrobench.diagnosis.edit_keys import edit_keys, terms_named
+from spectrobench.diagnosis.edits import OF_LEVEL, OF_SHAPE, Edit, edited, edited_loss
+from spectrobench.errors import Malformed
+from spectrobench.results.messages import Diagnose, Diagnosis
+from spectrobench.transforms.chain import Chain
+from spectrobench.transforms.loss import Loss
+from spectrobench.worker.asking import ask
+from spectrobench.worker.inquiry.black_box import CORE, as_array
+from spectrobench.worker.support.trial import Trial
+from spectrobench.worker.workload.call import Workload
+
+QUIET = (1e-2, 1e-4, 1e-6)  # gains of rows, one of which lies near any usual floor
+
+
+def conventions(task: Diagnose) -> Diagnosis | None:
+    origin = task.case.transform
+    if not isinstance(origin, Loss | Chain) or origin.output.is_framed or not {"value", "levels"} & {*task.failed}:
+        return None
+    trial, deadline = Trial(Workload(task.case)), time.process_time() + task.seconds
+    factors: Sequence[float] = ()
+    if isinstance(origin, Loss):
+        edits, factors = _of_a_loss(trial, origin, task.changes, deadline)
+        origin = weighted(origin, factors)
+    else:
+        edits = descend(origin, OF_SHAPE, _seen(trial, "value").cost, task.changes, deadline)
+    if not edits and len({*factors}) < 2:  # one factor on the whole is a simple relation
+        return None
+    explains = _mended(task, Trial(Workload(task.case, edited(origin, edits))))
+    if ("value" if "value" in task.failed else "levels") not in explains:
+        return None
+    keys = ", ".join(edit_keys(task.case, edits, factors))
+    return Diagnosis(f"on short clips it matches with {keys}", explains, tuple(edits))
+
+
+def _of_a_loss(trial: Trial, loss: Loss, known: Sequence[Edit], deadline: float) -> tuple[list[Edit], list[float]]:
+    """Its one value says little, so the gradient leads the way. Floors show only on quiet input."""
+    loud, quiet = _seen(trial, "gradient"), _seen(trial, "value", QUIET)
+    edits = descend(loss, OF_SHAPE, loud.cost_at_any_weights, known, deadline)
+    factors = loud.factors(edited_loss(loss, edits))[0]
+    loss = weighted(loss, factors)
+    with_floors = descend(loss, OF_LEVEL, quiet.cost, edits, deadline)
+    return edits if quiet.cost(edited(loss, with_floors)) else with_floors, factors
+
+
+def _mended(task: Diagnose, other: Trial) -> tuple[str, ...]:
+    """The failed checks that pass against the other transform. No check, unless its value and gradient are right."""
+    if _wrong_on_short_clips(other):
+        return ()
+    again = {name for name in task.failed if QUESTIONS[name].is_about_the_chain} - {*CORE}
+    passed = (name for name in again if (check := ask(QUESTIONS[name], other)) and check.passed)
+    return *_wrong_on_short_clips(Trial(Workload(task.case))), *passed
+
+
+def lost_terms(task: Diagnose) -> Diagnosis | None:
+    if not isinstance(loss := task.case.transform, Loss) or "gradient" not in task.failed or "value" in task.failed:
+        return None
+    trial = Trial(Workload(task.case))
+    factors = _seen(trial, "gradient").factors(loss)[0]
+    lost = [index for index, factor in enumerate(factors) if not factor]
+    if not lost or "gradient" not in _wrong_on_short_clips(trial):
+        return None
+    without = weighted(loss, [1 if factor else 0 for factor in factors])
+    if "gradient" in _wrong_on_short_clips(Trial(Workload(task.case, without))):
+        return None
+    return Diagnosis(f"the gradient lacks {terms_named(loss, lost)}: on short clips it matches without", ("gradient",))
+
+
+def _wrong_on_short_clips(trial: Trial) -> Sequence[str]:
+    """The limits of a loss at the timed shape would take longer to work out than all the rest."""
+    x, g, expected = trial.short
+    try:
+        return [name for name, found in trial.run(x, g).items() if not expected.compare(name, name, found, "").passed]
+    except Malformed:
+        return CORE
+
+
+def _seen(trial: Trial, quantity: str, gains: Sequence[float] = (1,)) -> Seen:
+    noise = trial.noise("conventions", trial.probe_shape(len(gains), 0))
+    x = np.array([row * gain for row, gain in zip(noise, np.resize(gains, len(noise)))], noise.dtype)
+    if quantity == "value":
+        found = as_array(trial.workload.forward(trial.workload.tensor(x)))
+        return Seen(trial.expected(x).inputs, trial.signals, quantity, found)
+    g = trial.cotangent(x.shape)
+    return Seen(trial.expected(x, g).inputs, trial.signals, quantity, trial.run(x, g)[quantity])
