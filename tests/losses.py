@@ -98,3 +98,8 @@ def snr(prediction, target):
 
 def snr_reference():
     return snr
+
+
+def half_of_l2():
+    """But only where the prediction is as loud as the target."""
+    return lambda p, t: (p - t).square().mean() * (0.5 if p.std() > t.std() / 2 else 0.7)

@@ -51,6 +51,11 @@ def test_floors_weights_and_changes_that_hide_each_other_are_named(name, keyword
     assert diagnose(task_for(planted(name, **keywords))).cause == FIT + said
 
 
+def test_convention_is_named_where_only_the_gradient_failed():
+    task = Diagnose(planted("stft_loss", window="hamming"), ("gradient",), AMPLE)
+    assert diagnose(task).cause == FIT + "`window: hamming`"
+
+
 def test_written_loss_gets_the_keys_of_its_chains():
     chain = [{"stft": {"n_fft": 128, "hop_length": 60, "win_length": 100}}, {"power": {"exponent": 1, "floor": 1e-8}}]
     terms = [{"distance": "relative", "of": chain}, {"distance": "l1", "of": [*chain, "log"]}]
@@ -92,3 +97,8 @@ def test_cause_reaches_the_failure_through_a_worker(isolated):
     keywords = {"keywords": {"window": "hamming"}}
     (verdict,) = isolated("other_conventions:inverse_spectrogram", "inverse_spectrogram", {}, keywords)
     assert f"cause: {FIT}`window_fn: hamming`" in failures.failure(verdict)
+
+
+def test_loss_that_is_a_multiple_only_at_one_level_is_not_said_to_be_one():
+    case = make_case("losses:half_of_l2", {"loss": [{"distance": "l2"}]}, {}, **SMALL)
+    assert diagnose(task_for(case)).cause == ""

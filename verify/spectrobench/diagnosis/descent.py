@@ -52,7 +52,7 @@ class Seen(NamedTuple):
             return [1.0] * len(parts), math.inf
         factors = np.linalg.lstsq(parts.reshape(len(parts), -1).T, self.found.ravel(), rcond=None)[0]
         plain = [_plain(each, np.abs(factors).max()) if term.weight else 1.0 for each, term in zip(factors, loss.terms)]
-        return plain, self.misfit(np.tensordot(factors, parts, 1))
+        return plain, self.misfit(np.tensordot(plain, parts, 1))
 
     def cost_at_any_weights(self, loss: Transform) -> float:
         """Each other weight costs more than an edit that does the same, such as the base of a log."""
@@ -62,11 +62,11 @@ class Seen(NamedTuple):
 
 
 def _plain(factor: float, largest: float) -> float:
-    """A short decimal or one over a whole number, if one is near."""
+    """One digit, or one over a whole number, if that is near. Else two digits."""
     if abs(factor) <= SAME_WEIGHT * min(1, largest):
         return 0.0
-    short = float(f"{factor:.1g}"), 1 / (round(1 / factor) or 1), float(f"{factor:.2g}")
-    return next((each for each in short if math.isclose(each, factor, rel_tol=SAME_WEIGHT)), float(factor))
+    short = float(f"{factor:.1g}"), 1 / (round(1 / factor) or 1)
+    return next((each for each in short if math.isclose(each, factor, rel_tol=SAME_WEIGHT)), float(f"{factor:.2g}"))
 
 
 def weighted(loss: Loss, factors: Sequence[float]) -> Loss:

@@ -32,7 +32,7 @@ class Causes:
         if failed.keys() & DIAGNOSED:
             found = self._diagnosis(case, tuple(failed), start)
             causes = dict.fromkeys(found.explains, found.cause)
-            verdict = replace(verdict, picture=verdict.picture or (found.picture if "value" in failed else None))
+            verdict = replace(verdict, picture=verdict.picture or found.picture)
         if (check := failed.get("finite_differences")) and check.limit is None:
             causes[check.name] = _about_float64(case, start)
         checks = (replace(c, cause=causes.get(c.name, c.cause)) if c.name in failed else c for c in verdict.checks)

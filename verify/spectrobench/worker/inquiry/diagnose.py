@@ -13,6 +13,7 @@ from spectrobench.diagnosis.observations import View
 from spectrobench.diagnosis.parameters import suite_keys
 from spectrobench.diagnosis.recipe import Recipe
 from spectrobench.results.messages import Diagnose, Diagnosis
+from spectrobench.results.picture import Picture
 from spectrobench.suite.case import Case
 from spectrobench.transforms.chain import Chain
 from spectrobench.worker.inquiry import simple_causes, without_frames
@@ -28,17 +29,19 @@ def diagnose(task: Diagnose) -> Diagnosis:
     """Any step may meet what the implementation cannot do. Then the next one has its turn."""
     found = Diagnosis()
     with np.errstate(all="ignore"):
-        for step in (_random, _conventions, without_frames.conventions, without_frames.lost_terms, _beyond_conventions):
+        for step in (_random, _conventions, without_frames.lost_terms, without_frames.conventions, _beyond_conventions):
             with contextlib.suppress(Exception):
                 if (found := step(task) or found).cause:
                     break
         with contextlib.suppress(Exception):
-            trial = Trial(Workload(own_part(task.case)))
-            exhibit = trial.drawn(0).exhibit(
-                "value", as_array(trial.workload.forward(trial.workload.tensor(trial.x))), 0
-            )
-            found = replace(found, picture=exhibit.picture(f"value: on {trial.label(0)}"))
+            found = replace(found, picture=_picture(task.case) if "value" in task.failed else None)
     return found
+
+
+def _picture(case: Case) -> Picture | None:
+    trial = Trial(Workload(own_part(case)))
+    found = as_array(trial.workload.forward(trial.workload.tensor(trial.x)))
+    return trial.drawn(0).exhibit("value", found, 0).picture(f"value: on {trial.label(0)}")
 
 
 def _random(task: Diagnose) -> Diagnosis | None:

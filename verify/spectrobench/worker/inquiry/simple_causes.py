@@ -52,16 +52,21 @@ def is_transposed(trial: Trial) -> bool:
 
 
 def relation(trial: Trial, quantity: str) -> str | None:
-    """One number is a multiple of any other, so a loss's value must hold on a second input too."""
-    draws = range(2 if quantity == "value" and not trial.transform.output.axes else 1)
-    found = [_result(trial, quantity, trial.sample(draw)) for draw in draws]
-    right = [trial.drawn(draw).stacked(quantity)[: len(found[0])] for draw in draws]
-    if _fits(trial.drawn(0), quantity, found[0]):
+    """One number is a multiple of any other, and all long noises of one level have much the same loss. So a loss's
+    value must hold on a short and quieter input too."""
+    probes = [(trial.x, trial.drawn(0))]
+    if quantity == "value" and not trial.transform.output.axes:
+        quieter = trial.short.x / 10
+        probes.insert(0, (quieter, trial.expected(quieter)))  # first, since it is the cheaper one
+    answers = [expected for _, expected in probes]
+    found = [_result(trial, quantity, x) for x, _ in probes]
+    right = [expected.stacked(quantity)[: len(each)] for expected, each in zip(answers, found)]
+    if _fits(answers[0], quantity, found[0]):
         return None
-    if not found[0].any():
+    if not any(each.any() for each in found):
         return f"the {quantity} is all zero"
     for each in relations.candidates(found[0], right[0], trial.port(quantity), trial.transform.hop):
-        if all(_fits(trial.drawn(draw), quantity, each.undo(found[draw], right[draw])) for draw in draws):
+        if all(_fits(expected, quantity, each.undo(*pair)) for expected, *pair in zip(answers, found, right)):
             return f"the {quantity} {each.text}"
     return None
 

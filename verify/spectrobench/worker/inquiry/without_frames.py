@@ -22,8 +22,9 @@ QUIET = (1e-2, 1e-4, 1e-6)  # gains of rows, one of which lies near any usual fl
 
 
 def conventions(task: Diagnose) -> Diagnosis | None:
-    origin = task.case.transform
-    if not isinstance(origin, Loss | Chain) or origin.output.is_framed or not {"value", "levels"} & {*task.failed}:
+    """On long noise, a loss with another window may have the right value, and fail by its gradient alone."""
+    origin, first = task.case.transform, next((name for name in (*CORE, "levels") if name in task.failed), None)
+    if not first or not isinstance(origin, Loss | Chain) or origin.output.is_framed:
         return None
     trial, deadline = Trial(Workload(task.case)), time.process_time() + task.seconds
     factors: Sequence[float] = ()
@@ -35,7 +36,7 @@ def conventions(task: Diagnose) -> Diagnosis | None:
     if not edits and len({*factors}) < 2:  # one factor on the whole is a simple relation
         return None
     explains = _mended(task, Trial(Workload(task.case, edited(origin, edits))))
-    if ("value" if "value" in task.failed else "levels") not in explains:
+    if first not in explains:
         return None
     keys = ", ".join(edit_keys(task.case, edits, factors))
     return Diagnosis(f"on short clips it matches with {keys}", explains, tuple(edits))
