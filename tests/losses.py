@@ -54,6 +54,7 @@ def stft_loss(fft_sizes, hop_sizes, win_lengths, fault=""):
     def call(prediction, target):
         changes = {
             "gradient_off_by_two_percent": lambda g: g * 1.02,
+            "gradient_halved_on_long_clips": lambda g: g / 2 if g.shape[-1] > 10_000 else g,
             "second_order_dropped": lambda g: g.detach(),
             "gradient_survives_a_zero_weight": lambda g: g if g.any() else g + 1e-20,
         }

@@ -54,7 +54,7 @@ def test_peak_over_the_batch_is_named_as_its_declaration():
 
 def test_factor_of_a_loss_is_named():
     case = make_case("causes:doubled_loss", {"loss": [{"distance": "l2"}]}, {})
-    assert diagnosed(case).cause == "the value is 2 times the right one"
+    assert diagnosed(case).cause == "on short clips the value is 2 times the right one"
 
 
 def test_one_cause_is_told_once_for_all_checks_and_cases_and_has_a_picture(isolated):

@@ -2,13 +2,16 @@
 
 from dataclasses import replace
 
+import numpy as np
 import pytest
 
 import other_conventions
 from helpers import check_only, make_case
 from losses import SIZES
+from spectrobench.diagnosis import relations
 from spectrobench.report import failures
 from spectrobench.results.messages import Diagnose
+from spectrobench.stages import Port
 from spectrobench.worker.inquiry.diagnose import diagnose
 
 SMALL = {"input": {"batch": 2, "samples": 4000}}
@@ -77,6 +80,26 @@ def test_written_loss_gets_the_keys_of_its_chains():
 def test_fault_of_a_loss_is_named_or_absent(fault, said):
     case = make_case("losses:stft_loss", "stft_loss", SIZES, {"keywords": SIZES | {"fault": fault}}, **SMALL)
     assert diagnose(task_for(case)).cause == said
+
+
+@pytest.mark.parametrize(
+    ("fault", "said"),
+    [
+        ("gradient_off_by_two_percent", "on short clips the gradient is 1.02 times the right one"),
+        ("gradient_halved_on_long_clips", ""),
+    ],
+)
+def test_loss_of_long_clips_is_diagnosed_on_short_ones_if_they_show_the_fault(fault, said):
+    keywords = {"keywords": SIZES | {"fault": fault}}
+    case = make_case("losses:stft_loss", "stft_loss", SIZES, keywords, input={"batch": 2, "samples": 16000})
+    assert diagnose(task_for(case)).cause == said
+
+
+def test_factor_is_named_despite_a_few_cells_that_are_far_off():
+    right = np.random.default_rng(0).normal(size=(1, 1000))
+    found = right / 2
+    found[0, :10] *= -1
+    assert next(relations.candidates(found, right, Port("waveform"), 1)).text == "is 0.5 times the right one"
 
 
 @pytest.mark.parametrize("fault", ["envelope_taken_as_constant", "imaginary_part_at_nyquist_leaks"])

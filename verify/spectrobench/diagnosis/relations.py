@@ -53,8 +53,10 @@ def _of_another_length(lost: int, unit: str) -> Iterator[Relation]:
 
 
 def _scaled(found: Array, right: Array) -> Iterator[Relation]:
-    factor = np.vdot(right, found).real / np.vdot(right, right).real
-    for short in _roundings(factor):
+    """The usual ratio comes first: a few cells that rounding leaves undecided can pull the fitted one away."""
+    usual = np.median((found[right != 0] / right[right != 0]).real)
+    fitted = np.vdot(right, found).real / np.vdot(right, right).real
+    for short in dict.fromkeys([_roundings(usual)[0], *_roundings(fitted)]):
         yield Relation(f"is {short:.10g} times the right one", lambda found, _, by=short: found / by)  # type: ignore[misc]
     if np.iscomplexobj(right) or right.size < 3:
         return

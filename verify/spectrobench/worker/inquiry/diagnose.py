@@ -16,6 +16,7 @@ from spectrobench.results.messages import Diagnose, Diagnosis
 from spectrobench.results.picture import Picture
 from spectrobench.suite.case import Case
 from spectrobench.transforms.chain import Chain
+from spectrobench.transforms.loss import Loss
 from spectrobench.worker.inquiry import simple_causes, without_frames
 from spectrobench.worker.inquiry.black_box import CORE, as_array, box_of, called, lacking, own_part, passing
 from spectrobench.worker.support.trial import Trial
@@ -40,6 +41,8 @@ def diagnose(task: Diagnose) -> Diagnosis:
 
 def _picture(case: Case) -> Picture | None:
     trial = Trial(Workload(own_part(case)))
+    if not trial.transform.output.axes:
+        return None
     found = as_array(trial.workload.forward(trial.workload.tensor(trial.x)))
     return trial.drawn(0).exhibit("value", found, 0).picture(f"value: on {trial.label(0)}")
 
@@ -132,13 +135,13 @@ def _candidates(case: Case, expected: Recipe, task: Diagnose) -> Iterator[tuple[
 def _beyond_conventions(task: Diagnose) -> Diagnosis | None:
     if not (quantity := next((name for name in CORE if name in task.failed), None)):
         return None
-    own = own_part(task.case)
-    trial, explains = Trial(Workload(own)), CORE[CORE.index(quantity) :]  # another function has another gradient
+    own, explains = own_part(task.case), CORE[CORE.index(quantity) :]  # another function has another gradient
+    if isinstance(own.transform, Loss):
+        return Diagnosis(cause, explains) if (cause := without_frames.simple_cause(own, quantity)) else None
+    trial = Trial(Workload(own))
     if quantity == "value" and simple_causes.is_transposed(trial):
         return Diagnosis(_swapped(_in_the_other_layout(own)), explains)
-    cause = simple_causes.relation(trial, quantity) or simple_causes.rounding(trial, quantity)
-    if not cause and quantity == "gradient":
-        cause = simple_causes.lost_gradient(trial)
+    cause = simple_causes.first_that_holds(trial, quantity)
     if not cause and quantity == "value" and (expected := _expected(own)):
         cause = first_wrong_stage(box_of(replace(own, mode=PLAIN), CALLS), expected)
     return Diagnosis(cause, explains) if cause else None

@@ -51,6 +51,15 @@ def is_transposed(trial: Trial) -> bool:
     return found.shape[:-3:-1] == expected.rows[0]["value"].shape
 
 
+def first_that_holds(trial: Trial, quantity: str) -> str | None:
+    cause = relation(trial, quantity) or _rounding(trial, quantity)
+    return cause or (_lost_gradient(trial) if quantity == "gradient" else None)
+
+
+def is_right(trial: Trial, quantity: str) -> bool:
+    return _fits(trial.drawn(0), quantity, _result(trial, quantity, trial.x))
+
+
 def relation(trial: Trial, quantity: str) -> str | None:
     """One number is a multiple of any other, and all long noises of one level have much the same loss. So a loss's
     value must hold on a short and quieter input too."""
@@ -71,7 +80,7 @@ def relation(trial: Trial, quantity: str) -> str | None:
     return None
 
 
-def rounding(trial: Trial, quantity: str) -> str | None:
+def _rounding(trial: Trial, quantity: str) -> str | None:
     found, right = _result(trial, quantity, trial.x), trial.drawn(0).stacked(quantity)
     if found.shape != right.shape or trial.case.mode.eps or trial.transform.input.is_complex:
         return None
@@ -97,7 +106,7 @@ def _rounded(array: Array, dtype: str) -> Array:
     return torch.tensor(array).to(getattr(torch, dtype)).double().numpy().astype(array.dtype)
 
 
-def lost_gradient(trial: Trial) -> str | None:
+def _lost_gradient(trial: Trial) -> str | None:
     found, chain = _result(trial, "gradient", trial.x), trial.transform
     if chain.output.is_framed:
         g = trial.g.copy()

@@ -1,7 +1,8 @@
-"""The conventions of a loss or an inverse, and the terms that a loss's gradient lacks."""
+"""Causes for a loss or an inverse, measured on short clips."""
 
 import time
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -11,9 +12,11 @@ from spectrobench.diagnosis.edit_keys import edit_keys, terms_named
 from spectrobench.diagnosis.edits import OF_LEVEL, OF_SHAPE, Edit, edited, edited_loss
 from spectrobench.errors import Malformed
 from spectrobench.results.messages import Diagnose, Diagnosis
+from spectrobench.suite.case import Case
 from spectrobench.transforms.chain import Chain
 from spectrobench.transforms.loss import Loss
 from spectrobench.worker.asking import ask
+from spectrobench.worker.inquiry import simple_causes
 from spectrobench.worker.inquiry.black_box import CORE, as_array
 from spectrobench.worker.support.trial import Trial
 from spectrobench.worker.workload.call import Workload
@@ -73,6 +76,17 @@ def lost_terms(task: Diagnose) -> Diagnosis | None:
     if "gradient" in _wrong_on_short_clips(Trial(Workload(task.case, without))):
         return None
     return Diagnosis(f"the gradient lacks {terms_named(loss, lost)}: on short clips it matches without", ("gradient",))
+
+
+def simple_cause(case: Case, quantity: str) -> str | None:
+    """Of a loss. The batch stays, since a factor may follow it. A fault that needs long clips gets no cause."""
+    trial = Trial(Workload(case))
+    samples = trial.probe_shape(1)[1] * 5 // 4  # a value's factor must then hold at two lengths
+    if samples >= case.samples:
+        return simple_causes.first_that_holds(trial, quantity)
+    trial = Trial(Workload(replace(case, samples=samples, recording=None)))
+    cause = None if simple_causes.is_right(trial, quantity) else simple_causes.first_that_holds(trial, quantity)
+    return cause and f"on short clips {cause}"
 
 
 def _wrong_on_short_clips(trial: Trial) -> Sequence[str]:
