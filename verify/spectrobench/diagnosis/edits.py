@@ -6,6 +6,7 @@ from dataclasses import replace
 from functools import reduce
 from typing import Any, NamedTuple, get_args
 
+from spectrobench.diagnosis.moves.gains import NORMALISATIONS
 from spectrobench.diagnosis.recipe import GEOMETRY, Recipe
 from spectrobench.stages import TorchPadMode, TorchWindow
 from spectrobench.transforms.chain import Chain
@@ -39,9 +40,9 @@ def _guards(role: str, added: str) -> list[Edit]:
     return [Edit(role, {added: epsilon, "floor": floor}) for epsilon, floor in pairs]
 
 
-_CENTRINGS, _NORMALISATIONS = (True, False, "same"), (False, True, "frame_length")
+_CENTRINGS = (True, False, "same")
 _WINDOW_GAINS, _BANK_GAINS = (
-    _choices("window", "normalized", _NORMALISATIONS),
+    _choices("window", "normalized", NORMALISATIONS),
     _choices("mel", "norm", (None, "slaney")),
 )
 # Each list holds the alternatives for one convention. Those that change the result most come first.
@@ -58,7 +59,7 @@ OF_SHAPE = [
     _WINDOW_GAINS,
     _BANK_GAINS,
     _choices("istft", "center", _CENTRINGS),
-    _choices("istft", "normalized", _NORMALISATIONS),
+    _choices("istft", "normalized", NORMALISATIONS),
     _choices("istft", "win_length", (None,)),
     _choices("istft", "window", get_args(TorchWindow)),
     _choices("istft", "periodic", (True, False)),

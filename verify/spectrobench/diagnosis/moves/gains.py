@@ -8,6 +8,7 @@ from spectrobench.diagnosis.recipe import Recipe
 from spectrobench.stages import Normalize, Valid
 
 LOGARITHMS = ((math.e, 1.0), (10.0, 1.0), (10.0, 10.0), (10.0, 20.0), (2.0, 1.0))  # base and gain
+NORMALISATIONS = (False, True, "frame_length")  # of a window
 
 
 def norms(recipe: Recipe) -> list[Recipe]:
@@ -69,7 +70,7 @@ def normalisation(recipe: Recipe) -> Offers:
 def offset(recipe: Recipe) -> Offers:
     for normed in norms(recipe):
         for scaled in dict.fromkeys([normed, normed.put("scale", None)]):
-            yield from varied(scaled, "window", "normalized", (False, True, "frame_length"))
+            yield from varied(scaled, "window", "normalized", NORMALISATIONS)
     if "below_peak" in recipe:
         yield from varied(recipe, "below_peak", "subtract", (True, False))
     yield from either(recipe, "clip_mean")

@@ -73,5 +73,8 @@ def box_of(case: Case, seconds: float) -> Box:
 def passing(case: Case, recipe: Recipe, checks: Iterable[str]) -> Iterator[str]:
     """The checks that the implementation passes if this is its chain. It is built as its own case says."""
     added = () if case.implementation.takes_log else case.definition.added
-    trial = Trial(Workload(without_network(case), Chain.of([*recipe.stages, *added])))
+    return passed_by(Trial(Workload(without_network(case), Chain.of([*recipe.stages, *added]))), checks)
+
+
+def passed_by(trial: Trial, checks: Iterable[str]) -> Iterator[str]:
     return (name for name in checks if (check := ask(QUESTIONS[name], trial)) and check.passed)

@@ -15,9 +15,8 @@ from spectrobench.results.messages import Diagnose, Diagnosis
 from spectrobench.suite.case import Case
 from spectrobench.transforms.chain import Chain
 from spectrobench.transforms.loss import Loss
-from spectrobench.worker.asking import ask
 from spectrobench.worker.inquiry import simple_causes
-from spectrobench.worker.inquiry.black_box import CORE, as_array
+from spectrobench.worker.inquiry.black_box import CORE, as_array, passed_by
 from spectrobench.worker.support.trial import Trial
 from spectrobench.worker.workload.call import Workload
 
@@ -60,8 +59,7 @@ def _mended(task: Diagnose, other: Trial) -> tuple[str, ...]:
     if _wrong_on_short_clips(other):
         return ()
     again = {name for name in task.failed if QUESTIONS[name].is_about_the_chain} - {*CORE}
-    passed = (name for name in again if (check := ask(QUESTIONS[name], other)) and check.passed)
-    return *_wrong_on_short_clips(Trial(Workload(task.case))), *passed
+    return *_wrong_on_short_clips(Trial(Workload(task.case))), *passed_by(other, again)
 
 
 def lost_terms(task: Diagnose) -> Diagnosis | None:
