@@ -54,6 +54,65 @@ def test_flac_whose_header_gives_no_length_is_read(loaded):
     assert np.array_equal(case.signals.audio(0), np.resize(AUDIO[2000:].mean(1), (4, 2000)))
 
 
+@pytest.mark.parametrize("missing", [1, 8000])
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        ("clip.wav", {}),
+        ("clip.wav", {"subtype": "FLOAT"}),
+        ("clip.wav", {"endian": "BIG"}),
+        ("clip.wav", {"format": "WAVEX"}),
+        ("clip.wav", {"format": "RF64"}),
+        ("clip.flac", {}),
+    ],
+)
+def test_truncated_recording_is_refused_even_where_the_cases_need_only_its_start(loaded, name, options, missing):
+    soundfile.write(name, AUDIO, 16000, **options)
+    (case,) = loaded(suite(f"batch: 1, file: {name}"))
+    assert np.array_equal(case.signals.audio(0)[0], AUDIO[:2000].mean(1))
+    Path(name).write_bytes(Path(name).read_bytes()[:-missing])
+    with pytest.raises(SuiteError, match=f"{name} is truncated: its header gives"):
+        loaded(suite(f"batch: 1, file: {name}"))
+
+
+@pytest.mark.parametrize("size", [0, 0xFFFFFFFF, 0x7FFFF000])
+def test_wav_whose_header_gives_no_length_is_read(loaded, size):
+    soundfile.write("clip.wav", AUDIO, 16000)
+    content = bytearray(Path("clip.wav").read_bytes())
+    content[4:8] = content[40:44] = size.to_bytes(4, "little")  # as written to a pipe
+    Path("clip.wav").write_bytes(content)
+    (case,) = loaded(suite("batch: 3, file: clip.wav"))
+    assert np.array_equal(case.signals.audio(0).ravel(), AUDIO.mean(1))
+
+
+def test_tags_after_an_empty_wav_are_not_taken_for_samples(loaded):
+    soundfile.write("clip.wav", np.zeros(0), 16000)
+    Path("clip.wav").write_bytes(Path("clip.wav").read_bytes() + b"LIST\x04\0\0\0INFO")
+    with pytest.raises(SuiteError, match="holds no samples"):
+        loaded(suite("file: clip.wav"))
+
+
+@pytest.mark.parametrize("name", ["clips", "'clips/**/*.wav'", "'cl*/**'"])
+def test_loops_of_links_give_each_clip_once(loaded, name):
+    folders = [Path("clips", str(index)).absolute() for index in range(14)]
+    for folder in folders:
+        folder.mkdir(parents=True)
+        soundfile.write(folder / "clip.wav", AUDIO, 16000)
+        for index, target in enumerate([*folders, ".", "..", "../..", "link17"]):
+            (folder / f"link{index}").symlink_to(target)
+    soundfile.write("outside.wav", AUDIO, 16000)
+    (case,) = loaded(suite(f"batch: 20, file: {name}"))
+    assert sorted(Path(path).resolve().parent for path in case.recording.paths) == sorted(folders)
+
+
+def test_each_link_to_a_folder_without_loops_counts(loaded):
+    Path("clips/a").mkdir(parents=True)
+    soundfile.write("clips/a/clip.wav", AUDIO, 16000)
+    Path("clips/b").symlink_to("a")
+    (case,) = loaded(suite("batch: 4, file: clips"))
+    assert case.recording.paths == ("clips/a/clip.wav", "clips/b/clip.wav")
+
+
 def test_channels_that_cancel_are_named_and_one_can_be_chosen(loaded):
     soundfile.write("clip.wav", AUDIO[:, :1] * [1, -1], 16000)
     mixed = loaded(suite("batch: 1, file: clip.wav"))

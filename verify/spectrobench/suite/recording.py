@@ -3,6 +3,7 @@
 import contextlib
 import glob
 import hashlib
+import io
 import math
 import os
 from collections.abc import Iterator
@@ -12,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from spectrobench.errors import one_line
+from spectrobench.suite import globbing, wav
 from spectrobench.suite.case import Recording
 from spectrobench.suite.schema import InputSection
 from spectrobench.suite.values import BadValue
@@ -19,15 +21,16 @@ from spectrobench.suite.values import BadValue
 SUFFIXES = (".wav", ".flac")
 BLOCK = 2**16  # samples at a time, of what is passed over
 CANCELLED = 1e-2  # of the channels' own amplitude
+NO_LENGTH = 2**63 - 1  # the samples that libsndfile counts in a FLAC whose header gives no length
 _FILE = ("input", "file")
 
 
 def find(folder: Path, name: str) -> list[Path]:
-    """In the order of their names. Hidden files are passed over."""
+    """Return the clips in the order of their names. Hidden files are passed over."""
     if os.path.isfile(path := folder / name):
         return [path]
-    pattern = os.path.join(glob.escape(name), "**") if os.path.isdir(path) else name
-    found = sorted(folder / each for each in glob.glob(pattern, root_dir=folder, recursive=True))
+    pattern = Path(glob.escape(name), globbing.ANY_DEPTH) if os.path.isdir(path) else Path(name)
+    found = sorted(globbing.matches(folder, pattern.parts))
     if not (clips := [each for each in found if each.suffix.lower() in SUFFIXES and each.is_file()]):
         remedy = "Give a WAV or FLAC file, or a folder or glob of them, relative to the suite file."
         raise BadValue(_FILE, f"no recording at {path}. {remedy}")
@@ -70,11 +73,33 @@ def _opened(path: Path) -> Iterator[Any]:
             return False
 
     try:
-        with path.open("rb", buffering=0) as file, Stream(file.fileno(), closefd=False) as sound:
-            yield sound
+        data = wav.data_chunk(path)
+        if data and data.is_truncated:
+            raise _truncated(path, f"its header gives {data.declared:,} bytes of audio, and it holds {data.present:,}")
+        with path.open("rb", buffering=0) as file:
+            source = io.BytesIO(wav.to_end_of_file(path, data)) if data and data.declared is None else file.fileno()
+            with Stream(source, closefd=False) as sound:
+                if sound.format == "FLAC" and sound.frames != NO_LENGTH:
+                    _require_last_sample(sound, path)
+                yield sound
     except (OSError, soundfile.SoundFileError) as error:
         cause = getattr(error, "error_string", error)
         raise BadValue(_FILE, f"cannot read {path}: {cause} Give a whole WAV or FLAC file.") from None
+
+
+def _require_last_sample(sound: Any, path: Path) -> None:
+    """Seek to the end of a FLAC and back. Reading notices a cut only if the cases need that much of the clip."""
+    import soundfile
+
+    try:
+        sound.seek(sound.frames - 1)
+    except soundfile.SoundFileError:
+        raise _truncated(path, f"its header gives {sound.frames:,} samples, and the last cannot be read") from None
+    sound.seek(0)
+
+
+def _truncated(path: Path, evidence: str) -> BadValue:
+    return BadValue(_FILE, f"{path} is truncated: {evidence}. Copy or download it again.")
 
 
 def _next(sound: Any, samples: int, channel: int | None) -> np.ndarray:
