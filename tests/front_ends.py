@@ -1,5 +1,6 @@
 """Front ends to verify: planted faults in the built-in, and correct ones that share no code with it."""
 
+import functools
 from dataclasses import replace
 
 import torch
@@ -71,6 +72,12 @@ plant("biased_variance", ["nemo"], "value", stages.Normalize, lambda _: {"ddof":
 plant("nan_gradient_on_a_constant_band", ["nemo"], "levels", stages.Normalize, twin=root_of_a_zero_variance)
 plant("first_sample_kept", CENTRED[:2], "value", stages.Preemphasis, lambda _: {"first": "keep"})
 
+# These are in both of Kaldi's front ends, but only with `use_energy`.
+plant("detached_energy", (), "gradient", stages.FrameEnergy, twin=lambda right, _, x: x + 0 * right(x.detach()))
+plant("energy_floor_halved", (), "levels", stages.FrameEnergy, lambda stage: {"floor": stage.floor / 2})
+plant("energy_at_the_other_end", (), "value", stages.JoinEnergy, lambda _: {"place": "last"})
+ENERGY_FAULTS = {name: check for name, (_, check) in FAULTS.items() if "energy" in name}
+
 # Kaldi pads only when told to, and its usual window is zero at the first sample.
 PARAMS = {name: {"snip_edges": False, "window_type": "hamming"} for name in CENTRED[:2]}
 PARAMS["mfcc"] = {"n_mels": 40}  # so that no band is empty, and noise reaches no floor
@@ -95,7 +102,33 @@ def vocoder():
     return call
 
 
-def nemo(fault=None):
+@functools.cache
+def _librosas_bank(**keywords):
+    import librosa
+
+    return librosa.filters.mel(**keywords, dtype=float)
+
+
+def hifi_gan_mel(y, n_fft, num_mels, sampling_rate, hop_size, win_size, fmin, fmax, center=False):
+    """It has the signature of HiFi-GAN's and BigVGAN's function, and librosa's bank as they do."""
+    bank = _librosas_bank(sr=sampling_rate, n_fft=n_fft, n_mels=num_mels, fmin=fmin, fmax=fmax)
+    padded = functional.pad(y[:, None], [(n_fft - hop_size) // 2] * 2, "reflect")[:, 0]
+    energy = _energy(padded, n_fft, hop_size, torch.hann_window(win_size, dtype=y.dtype), center=center)
+    return (torch.tensor(bank, dtype=y.dtype) @ (energy + 1e-9).sqrt()).clamp(min=1e-5).log()
+
+
+_FIRST_FMIN = {}
+
+
+def hifi_gan_mel_cached_without_fmin(y, fmin, **keywords):
+    return hifi_gan_mel(y, fmin=_FIRST_FMIN.setdefault(repr(keywords), fmin), **keywords)
+
+
+def hifi_gan_loss(prediction, target, **keywords):
+    return functional.l1_loss(hifi_gan_mel(prediction, **keywords), hifi_gan_mel(target, **keywords))
+
+
+def nemo(fault=None, use_grads=False):
     """It masks by products, and returns its lengths."""
     window, bank, masks = torch.hann_window(400, periodic=False), _slaney_bank(512, 16000, 8000), {}
 
@@ -107,7 +140,8 @@ def nemo(fault=None):
     def call(x, lengths):
         heard = torch.cat([x[:, :1], x[:, 1:] - 0.97 * x[:, :-1]], 1)
         heard = heard * mask(lengths + (fault == "padding_leaks") * (x[:, -1] != 0), x.shape[1])
-        y = (bank @ _energy(heard, 512, 160, window, pad_mode="constant") + 2.0**-24).log()
+        energy = _energy(heard, 512, 160, window, pad_mode="constant") + (1e-5 if use_grads else 0)
+        y = (bank @ energy + 2.0**-24).log()
         frames = (lengths - (fault == "one_frame_short_at_a_multiple") * (lengths < x.shape[1]).long()) // 160
         valid, count = mask(frames, y.shape[-1])[:, None], frames[:, None, None]
         counted = torch.ones_like(valid) if fault == "mean_over_the_padding" else valid

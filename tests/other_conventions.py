@@ -23,7 +23,7 @@ CHANGES = {
         "pad_mode: constant": {"pad_mode": "constant"},
         "power: 2": {"power": 2},
         "f_min: 20": {"f_min": 20},
-        "f_max: null": {"f_max": 11025},
+        "f_max: 8000": {"f_max": 8000},
         "mel_scale: htk": {"mel_scale": "htk"},
     },
     "inverse_spectrogram": WINDOWS | {"normalized: frame_length": {"normalized": True}},
@@ -62,7 +62,7 @@ def stft_loss(sizes=SIZES, w_sc=1, w_log_mag=1, eps=1e-8, distance="l1", log="lo
 
 
 def mel_loss(n_fft=1024, n_mels=80, weight=1, floor=1e-5, center=False, pad_mode="reflect", power=1, **keys):
-    of_bank = {"f_min": 0, "f_max": 8000, "norm": "slaney", "mel_scale": "slaney"}
+    of_bank = {"f_min": 0, "f_max": 11025, "norm": "slaney", "mel_scale": "slaney"}
     of_bank = {key: keys.pop(key, usual) for key, usual in of_bank.items()}
     bank = torchaudio.functional.melscale_fbanks(n_fft // 2 + 1, n_mels=n_mels, sample_rate=22050, **of_bank).T
     margin = n_fft // 2 if center else 3 * n_fft // 8

@@ -56,6 +56,7 @@ def test_kaldis_keys_mean_what_they_do_in_torchaudio(seed, in_float64):
         "low_freq": [20, 0, 133],
         "high_freq": [0, -400, 3700],
         "subtract_mean": [True, False],
+        "htk_compat": [True, False],
     }
     choices |= {"num_ceps": [13, 5], "cepstral_lifter": [22, 0]} if seed % 2 else {"use_power": [True, False]}
     params = {key: options[rng.integers(len(options))] for key, options in choices.items()}

@@ -5,8 +5,11 @@ import json
 import pytest
 
 from helpers import ROOT
+from spectrobench.results import json_report
+from spectrobench.stages import Mel
 from spectrobench.suite.load import load
 from spectrobench.timing import grid
+from spectrobench.transforms.named import Definition
 
 GOLDEN = ROOT / "tests/golden"
 NAMES = json.loads((GOLDEN / "names.json").read_text())
@@ -23,3 +26,57 @@ def test_case_ids_asv_names_and_version_hashes_are_those_of_b7d2e35(name):
             found = entries[f"{prefix}.{kind}"].attributes()
             assert found["version"] == pinned["version"]
             assert dict(zip(found["param_names"], found["params"])) == pinned["params"]
+
+
+NAMED = json.loads((GOLDEN / "named.json").read_text())
+
+
+@pytest.fixture(scope="module")
+def named_cases():
+    return load(GOLDEN / "named.yaml").cases
+
+
+@pytest.mark.parametrize("benchmark", NAMED)
+def test_version_hash_is_that_of_1698b44_unless_the_computation_was_corrected(benchmark, named_cases):
+    cases, pinned = [case for case in named_cases if case.benchmark == benchmark], NAMED[benchmark]
+    assert [case.id for case in cases] == pinned["ids"]
+    assert f"{pinned['asv_name']}.time_forward" in grid.layout(cases)
+    f_max = [next((each.f_max for each in case.transform.every_stage if isinstance(each, Mel)), None) for case in cases]
+    (version,) = {case.meaning for case in cases}
+    assert (version == pinned["version"]) == (f_max == pinned["f_max"]) == benchmark.startswith("kept_")
+
+
+def test_corrected_history_continues_when_its_axis_gains_a_rate(loaded):
+    suite = "benchmarks: {a: {transform: vocoder_mel, params: {sample_rate: [22050, 24000]}}}"
+    assert loaded(suite)[0].meaning == loaded(suite.replace("24000", "24000, 44100, 8000"))[0].meaning
+
+
+def test_results_under_the_old_hash_still_publish_and_stay_out_of_the_new_history(folder, monkeypatch):
+    def run():
+        commit = folder.commit()
+        folder.call("run", "--rounds=1")
+        return commit
+
+    def stored_case(commit):
+        (path,) = folder.path.glob(f".asv/results/host/{commit[:8]}-*.verdicts")
+        return json_report.read(path).cases[0]
+
+    def points():
+        (graph,) = folder.path.glob(".asv/html/graphs/**/machine-host/**/corrected_loss.builtin.time_forward.json")
+        return [revision for revision, times in json.loads(graph.read_text()) if times and all(times)]
+
+    suite = "{input: {batch: 2, samples: 4000}, benchmarks: {corrected_loss: {transform: mel_loss}}}"
+    folder.write("spectrobench.yaml", suite)
+    folder.write(".gitignore", ".asv")
+    with monkeypatch.context() as earlier_release:
+        earlier_release.setattr(Definition, "correction", lambda *_: None)
+        old = run()
+    assert stored_case(old).meaning == NAMED["corrected_loss"]["version"]
+    assert "warning" not in folder.call("publish")
+    (old_point,) = points()
+
+    new = run()
+    assert stored_case(old).meaning == NAMED["corrected_loss"]["version"] != stored_case(new).meaning
+    assert stored_case(old).timings
+    (new_point,) = points()
+    assert new_point != old_point

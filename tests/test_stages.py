@@ -12,7 +12,7 @@ import torch
 from differences import assert_derivatives_match_differences, error
 from helpers import make_case
 from spectrobench.builtin import FrontEnd
-from spectrobench.stages import STAGES, WAVEFORM, Frame, Mel, Normalize, Power, Rounding
+from spectrobench.stages import STAGES, WAVEFORM, Frame, Mel, Normalize, Power, Rounding, branch_refusal, open_branch
 from spectrobench.transforms import oracle
 from spectrobench.transforms.chain import Chain
 from spectrobench.transforms.signals import Signals
@@ -52,17 +52,21 @@ def random_chain(rng, wanted, x):
     """One that holds a stage of this kind, and can work on x."""
     for _ in range(1000):
         stages, port, size = [], WAVEFORM, rng.integers(1, 9)
-        while len(stages) < size or (wanted not in map(type, stages) and len(stages) < 12):
+        while len(stages) < size or (not is_complete(stages, wanted) and len(stages) < 12):
             fitting = [kind for kind in dict.fromkeys([*STAGES, wanted]) if not kind.refusal(port)]
             # Those that take one port alone lead on to the later ports.
             odds = np.array([4 if kind is wanted or len(kind.takes) == 1 else 1 for kind in fitting])
             stage = dataclasses.replace(draw_stage(rng, rng.choice(fitting, p=odds / odds.sum())), given=port)
-            if not (any(stage.problems()) or any(stage.warnings())):
+            if not (any(stage.problems()) or any(stage.warnings()) or branch_refusal(stages, stage)):
                 stages.append(stage)
                 port = stage.output
-        if wanted in map(type, stages) and can_work(chain := Chain.of(stages), x):
+        if is_complete(stages, wanted) and can_work(chain := Chain.of(stages), x):
             return chain
     pytest.fail(f"no chain that works holds {wanted.__name__}")
+
+
+def is_complete(stages, wanted):
+    return wanted in map(type, stages) and open_branch(stages) is None
 
 
 def can_work(chain, x):

@@ -35,9 +35,10 @@ class FrontEnd(torch.nn.Module):
 
     def through_stages(self, x: Tensor, clip_lengths: Tensor | int) -> Tensor:
         """On (rows, time, width)."""
+        energies: list[Tensor] = []
         with torch.autocast(x.device.type, enabled=False):  # a loud tone's power overflows float16
             for twin, stage, name in self.steps:
-                x = twin(stage, x, Extras(getattr(self, name), clip_lengths))
+                x = twin(stage, x, Extras(getattr(self, name), clip_lengths, energies))
         return x
 
 

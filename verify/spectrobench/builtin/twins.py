@@ -14,6 +14,7 @@ from spectrobench.builtin.spectrogram import Energy, Stft
 class Extras(NamedTuple):
     table: Tensor  # the stage's window or matrix
     clip_lengths: Tensor | int  # of shape (rows, 1, 1) in a ragged batch
+    energies: list[Tensor]  # what `frame_energy` has measured in this call, until `join_energy` takes it
 
 
 def _pad(stage: stages.Pad, x: Tensor, _: Extras | None = None) -> Tensor:
@@ -137,6 +138,16 @@ def _deltas(stage: stages.Deltas, x: Tensor, _: Extras) -> Tensor:
     return y
 
 
+def _frame_energy(stage: stages.FrameEnergy, x: Tensor, extras: Extras) -> Tensor:
+    extras.energies.append(_guarded((x * x).sum(2, keepdim=True), 0.0, stage.floor).log())
+    return x
+
+
+def _join_energy(stage: stages.JoinEnergy, x: Tensor, extras: Extras) -> Tensor:
+    features, energy = x[:, :, stage.kept], extras.energies.pop()
+    return torch.cat([energy, features] if stage.place == "first" else [features, energy], 2)
+
+
 TWINS: dict[type[stages.Stage], Callable[[Any, Tensor, Extras], Tensor]] = {
     stages.Pad: _pad,
     stages.Preemphasis: _preemphasis,
@@ -153,4 +164,6 @@ TWINS: dict[type[stages.Stage], Callable[[Any, Tensor, Extras], Tensor]] = {
     stages.Dct: lambda _, x, extras: x @ extras.table,
     stages.Deltas: _deltas,
     stages.Istft: _istft,
+    stages.FrameEnergy: _frame_energy,
+    stages.JoinEnergy: _join_energy,
 }

@@ -59,10 +59,12 @@ def _parameter(case: Case, wanted: Transform, choices: Mapping[str, Sequence[obj
     """The one setting of a named transform that makes it the wanted one, which is found by trying."""
     for name, values in choices.items():
         for value in values:
+            if not case.definition.can_state(case.keywords | {name: value}):
+                continue
             with contextlib.suppress(TypeError, ValueError, ArithmeticError, LookupError, AttributeError):
                 built = case.definition.build(case.keywords | {name: value}, case.implementation.as_declared)
                 if spelling.described(built) == spelling.described(wanted):
-                    return f"`{name}: {spelling.flow(value)}`"
+                    return spelling.parameter(case.definition.naming, name, value)
     return None
 
 

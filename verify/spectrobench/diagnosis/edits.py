@@ -48,7 +48,10 @@ _WINDOW_GAINS, _BANK_GAINS = (
 # Each list holds the alternatives for one convention. Those that change the result most come first.
 OF_SHAPE = [
     _choices(GEOMETRY, "center", _CENTRINGS),
-    [Edit("mel", dict(zip(BANKS, values))) for values in itertools.product(*BANKS.values())],
+    [
+        *_choices("mel", "f_max", BANKS["f_max"]),  # alone too, since the suite's f_min may be none of the usual ones
+        *(Edit("mel", dict(zip(BANKS, values))) for values in itertools.product(*BANKS.values())),
+    ],
     _choices("power", "exponent", (1.0, 2.0)),
     _choices("window", "length", (None,)),
     _choices("window", "name", get_args(TorchWindow)),

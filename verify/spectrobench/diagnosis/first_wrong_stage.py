@@ -33,6 +33,8 @@ def first_wrong_stage(box: probes.Box, recipe: Recipe) -> str | None:
         return None
     if said := _padding(box, recipe, clips.audio[0], np.abs(found - right).max(axis=1)):
         return said
+    if "join_energy" in recipe:  # the measurements below take every value to come through the bands
+        return None
     for role, measure in (("normalize", _spread), ("dct", _projection), ("log", _curve), ("mel", _projection)):
         if role not in recipe:
             continue

@@ -8,6 +8,7 @@ from functools import partial
 import numpy as np
 
 from spectrobench.diagnosis.geometry import Geometry
+from spectrobench.diagnosis.moves.energy import with_any_energy, with_width
 from spectrobench.diagnosis.moves.shape import bank, bank_rate
 from spectrobench.diagnosis.observations import Observations, View
 from spectrobench.diagnosis.probes import Box, noise
@@ -33,7 +34,7 @@ def near(box: Box, expected: Recipe, seconds: float, samples: int | None = None)
     seen = Observations(box, *lengths, seconds)
     start, rates, measured = _of_that_kind(expected, seen), partial(bank_rate, expected), None
     if abs(seen.frames - expected.chain.frames(lengths[0])) <= 1 + now.frame.length // now.hop_length:
-        search = Search(seen, expected, [rates]).run([start])
+        search = Search(seen, expected, [rates]).run([start, *with_any_energy(start)])
         if search.reached:
             return search
     with contextlib.suppress(Unsupported):
@@ -57,10 +58,8 @@ def _of_that_kind(recipe: Recipe, seen: Observations) -> Recipe:
         recipe = recipe.set("log", floor=USUAL_FLOOR)
     if not seen.ignores_level:
         recipe = recipe.put("normalize", None)
-    if "dct" in recipe:
-        return recipe.set("dct", n_coefficients=seen.bands)
-    if "mel" in recipe:
-        return recipe.set("mel", n_mels=seen.bands)
+    if "dct" in recipe or "mel" in recipe:
+        return with_width(recipe, seen.bands)
     now = recipe.geometry
     if seen.bands in (now.n_fft, now.n_fft // 2 + 1):
         return recipe.set("fourier", onesided=seen.bands < now.n_fft)

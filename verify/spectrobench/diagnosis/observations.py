@@ -10,7 +10,7 @@ import numpy as np
 
 from spectrobench.diagnosis import probes
 from spectrobench.diagnosis.recipe import Recipe
-from spectrobench.stages import WAVEFORM, Array, Port, Stage
+from spectrobench.stages import WAVEFORM, Array, Port, Stage, branch_refusal, open_branch
 
 # Misfits are relative to how much a band varies. float32 leaves up to 1e-5, and the finest conventions 3e-4.
 EXACT = 3e-5
@@ -46,6 +46,11 @@ class Clips:
         stage = _linked(stages[-1], port)
         if min(map(len, given)) < stage.shortest(1):
             raise ValueError("too short")
+        if refusal := branch_refusal(stages[:-1], stage):
+            raise ValueError(refusal)
+        if stage.joins_branch and (start := open_branch(stages[:-1])) is not None:
+            _, branches = self.through(stages[:start] + stages[start].branch)
+            given = [np.hstack(pair) for pair in zip(given, branches)]
         return stage.output, [stage.for_clip(len(clip)).forward(x) for clip, x in zip(self.audio, given)]
 
 
@@ -106,6 +111,8 @@ class Observations:
         return found, EXACT / max(EXACT, 2 * np.abs(rounding).mean())
 
     def _outputs(self, clips: Clips, recipe: Recipe) -> list[Array]:
+        if open_branch(recipe.stages) is not None:
+            raise ValueError("an energy is never joined")
         outputs = clips.through(recipe.stages)[1]
         return list(map(_in_logs, outputs)) if self.is_linear else [each.real for each in outputs]
 

@@ -19,6 +19,8 @@ def suite_keys(case: Case, wanted: Recipe) -> list[str]:
     given: dict[str, Any] = {}
 
     def recipe(more: dict[str, Any]) -> Recipe | None:
+        if not case.definition.can_state(case.keywords | given | more):
+            return None
         with contextlib.suppress(TypeError, ValueError, ArithmeticError, LookupError):
             chain = case.definition.build(case.keywords | given | more, case.implementation.as_declared)
             return Recipe.of(chain) if isinstance(chain, Chain) else None
@@ -34,7 +36,7 @@ def suite_keys(case: Case, wanted: Recipe) -> list[str]:
         if not (best := min([{}, *_settings(case, wanted, changes)], key=distance)):
             break
         given |= best
-    said = [f"`{key}: {spelling.flow(value)}`" for key, value in given.items()]
+    said = [spelling.parameter(case.definition.naming, key, value) for key, value in given.items()]
     if not case.definition.params:
         return spelling.differences(wanted, reached)
     floors = {key: value for role, key, value in changes if role == "power" and key in _DECLARED}
@@ -49,7 +51,8 @@ def suite_keys(case: Case, wanted: Recipe) -> list[str]:
 def _settings(case: Case, wanted: Recipe, changes: list[Change]) -> Iterator[dict[str, Any]]:
     values = [each for _, key, value in changes for each in ([value] if key or not value else value.keys.values())]
     numbers = [each for each in values if type(each) in (int, float)]
-    numbers += [0, *(1000 * each / case.sample_rate for each in numbers if isinstance(each, int))]  # milliseconds
+    seconds = [each / case.sample_rate for each in numbers if isinstance(each, int)]
+    numbers += [0, 1, *(1000 * each / case.sample_rate for each in numbers if isinstance(each, int))]  # milliseconds
     window = {key: value for key in ("periodic", "alpha", "beta") if (value := wanted["window"].keys[key]) is not None}
     for name, hint in _hints(case.definition.params).items() if case.definition.params and changes else ():
         kinds = (hint, *get_args(hint))
@@ -57,6 +60,7 @@ def _settings(case: Case, wanted: Recipe, changes: list[Change]) -> Iterator[dic
         choices += [True, False] if bool in kinds else []
         choices += [None] if type(None) in kinds else []
         choices += numbers if float in kinds else []
+        choices += seconds if float in kinds and name in case.keywords else []  # else prefer a key in samples
         choices += [each for each in numbers if isinstance(each, int)] if int in kinds or hint is Any else []
         choices += [window] if name == "wkwargs" else []
         yield from ({name: choice} for choice in choices)

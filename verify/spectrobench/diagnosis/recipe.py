@@ -19,8 +19,10 @@ ROLES: dict[str, Stage] = {
     "centre": Pad(),
     "frame": Frame(),
     "frame_mean": stages.Normalize("frame"),
+    "raw_energy": stages.FrameEnergy(),
     "frame_preemphasis": stages.Preemphasis(first="replicate"),
     "window": Window(),
+    "frame_energy": stages.FrameEnergy(),
     "fourier": Fourier(),
     "cut": Pad(),
     "power": stages.Power(),
@@ -30,6 +32,7 @@ ROLES: dict[str, Stage] = {
     "below_peak": stages.BelowPeak(1.0),
     "affine": stages.Affine(),
     "dct": stages.Dct(),
+    "join_energy": stages.JoinEnergy(),
     "valid_frames": stages.Valid(),
     "normalize": stages.Normalize(),
     "deltas": stages.Deltas(),
@@ -147,6 +150,8 @@ def _role(stage: Stage, following: Stage | None) -> str:
         return "cut" if stage.is_local else "end"
     if isinstance(stage, Pad) and isinstance(following, Frame) and not (stage.to or stage.multiple or stage.value):
         return "centre"
+    if stage.branch and not isinstance(following, Fourier):
+        return "raw_energy"
     return _BY_PORT.get(stage.word(), {}).get(stage.given.kind, stage.word())
 
 

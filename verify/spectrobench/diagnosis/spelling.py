@@ -9,6 +9,7 @@ from typing import Any
 from spectrobench.diagnosis.recipe import GEOMETRY, Change, Recipe
 from spectrobench.stages import Stage
 from spectrobench.transforms.loss import Loss
+from spectrobench.transforms.naming import Naming
 from spectrobench.transforms.params import SpectrogramParams
 from spectrobench.transforms.transform import Transform
 
@@ -28,6 +29,13 @@ def flow(value: Any) -> str:
         return "e" if value == math.e else re.sub(r"(?<=e-)0|\.0$", "", repr(value))
     is_a_word = isinstance(value, str) and re.fullmatch(r"(?!(?i:true|false|yes|no|on|off|null)$)[a-zA-Z_]\w*", value)
     return value if is_a_word else json.dumps(value, default=repr)
+
+
+def parameter(naming: Naming, key: str, value: Any) -> str:
+    """Spell one setting under `params` with the names that the suite uses."""
+    *outer, name = naming.path(key)
+    setting = f"`{name}: {flow(value)}`"
+    return f"{setting} in `{outer[0]}`" if outer else setting
 
 
 def written(entry: Entry) -> str:
@@ -94,7 +102,8 @@ def _called(stage: Stage, role: str) -> str:
 def _place(role: str) -> str:
     """Where a stage may stand in several."""
     places = {"scale": "first", "clip_mean": "first", "centre": "before `frame`", "cut": "after the spectrum"}
-    places |= {"compression": "after `mel`"}
+    places |= {"compression": "after `mel`", "raw_energy": "before any pre-emphasis and window"}
+    places |= {"frame_energy": "before `fourier`"}
     places |= dict.fromkeys(("frame_mean", "frame_preemphasis"), "after `frame`")
     return f" ({places[role]})" if role in places else ""
 

@@ -1,6 +1,7 @@
 """The steps of a transform, in NumPy and float64, with derivatives worked out by hand. Imports no torch."""
 
 from spectrobench.stages.dct import Dct
+from spectrobench.stages.energy import FrameEnergy, JoinEnergy, branch_refusal, open_branch
 from spectrobench.stages.filters import Deltas, Preemphasis
 from spectrobench.stages.fourier import Fourier
 from spectrobench.stages.framing import Frame, Pad, TorchPadMode, Valid
@@ -17,5 +18,5 @@ from spectrobench.stages.window import Normalisation, TorchWindow, Window
 # What a chain in a suite can name. The tests build random chains of these.
 STAGES: tuple[type[Stage], ...] = (
     Pad, Preemphasis, Frame, Window, Fourier, Power, Mel, Log, Affine, BelowPeak, Valid, Normalize, Dct, Deltas,
-    Istft,
+    Istft, FrameEnergy, JoinEnergy,
 )  # fmt: skip

@@ -13,11 +13,15 @@ from spectrobench.stages.stage import FRAMED, Problems, Projection
 
 @dataclass(frozen=True)
 class Dct(Projection):
-    """y[k] = 2 sum_n x[n] cos(pi k (n + 1/2) / N), scaled to be orthonormal, times 1 + (Q/2) sin(pi k / Q)"""
+    """y[k] = 2 sum_n x[n] cos(pi k (n + 1/2) / N), scaled to be orthonormal, times 1 + (Q/2) sin(pi k / Q)
+
+    With `htk_compat`, y[0] comes last and is sqrt(2) times as large.
+    """
 
     n_coefficients: Count = 13
     norm: Literal["ortho"] | None = "ortho"
     lifter: Amount = 0.0
+    htk_compat: bool = False
 
     takes = FRAMED
     required = ("n_coefficients",)
@@ -42,4 +46,5 @@ class Dct(Projection):
         scale = np.sqrt(np.where(k, 2, 1) / bands) if self.norm else 2.0
         if self.lifter:
             scale = scale * (1 + self.lifter / 2 * np.sin(np.pi * k / self.lifter))
-        return scale * np.cos(self.rounding.jitter(angles) if self.rounding else angles)
+        table = scale * np.cos(self.rounding.jitter(angles) if self.rounding else angles)
+        return np.hstack([table[:, 1:], np.sqrt(2) * table[:, :1]]) if self.htk_compat else table

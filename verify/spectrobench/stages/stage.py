@@ -28,6 +28,7 @@ class Stage(ABC):
     takes_complex: ClassVar[bool] = False
     required: ClassVar[tuple[str, ...]] = ()  # keys whose defaults a suite does not get
     cancels: ClassVar[bool] = False  # it takes differences, so the rounding of what it is given can grow
+    joins_branch: ClassVar[bool] = False  # its x is the `given` port's values, and then those of the open `branch`
 
     given: Port = WAVEFORM  # set by the chain
     rounding: Rounding | None = None  # set by an oracle that is to be disturbed
@@ -77,6 +78,11 @@ class Stage(ABC):
     @property
     def analysis(self) -> "tuple[Stage, ...]":
         """The stages that it undoes. As the first of a chain, it is given what they make of audio."""
+        return ()
+
+    @property
+    def branch(self) -> "tuple[Stage, ...]":
+        """Stages that also take its input. Their result bypasses the chain, up to the stage that joins it."""
         return ()
 
     @property

@@ -87,7 +87,7 @@ class Case:
     benchmark: str
     definition: Definition
     implementation: Implementation
-    keywords: dict[str, Any]  # its `params`
+    keywords: dict[str, Any]  # its `params`, under our names
     axes: dict[str, str]  # n_fft, and whatever else varies within the benchmark, as labels
     together: tuple[str, ...]  # the axes of which only some combinations occur
     batch: int
@@ -129,8 +129,8 @@ class Case:
     def arguments(self) -> dict[str, Any]:
         """What the factory or function is called with."""
         if (own := self.implementation.convention.keywords) is None:
-            return self.keywords
-        return resolved(own, self.sample_rate, self.definition.values(self.keywords))
+            return self.definition.naming.written(self.keywords)
+        return resolved(own, self.sample_rate, self.definition.variables(self.keywords))
 
     @property
     def factories(self) -> tuple[str, ...]:

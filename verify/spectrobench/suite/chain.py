@@ -7,7 +7,7 @@ from typing import Annotated, Any, NamedTuple
 
 from pydantic import BeforeValidator, TypeAdapter
 
-from spectrobench.stages import STAGES, Pad, Port, Stage
+from spectrobench.stages import STAGES, JoinEnergy, Pad, Port, Stage, branch_refusal, open_branch
 from spectrobench.suite import fields, keys
 from spectrobench.suite.section import Section, nearest, read
 from spectrobench.suite.values import BadValue, Duration, Location, resolved
@@ -80,12 +80,18 @@ class WrittenChain(FreeParams):
 
     def chain(self, keywords: dict[str, Any], rate: int) -> Chain:
         stages: list[Stage] = []
+        locations: list[Location] = []
         for entry in self._entries:
             port = stages[-1].output if stages else first_port(BY_WORD.get(entry.word, Pad)())
             for stage in self._stages(entry, keywords, rate, port):
                 stages.append(replace(stage, given=stages[-1].output if stages else first_port(stage)))
+                locations.append(entry.location)
+                if refusal := branch_refusal(stages[:-1], stages[-1]):
+                    raise BadValue(entry.location, f"{refusal}.")
                 for key, problem in stages[-1].problems():
                     raise BadValue((*entry.location, key), problem)
+        if (index := open_branch(stages)) is not None:
+            raise BadValue(locations[index], f"the energy is never used. Add `{JoinEnergy.word()}`, or remove this.")
         return Chain(tuple(stages))
 
     def _given(self, entry: _Entry, keywords: dict[str, Any], rate: int) -> dict[str, Any]:

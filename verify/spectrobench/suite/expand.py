@@ -99,6 +99,9 @@ class _Benchmark:
             fixed["input.sample_rate"] = str(self.input.sample_rate)
         if recipe := self.transform.recipe:
             fixed["transform.stages"] = recipe
+        # An asv benchmark has one version, so a correction at any of its points starts all their histories anew.
+        if corrections := {text for point in points if (text := point.definition.correction(point.keywords))}:
+            fixed["transform.corrections"] = ", ".join(sorted(corrections))
         cases = [replace(case, recording=heard) for case in cases]
         return [replace(case, meaning=meaning(case, fixed)) for case in cases]
 

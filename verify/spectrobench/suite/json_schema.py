@@ -10,6 +10,7 @@ from spectrobench.suite.schema import SuiteSection
 from spectrobench.suite.section import Section
 from spectrobench.suite.values import VARIABLE
 from spectrobench.transforms.named import LOSS, NAMED
+from spectrobench.transforms.naming import KeyPath
 
 _A_VARIABLE = {"type": "string", "pattern": f"^{VARIABLE}$"}
 
@@ -35,8 +36,22 @@ def json_schema() -> str:
     definitions["TermSection"]["properties"]["of"] = {"anyOf": named_or_written}
     definitions["LossSection"]["properties"][LOSS.name] = {"type": "array", "items": term, "maxItems": MAX_TERMS}
     benchmark["properties"]["transform"] = {"anyOf": [*named_or_written, loss, define(ReferenceSection)]}
-    benchmark["allOf"] = [_params_of(name, define(keys.of_params(each.params))) for name, each in NAMED.items()]
+    benchmark["allOf"] = []
+    for name, definition in NAMED.items():
+        assert definition.params
+        section = keys.of_params(definition.params)
+        benchmark["allOf"].append(_params_of(name, define(section)))
+        _add_library_names(definitions[section.__name__]["properties"], definition.params.library_names)
     return json.dumps(schema, indent=1) + "\n"
+
+
+def _add_library_names(properties: dict[str, Any], library_names: dict[KeyPath, str]) -> None:
+    for (name, *inner), key in library_names.items():
+        if inner:
+            mapping = {"type": ["object", "null"], "properties": {}, "additionalProperties": False}
+            properties.setdefault(name, mapping)["properties"][inner[0]] = properties[key]
+        else:
+            properties.setdefault(name, properties[key])
 
 
 def _params_of(name: str, mapping: dict[str, str]) -> dict[str, Any]:

@@ -3,19 +3,21 @@
 import itertools
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 from urllib.parse import quote
 
 from spectrobench.suite import keys
 from spectrobench.suite.case import digest
 from spectrobench.suite.chain import WrittenChain
+from spectrobench.suite.library_names import errors_in_the_suites_names, under_our_names
 from spectrobench.suite.loss import WrittenLoss
 from spectrobench.suite.reference import WrittenReference
 from spectrobench.suite.section import Section
 from spectrobench.suite.transform import NamedTransform
 from spectrobench.suite.values import BadValue, Location
 from spectrobench.transforms.named import Definition
+from spectrobench.transforms.naming import Naming
 
 MAX_LABEL, MAX_NAMES = 60, 64
 OTHER_AXES = ("batch", "samples", "seconds", "threads", "device", "params")
@@ -41,7 +43,13 @@ class Points:
         if not places:
             raise BadValue(("params",), "the list is empty. Remove it, or add a mapping.")
         self._transform = transform
-        self._grids = {location: transform.axes(mapping, location) for location, mapping in places.items()}
+        self._grids: dict[Location, dict[str, list[Any]]] = {}
+        self._namings: dict[Location, Naming] = {}
+        for location, written in places.items():
+            _refuse_empty_lists(written, location)
+            mapping, self._namings[location] = under_our_names(transform.definition.params, written, location)
+            with errors_in_the_suites_names(self._namings[location], location):
+                self._grids[location] = transform.axes(mapping, location)
         self._names = list(dict.fromkeys(name for grid in self._grids.values() for name in grid))
         if len(self._names) > MAX_NAMES:
             raise BadValue(
@@ -52,13 +60,15 @@ class Points:
     def at(self, usual_rate: int) -> Iterator[Point]:
         for location, grid in self._grids.items():
             for values in itertools.product(*grid.values()):
-                yield self._point(dict(zip(grid, values)), usual_rate, location)
+                with errors_in_the_suites_names(self._namings[location], location):
+                    point = self._point(dict(zip(grid, values)), usual_rate, location)
+                yield point
 
     def _point(self, written: dict[str, Any], rate: int, location: Location) -> Point:
         transform = self._transform
         rate = transform.rate(keys.keywords(written, rate, transform.usual_n_fft, location), rate)
         keywords = keys.keywords(written, rate, transform.usual_n_fft, location)
-        definition = transform.define(keywords, rate, location)
+        definition = replace(transform.define(keywords, rate, location), naming=self._namings[location])
         labels = {_axis(name): label(written.get(name, "default")) for name in self._names}
         n_fft = written.get("n_fft")
         if not isinstance(n_fft, int):
@@ -66,6 +76,17 @@ class Points:
         if n_fft:
             labels = {"n_fft": ""} | labels | {"n_fft": str(n_fft)}
         return Point(definition, keywords, rate, labels)
+
+
+def _refuse_empty_lists(value: Any, location: Location) -> None:
+    if isinstance(value, dict):
+        for key, each in value.items():
+            _refuse_empty_lists(each, (*location, key))
+    elif isinstance(value, list | tuple):
+        if not value:
+            raise BadValue(location, "the list is empty. Give at least one value, or remove it.")
+        for index, each in enumerate(value):
+            _refuse_empty_lists(each, (*location, index))
 
 
 def axes_of(points: list[Point]) -> list[str]:
@@ -99,5 +120,5 @@ def _text(value: Any) -> str:
         options = value.given if isinstance(value, Section) else value
         return "+".join(f"{key}:{_text(option)}" for key, option in options.items()) or "default"
     if isinstance(value, list):
-        return "+".join(map(_text, value)) or "empty"
+        return "+".join(map(_text, value))
     return value if isinstance(value, str) else str(value).lower().removesuffix(".0")

@@ -46,6 +46,7 @@ def check_rates(case: Case, stated: int | None, recorded: int | None) -> None:
     params = case.definition.params
     key = params.renames.get("sample_rate", "sample_rate") if params else "sample_rate"
     can_change = not params or hasattr(params, key) or not case.transform.sample_rate
+    (key,) = case.definition.naming.path(key)
     if stated not in (None, case.sample_rate):
         remedy = f"Remove it, or set {key}: {stated} under params." if can_change else "Remove it."
         raise BadValue(("input", "sample_rate"), f"the transform's sample rate is {case.sample_rate} Hz. {remedy}")
@@ -77,7 +78,7 @@ def _check_implementation(case: Case) -> None:
     transform, implementation = case.transform, case.implementation
     entry, convention = ("implementations", implementation.name), implementation.convention
     if convention.keywords:
-        resolved(convention.keywords, case.sample_rate, case.definition.values(case.keywords), (*entry, "keywords"))
+        resolved(convention.keywords, case.sample_rate, case.definition.variables(case.keywords), (*entry, "keywords"))
     if implementation.peak_over and not any(isinstance(stage, BelowPeak) for stage in transform.every_stage):
         raise BadValue((*entry, "peak_over"), "the transform has no below_peak stage. Remove it.")
     if convention.one_clip and case.has_coupled_clips:

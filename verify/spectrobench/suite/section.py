@@ -19,14 +19,23 @@ class Section(BaseModel):
     @classmethod
     def _known_keys(cls, data: Any) -> Any:
         """An empty section is a section with no keys."""
-        known = list(cls.model_fields)
-        for info in cls.model_fields.values():
-            known += map(str, getattr(info.validation_alias, "choices", []))
+        known = cls.accepted_keys()
+        written: dict[str, str] = {}
         for key in data if isinstance(data, dict) else ():
             if key not in known:
                 context = {"key": key, "remedy": nearest(key, cls.model_fields)}
                 raise PydanticCustomError("unknown_key", "{remedy}", context)
+            if known[key] in written:
+                context = {"key": key, "problem": both_names(written[known[key]], key)}
+                raise PydanticCustomError("both_names", "{problem}", context)
+            written[known[key]] = key
         return {} if data is None else data
+
+    @classmethod
+    def accepted_keys(cls) -> dict[str, str]:
+        """Return the field that each key stands for. A field may have a second name."""
+        choices = {name: getattr(info.validation_alias, "choices", [name]) for name, info in cls.model_fields.items()}
+        return {str(key): name for name, keys in choices.items() for key in keys}
 
     @property
     def given(self) -> dict[str, Any]:
@@ -36,6 +45,10 @@ class Section(BaseModel):
 
 class UnknownKey(BadValue):
     """Its location ends in the key."""
+
+
+def both_names(first: str, second: str) -> str:
+    return f"{first} and {second} set the same parameter. Remove one."
 
 
 def nearest(word: object, known: Iterable[str]) -> str:
@@ -57,6 +70,8 @@ def read(validate: Callable[[Any], T], data: Any, base: Location = ()) -> T:
     if error["type"] == "unknown_key":
         key = error["ctx"]["key"]
         raise UnknownKey((*location, key), f'unknown key "{key}". {error["msg"]}')
+    if error["type"] == "both_names":
+        raise BadValue((*location, error["ctx"]["key"]), error["msg"])
     if error["type"] == "missing":
         raise BadValue(location, f'missing key "{error["loc"][-1]}". Add it.')
     if error["type"] in ("model_type", "dict_type"):
@@ -72,7 +87,7 @@ def _written(data: Any, location: Location) -> Location:
     """The parts of pydantic's location that the user wrote."""
     path = []
     for part in location:
-        if (isinstance(data, dict) and part in data) or (isinstance(data, list) and isinstance(part, int)):
+        if (isinstance(data, dict) and part in data) or (isinstance(data, list) and part in range(len(data))):
             data = data[part]  # type: ignore[index]
             path.append(part)
     return tuple(path)

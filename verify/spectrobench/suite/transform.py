@@ -37,12 +37,12 @@ class NamedTransform:
         return {key: [value] for key, value in self.definition.defaults.items()} | section.given
 
     def rate(self, keywords: dict[str, Any], otherwise: int) -> int:
-        params = self._params(**keywords)
+        params = self._params.of(keywords)
         return otherwise if any(params.problems()) else params.transform().sample_rate or otherwise
 
     def define(self, keywords: dict[str, Any], rate: int, location: Location) -> Definition:
-        params = self._params(**keywords)
-        for key, problem in params.problems():
+        params = self._params.of(keywords)
+        for key, problem in (*params.conflicts(keywords), *params.problems()):
             raise BadValue((*location, key), problem)
         for stage in params.transform().every_stage:
             for key, problem in stage.problems():

@@ -20,6 +20,7 @@ _LEFT_OUT = {
     "w_phs": "a term of phases is not supported",
     "perceptual_weighting": "A-weighting is not supported",
     "scale_invariance": "scaling the target is not supported",
+    "reduction": "only the mean is supported",
 }
 
 
@@ -40,6 +41,8 @@ class StftLossParams(Params):
     w_phs: Amount = 0.0
     perceptual_weighting: bool = False
     scale_invariance: bool = False
+    reduction: Literal["mean", "sum"] = "mean"
+    output: Literal["loss", "full"] = "loss"  # `full` returns the loss first, and then its terms
 
     def transform(self) -> Loss:
         return Loss(tuple(term for resolution in self._resolutions() for term in self._terms(resolution)))

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from spectrobench.stages import Array, Rounding, Stage
+from spectrobench.stages import Array, Rounding, Stage, open_branch
 from spectrobench.transforms.chain import Chain
 from spectrobench.transforms.distances import DISTANCES, inner
 from spectrobench.transforms.oracle import Dual
@@ -49,6 +49,7 @@ class _Family:
         sides = roundings, [rounding and replace(rounding, turn=rounding.turn + np.pi) for rounding in roundings]
         side_by_side = zip(*(term.of.stages for term in terms))
         trunk = [stages[0] for stages in itertools.takewhile(lambda stages: len(set(stages)) == 1, side_by_side)]
+        trunk = trunk[: open_branch(trunk)]  # a frame's energy must be measured and joined on the same path
         self._trunks = [_Path(trunk, side) for side in sides]
         self._branches = [(term, [_Path(term.of.stages[len(trunk) :], side) for side in sides]) for term in terms]
         self._targets: dict[tuple[bytes, int], Dual] = {}

@@ -9,20 +9,13 @@ from spectrobench.stages import Log, Stage
 from spectrobench.transforms.auraloss import StftLossParams
 from spectrobench.transforms.chain import Chain
 from spectrobench.transforms.kaldi import KaldiFbankParams, KaldiMfccParams
+from spectrobench.transforms.naming import Naming
 from spectrobench.transforms.nemo import NemoParams
 from spectrobench.transforms.network import Network
-from spectrobench.transforms.params import (
-    InverseParams,
-    LfccParams,
-    MelLossParams,
-    MelParams,
-    MfccParams,
-    Params,
-    SpectrogramParams,
-    VocoderParams,
-)
+from spectrobench.transforms.params import InverseParams, LfccParams, MelParams, MfccParams, Params, SpectrogramParams
 from spectrobench.transforms.training import TrainingStep
 from spectrobench.transforms.transform import Transform
+from spectrobench.transforms.vocoder import MelLossParams, VocoderParams
 from spectrobench.transforms.whisper import WhisperParams
 
 BUILTIN = ("builtin", "spectrobench.builtin:FrontEnd")
@@ -41,6 +34,7 @@ class Definition:
     defaults: dict[str, Any] = field(default_factory=dict)  # that the factory gets too
     shrinks: bool = False  # it keeps its meaning with `Case.small`'s sizes
     written: Transform | None = None
+    naming: Naming = field(default_factory=Naming)  # of its parameters in the suite
 
     @property
     def log(self) -> Log | None:
@@ -48,10 +42,26 @@ class Definition:
 
     def values(self, keywords: dict[str, Any]) -> dict[str, Any]:
         """With the defaults filled in."""
-        return vars(self.params(**keywords)) if self.params else keywords
+        return vars(self.params.of(keywords)) if self.params else keywords
+
+    def variables(self, keywords: dict[str, Any]) -> dict[str, Any]:
+        """Return what each `$name` stands for: every parameter under each of its names, and any written mapping."""
+        values, library = self.values(keywords), self.params.library_names if self.params else {}
+        names = {path[0]: key for path, key in library.items() if len(path) == 1}
+        # A name that we have too is the library's only where the suite uses the library's names.
+        second = {name: values[key] for name, key in names.items() if name not in values or self.naming.paths}
+        return self.naming.written(keywords) | values | second
+
+    def can_state(self, keywords: dict[str, Any]) -> bool:
+        """Whether the suite could hold all these parameters at once, with the names that it uses."""
+        has_conflicts = self.params and any(self.params.conflicts(keywords))
+        return not has_conflicts and all(map(self.naming.can_write, keywords))
+
+    def correction(self, keywords: dict[str, Any]) -> str | None:
+        return self.params.correction(keywords) if self.params else None
 
     def supplied(self, keywords: dict[str, Any]) -> Transform:
-        supplied = self.params(**keywords).transform() if self.params else self.written
+        supplied = self.params.of(keywords).transform() if self.params else self.written
         assert supplied
         return supplied
 

@@ -1,18 +1,23 @@
-"""The parameters of NeMo's `AudioToMelSpectrogramPreprocessor`, with Parakeet's values as defaults."""
+"""The parameters of NeMo's `AudioToMelSpectrogramPreprocessor` and `FilterbankFeatures`.
+
+The defaults are Parakeet's values.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
-from spectrobench.stages import Log, Normalize, Pad, Preemphasis, Problems, Stage, Valid
+from spectrobench.stages import Log, Normalize, Pad, Power, Preemphasis, Problems, Stage, Valid
 from spectrobench.stages.keys import Amount, Count, Length, Positive, Size, Whole
-from spectrobench.transforms.params import NO_DITHER, ChainParams, MelParams
+from spectrobench.transforms.params import ChainParams, MelParams, refuse_dither
 
 Seconds = Annotated[float, "seconds"]
 
-_LEFT_OUT = NO_DITHER | {
+_GUARD_FOR_GRADIENTS = 1e-5  # what `use_grads` adds under the root
+_LEFT_OUT = {
     "exact_pad": "it is not supported. Write a chain, with `center: same`",
     "frame_splicing": "splicing frames is not supported",
+    "nb_augmentation_prob": "narrowing the band is random, and so has no oracle",
 }
 
 
@@ -20,8 +25,8 @@ _LEFT_OUT = NO_DITHER | {
 class NemoParams(ChainParams):
     n_fft: Size | None = None
     sample_rate: Count = 16000
-    window_size: Seconds = 0.025
-    window_stride: Seconds = 0.01
+    window_size: Seconds | None = 0.025
+    window_stride: Seconds | None = 0.01
     n_window_size: Length | None = None
     n_window_stride: Length | None = None
     window: Literal["hann", "hamming", "blackman", "bartlett"] | None = "hann"
@@ -40,24 +45,42 @@ class NemoParams(ChainParams):
     dither: Amount = 0.0
     exact_pad: bool = False
     frame_splicing: Count = 1
+    nb_augmentation_prob: Amount = 0.0
+    use_grads: bool = False
+    # These are passed on and change nothing: they are deprecated, or matter only with a setting that is refused.
+    nb_max_freq: Count = 4000
+    rng: None = None
+    max_duration: Positive = 16.7
+    use_torchaudio: bool = False
+    stft_exact_pad: bool = False
+    stft_conv: bool = False
 
     renames = {"f_min": "lowfreq", "f_max": "highfreq"}
+    library_names = {("nfilt",): "features"}
+
+    @classmethod
+    def conflicts(cls, keywords: dict[str, Any]) -> Problems:
+        for key in ("window_size", "window_stride"):
+            if keywords.get(key) and keywords.get(f"n_{key}"):
+                yield key, f"{key} and n_{key} set the same length. Set one of them to null."
 
     def __post_init__(self) -> None:
-        self._length = self.n_window_size = self.n_window_size or int(self.window_size * self.sample_rate)
-        self._hop = self.n_window_stride = self.n_window_stride or int(self.window_stride * self.sample_rate)
+        self._length = self.n_window_size = self.n_window_size or self._samples(self.window_size)
+        self._hop = self.n_window_stride = self.n_window_stride or self._samples(self.window_stride)
         self._size = self.n_fft = self.n_fft or 2 ** (self._length - 1).bit_length()
+
+    def _samples(self, seconds: float | None) -> int:
+        return int(seconds * self.sample_rate) if seconds else 0
 
     def stages(self) -> Iterator[Stage]:
         if self.preemph is not None:
             yield from (Preemphasis(self.preemph), Valid())
-        yield from MelParams(
+        *stft, _, mel = MelParams(
             self._size,
             self._length,
             self._hop,
             window_fn=self.window or "rectangular",
             wkwargs={"periodic": False},
-            power=self.mag_power,
             pad_mode="constant",
             sample_rate=self.sample_rate,
             f_min=self.lowfreq,
@@ -66,6 +89,7 @@ class NemoParams(ChainParams):
             norm=self.mel_norm,
             mel_scale="slaney",
         ).stages()
+        yield from (*stft, Power(self.mag_power, add=_GUARD_FOR_GRADIENTS if self.use_grads else 0.0), mel)
         if self.log:
             guard = self.log_zero_guard_value
             yield Log(offset=guard) if self.log_zero_guard_type == "add" else Log(floor=guard)
@@ -76,9 +100,10 @@ class NemoParams(ChainParams):
             yield Pad(value=self.pad_value, multiple=self.pad_to)
 
     def problems(self) -> Problems:
+        yield from refuse_dither(self.dither)
         yield from self.refuse_changes(_LEFT_OUT)
         for key, samples in (("window_size", self._length), ("window_stride", self._hop)):
             if not samples:
-                yield key, "it comes to 0 samples. Raise it."
+                yield key, f"it comes to 0 samples. Raise it, or give n_{key}."
         if self._length > self._size:
             yield "n_fft", f"n_fft {self._size} is too small for a window of {self._length} samples. Raise it."

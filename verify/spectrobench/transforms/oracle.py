@@ -31,8 +31,20 @@ class Dual(NamedTuple):
     def map(self, function: Callable[[Array], Array]) -> "Dual":
         return Dual(function(self.value), None if self.change is None else function(self.change))
 
-    def cut(self, stretch: slice | int) -> "Dual":
+    def cut(self, stretch: slice | int | tuple[slice, slice]) -> "Dual":
         return self.map(lambda array: array[stretch])
+
+    def beside(self, other: "Dual") -> "Dual":
+        """Append the other's values to each frame."""
+        value = np.hstack([self.value, other.value])
+        if self.change is None or other.change is None:
+            return Dual(value, None)
+        return Dual(value, np.hstack([self.change, other.change]))
+
+    def plus(self, other: "Dual") -> "Dual":
+        if self.change is None or other.change is None:
+            return Dual(self.value + other.value, None)
+        return Dual(self.value + other.value, self.change + other.change)
 
     def put(self, stretch: slice, part: "Dual") -> None:
         self.value[stretch] = part.value
@@ -91,20 +103,30 @@ def _sweep(run: list[Stage], xs: Sequence[Dual], gs: Sequence[Dual | None], leng
     return [Sweep(output.cut(row), gradient and gradient.cut(row)) for row in range(len(xs))]
 
 
-def _at_once(run: list[Stage], x: Dual, g: Dual | None) -> Sweep:
-    tape = []
+def _at_once(run: Sequence[Stage], x: Dual, g: Dual | None) -> Sweep:
+    """A branch starts and is joined within one run, since all stages between are local."""
+    tape, branches = [], []
     for stage in run:
+        if stage.branch:
+            branches.append(_at_once(stage.branch, x, None).output)
+        if stage.joins_branch:
+            x = x.beside(branches.pop())
         tape.append(_as_rounded(stage, x))
         value, change = tape[-1]
         x = Dual(stage.forward(value), None if change is None else stage.tangent(value, change))
     if g is None:
         return Sweep(x, None)
     g = g.map(lambda array: array.astype(x.value.dtype, order="C", copy=False))
+    to_branch = None
     for stage, (value, change) in zip(reversed(run), reversed(tape)):
         g, second = _as_rounded(stage, g), None
         if change is not None and g.change is not None:  # the Hessian-vector product
             second = stage.adjoint(value, g.change) + stage.curvature(value, change, g.value)
         g = Dual(stage.adjoint(value, g.value), second)
+        if stage.joins_branch:
+            g, to_branch = g.cut(np.s_[:, : stage.given.width]), g.cut(np.s_[:, stage.given.width :])
+        if stage.branch and (through_branch := _at_once(stage.branch, Dual(value, change), to_branch).gradient):
+            g = g.plus(through_branch)
     return Sweep(x, g)
 
 

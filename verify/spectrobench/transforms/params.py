@@ -2,8 +2,8 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Annotated, Any, ClassVar, Literal
+from dataclasses import dataclass, fields
+from typing import Annotated, Any, ClassVar, Literal, TypeVar
 
 from spectrobench.stages import (
     BelowPeak,
@@ -24,8 +24,7 @@ from spectrobench.stages import (
 )
 from spectrobench.stages.keys import Amount, Count, Positive, Size, Whole
 from spectrobench.transforms.chain import Chain
-from spectrobench.transforms.loss import Loss
-from spectrobench.transforms.loss_oracle import Term
+from spectrobench.transforms.naming import KeyPath
 from spectrobench.transforms.transform import Transform
 
 Span = Annotated[Any, "span"]  # a length, a share of n_fft, or None for the usual one
@@ -34,11 +33,33 @@ WindowOptions = Annotated[dict[str, Any] | None, "window options"]
 
 _WINDOW_OPTIONS = {"hamming": {"periodic", "alpha", "beta"}, "kaiser": {"periodic", "beta"}, "rectangular": set()}
 
+_SomeParams = TypeVar("_SomeParams", bound="Params")
+
 
 class Params(ABC):
     """A dataclass whose fields are the keys of `params`, in the order of a case's id."""
 
     renames: ClassVar[dict[str, str]] = {}  # its word for a stage's key, where that differs
+    # Further names that a suite may write, each with the field that it stands for. Ids use the field's name.
+    library_names: ClassVar[dict[KeyPath, str]] = {}
+
+    @classmethod
+    def of(cls: type[_SomeParams], keywords: dict[str, Any]) -> _SomeParams:
+        """Fill in the defaults, which may depend on what was written."""
+        return cls(**keywords)
+
+    @classmethod
+    def conflicts(cls, keywords: dict[str, Any]) -> Problems:
+        """Find keys that must not be written together."""
+        return iter(())
+
+    @classmethod
+    def correction(cls, keywords: dict[str, Any]) -> str | None:
+        """Name what makes these keywords compute something else than in an earlier release, if anything does.
+
+        The text enters the version hash, so that the history starts anew. It is a stored format: never reword it.
+        """
+        return None
 
     @abstractmethod
     def transform(self) -> Transform: ...
@@ -48,7 +69,7 @@ class Params(ABC):
         return iter(())
 
     def refuse_changes(self, reasons: dict[str, str]) -> Problems:
-        """Of keys that are understood at their defaults alone."""
+        """Refuse keys that are understood only at their defaults. These must be the library's defaults too."""
         for key, reason in reasons.items():
             if getattr(self, key) != getattr(type(self), key):
                 yield key, f"{reason}. Remove {key}."
@@ -62,7 +83,10 @@ class ChainParams(Params):
         return Chain.of(self.stages())
 
 
-NO_DITHER = {"dither": "dither is random, and so has no oracle. Verify with it off"}
+def refuse_dither(dither: float) -> Problems:
+    """Removing the key is no remedy, since NeMo and Kaldi itself dither by default."""
+    if dither:
+        yield "dither", "dither is random, and so has no oracle. Set it to 0."
 
 
 @dataclass
@@ -150,37 +174,17 @@ class MelParams(BandParams):
         yield Mel(self.sample_rate, self.n_mels, self.f_min, self.f_max, self.mel_scale, self.norm)
 
 
-@dataclass
-class VocoderParams(MelParams):
-    """HiFi-GAN's and BigVGAN's."""
-
-    n_fft: Size = 1024
-    hop_length: Span = 256
-    power: Exponent = 1.0
-    center: bool | Literal["same"] = "same"
-    sample_rate: Count = 22050
-    f_max: Positive | None = 8000.0
-    n_mels: Count = 80
-    norm: Literal["slaney"] | None = "slaney"
-    mel_scale: Literal["htk", "slaney"] = "slaney"
-
-    def stages(self) -> Iterator[Stage]:
-        for stage in super().stages():
-            yield Power(stage.exponent, add=1e-9) if isinstance(stage, Power) else stage
-        yield Log(floor=1e-5)
-
-
-@dataclass
-class MelLossParams(VocoderParams):
-    def transform(self) -> Loss:
-        return Loss((Term("l1", 1.0, Chain.of(self.stages())),))
+def _inside(mapping: str, params: type[SpectrogramParams], *without: str) -> dict[KeyPath, str]:
+    """Name the keys of a mapping that torchaudio passes on to an inner transform."""
+    return {(mapping, key.name): key.name for key in fields(params) if key.name not in without}
 
 
 @dataclass
 class MfccParams(BandParams):
-    """`norm` is the DCT's, as in torchaudio's MFCC, unless it is the one that only a mel bank has."""
+    """`norm` is the DCT's, as in torchaudio's MFCC. `norm: slaney` is short for `mel_norm: slaney`."""
 
     n_mels: Count = 128
+    mel_norm: Literal["slaney"] | None = None
     norm: Literal["ortho", "slaney"] | None = "ortho"
     mel_scale: Literal["htk", "slaney"] = "htk"
     n_mfcc: Count = 40
@@ -188,10 +192,16 @@ class MfccParams(BandParams):
     log_mels: bool = False
 
     renames = {"n_coefficients": "n_mfcc"}
+    library_names = _inside("melkwargs", MelParams, "sample_rate") | {("melkwargs", "norm"): "mel_norm"}
+
+    @classmethod
+    def conflicts(cls, keywords: dict[str, Any]) -> Problems:
+        if keywords.get("norm") == "slaney" and "mel_norm" in keywords:
+            yield "norm", "slaney is a norm of the mel bank, which is given already. Give the DCT's: ortho or null."
 
     def stages(self) -> Iterator[Stage]:
         yield from super().stages()
-        bank_norm: Literal["slaney"] | None = "slaney" if self.norm == "slaney" else None
+        bank_norm: Literal["slaney"] | None = "slaney" if self.norm == "slaney" else self.mel_norm
         yield Mel(self.sample_rate, self.n_mels, self.f_min, self.f_max, self.mel_scale, bank_norm)
         yield from _logarithm(natural=self.log_mels)
         yield Dct(self.n_mfcc, "ortho" if self.norm else None)
@@ -206,6 +216,7 @@ class LfccParams(BandParams):
     log_lf: bool = False
 
     renames = {"n_coefficients": "n_lfcc"}
+    library_names = _inside("speckwargs", SpectrogramParams)
 
     def stages(self) -> Iterator[Stage]:
         yield from super().stages()

@@ -9,6 +9,7 @@ from spectrobench.diagnosis.moves.offers import Move, Offers, either, present, v
 from spectrobench.diagnosis.numbers import Number
 from spectrobench.diagnosis.recipe import GEOMETRY, Recipe
 from spectrobench.stages import Pad, TorchPadMode, TorchWindow
+from spectrobench.transforms.vocoder import USUAL_F_MAX
 
 RATES = (8000, 16000, 22050, 24000, 32000, 44100, 48000)
 SCALES = ("htk", "slaney", "linear")
@@ -69,6 +70,13 @@ def exponent(recipe: Recipe) -> Offers:
 def bank(recipe: Recipe) -> Iterator[Recipe]:
     for scale, triangles in itertools.product(SCALES, TRIANGLES) if "mel" in recipe else ():
         yield recipe.set("mel", mel_scale=scale, triangles=triangles)
+
+
+def usual_f_max(recipe: Recipe) -> Offers:
+    """Bands end at Nyquist, or at 8 kHz as in a vocoder."""
+    if "mel" in recipe:
+        nyquist = recipe["mel"].sample_rate / 2
+        yield from varied(recipe, "mel", "f_max", {min(USUAL_F_MAX, nyquist), nyquist})
 
 
 def _with_any_edges(recipe: Recipe) -> Move:

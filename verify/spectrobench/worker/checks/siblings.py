@@ -41,7 +41,8 @@ def after_sibling(case: Case, sibling: Sibling) -> Answers:
     with contextlib.suppress(Exception):
         first = Trial(Workload(_case_of(case, sibling)))
         first.run(first.short.x, first.short.g)
-    label = f"an instance built after a sibling with {sibling.key}={sibling.value}"
+    name = ".".join(case.definition.naming.path(sibling.key))
+    label = f"an instance built after a sibling with {name}={sibling.value}"
     yield from demanded(label, _explained_anew(case, label))
 
 
@@ -80,8 +81,10 @@ def _siblings(case: Case, samples: int) -> Iterator[Sibling]:
     values, params = case.definition.values(case.keywords), case.definition.params
     hints = _hints(params) if params else {}
     named = factory.parameters_of(factory.find(case.implementation.factory))
-    passed = values if case.implementation.convention.keywords is not None else named
-    for key in dict.fromkeys([*case.keywords, *(key for key in reversed(hints) if key in passed and key in values)]):
+    passed = [key for key in reversed(hints) if key in values]
+    if case.implementation.convention.keywords is None:
+        passed = [key for key in passed if case.definition.naming.path(key)[0] in named]
+    for key in dict.fromkeys([*case.keywords, *passed]):
         others = (Sibling(key, other) for other in _other_values(values[key], hints.get(key)))
         working = (each for each in others if _works(_case_of(case, each), case, samples))
         yield from itertools.islice(working, 2 if key == "n_fft" else 1)
@@ -100,7 +103,9 @@ def _other_values(value: Any, hint: Any) -> list[Any]:
 
 def _works(sibling: Case, case: Case, samples: int) -> bool:
     params = sibling.definition.params
-    if sibling.arguments == case.arguments or (params and any(params(**sibling.keywords).problems())):
+    if sibling.arguments == case.arguments or not sibling.definition.can_state(sibling.keywords):
+        return False
+    if params and (any(params.of(sibling.keywords).problems()) or sibling.transform == case.transform):
         return False
     transform = sibling.transform
     if any(problem for stage in transform.every_stage for problem in stage.problems()):
