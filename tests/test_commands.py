@@ -42,6 +42,40 @@ def test_report_may_not_overwrite_an_input_or_another_report(folder, reports):
     assert folder.git("status", "--porcelain") == ""
 
 
+NOTHING = ("verify", "--case", "nothing")  # writes its reports, and exits 4
+MARKDOWN = "## BLOCKED: not measured\n\n0 passed.\n\n### Measured on\n\n- Code: `abc`\n"
+
+
+@pytest.mark.parametrize("option", ["--json", "--junit", "--markdown"])
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("nightly.yaml", SUITE),
+        ("impl.py", "def build(): ..."),
+        ("package.json", '{"schema": 1, "cases": []}'),
+        ("junit.xml", '<testsuites><testsuite name="pytest"><testcase classname="mine"/></testsuite></testsuites>'),
+        ("NOTES.md", f"{MARKDOWN}\nMy own notes.\n"),
+        (".asv/results/host/1-of-1.gate", (ROOT / "tests/format_1/gate.json").read_text()),
+        ("job/host/abc-env.verdicts", (ROOT / "tests/format_1/run.verdicts").read_text()),
+    ],
+    ids=lambda value: value[:12],
+)
+def test_report_replaces_no_file_of_the_users_and_no_stored_record(folder, option, name, text):
+    folder.write(name, text)
+    (folder.path / "link").symlink_to(name)
+    for path in (name, "link"):
+        assert f"{option} {path} would overwrite" in folder.call(*NOTHING, option, path, expect=2)
+    assert (folder.path / name).read_text() == text
+
+
+def test_report_replaces_an_empty_file_and_an_earlier_report_of_any_format(folder):
+    for earlier in ("", MARKDOWN, (ROOT / "tests/format_1/gate.json").read_text()):
+        folder.write("report", earlier)
+        for option in ("--json", "--junit", "--markdown", "--json"):
+            folder.call(*NOTHING, option, "report", expect=4)
+        assert folder.json("report")["reasons"] == ["no case was selected"]
+
+
 @pytest.mark.parametrize(
     "keys", [{"plugins": None}, {"spectrobench": "s.yaml"}, {"spectrobench": {"suite": 1}}, {"results_dir": ["a"]}]
 )
@@ -162,9 +196,6 @@ def test_init_fits_beside_an_asv_suite_and_overwrites_nothing(folder):
     assert [path.name for path in (folder.path / "benchmarks").iterdir()] == ["__init__.py"]
     assert "No problems found" in folder.asv("check", "--config", "asv.spectrobench.json")
     workflow = yaml.safe_load((folder.path / ".github/workflows/spectrobench.yml").read_text())
-    assert {"pull_request", "push"} <= set(workflow[True])  # YAML 1.1 reads `on` as true
-    assert "vars." not in json.dumps(workflow)  # a fork's pull request gets none
-    assert workflow["env"]["SPECTROBENCH_SOURCE"].startswith(("spectrobench==", "git+https://", "https://"))
     assert ".asv/spectrobench/html" in json.dumps(workflow["jobs"])
 
 

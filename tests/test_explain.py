@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from helpers import ROOT
+from spectrobench.cli import explain_folder
 
 SUITE = f"""
 project: {{paths: [{ROOT / "tests"}]}}
@@ -41,6 +42,31 @@ def test_failure_is_saved_with_a_picture_and_a_script_that_needs_only_torch_and_
     assert "spectrobench" not in script.replace(str(project.path), "")
     project.write("out/reproduce.py", script.replace("module.half_gradient(**keywords)", "module.mel"))
     assert subprocess.run([sys.executable, "-B", project.path / "out/reproduce.py"]).returncode == 0
+
+
+@pytest.mark.parametrize("name", ["arrays.npz", "picture.png", "reproduce.py"])
+def test_users_file_is_not_replaced(project, name):
+    project.write(name, "mine")
+    output = project.call("explain", "--case", "half_gradient", "--out", ".", expect=2)
+    assert f"would overwrite {name}" in output and "gradient" not in output
+    assert {path.name for path in project.path.iterdir()} == {name, "spectrobench.yaml"}
+    assert (project.path / name).read_text() == "mine"
+
+
+def test_own_files_are_replaced_until_the_user_edits_one(project):
+    command, out = ("explain", "--case", "half_gradient", "--out", "out"), project.path / "out"
+    project.call(*command, expect=1)
+    project.call(*command, expect=1)
+    (out / explain_folder.CHECKSUMS).unlink()  # as an earlier release left the folder
+    project.call(*command, expect=1)
+    edited = (out / "reproduce.py").read_text() + "print(x)\n"
+    (out / "reproduce.py").write_text(edited)
+    assert "would overwrite out/reproduce.py, which" in project.call(*command, expect=2)
+    assert (out / "reproduce.py").read_text() == edited
+
+
+def test_out_that_is_a_file_is_refused(project):
+    assert "not a folder" in project.call("explain", "--case", "slow", "--out", "spectrobench.yaml/out", expect=2)
 
 
 def test_prints_breakpoints_and_the_debugger_reach_the_terminal(project):

@@ -29,7 +29,8 @@ Job = Callable[[Project, Sequence[Case], Interpreter], Outcome]
 def execute(options: Namespace, choice: Choice, job: Job, on_interruption: Delivery = lambda report: None) -> Report:
     """A job that is stopped still answers for the failures that it has found."""
     suite, cases = choice
-    refuse_to_overwrite(options, [*filter(None, [suite.path, Workspace.here().file]), *suite.recordings])
+    workspace = Workspace.here()
+    refuse_to_overwrite(options, [*filter(None, [suite.path, workspace.file]), *suite.recordings], workspace.results)
     project = Project(replace(suite, jobs=options.jobs))
     with contextlib.closing(Interpreter()) as python:
         environment = python.environment(suite)

@@ -10,8 +10,9 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from spectrobench.cli import profile
+from spectrobench.cli import explain_folder, profile
 from spectrobench.cli.choice import Choice
+from spectrobench.cli.explain_folder import ARRAYS, PICTURE, SCRIPT
 from spectrobench.cli.templates import filled
 from spectrobench.errors import Exit, NotMeasured, SpectrobenchError, printable
 from spectrobench.isolation.client import Server, WorkerError
@@ -20,13 +21,11 @@ from spectrobench.project.project import Project
 from spectrobench.report import failures, png, terminal
 from spectrobench.results import Sources, Verdict
 from spectrobench.results.messages import Replay, Replayed
-from spectrobench.results.records import create_results_folder
 from spectrobench.suite.case import Case
 from spectrobench.system.files import write_atomically
 from spectrobench.transforms.transform import BY_TARGET
 from spectrobench.verification.working_tree import working_tree_verifier
 
-ARRAYS, SCRIPT, PICTURE = "arrays.npz", "reproduce.py", "picture.png"
 WRONG = "WRONG"  # what the script says
 NO_BREAKPOINTS = {"PYTHONBREAKPOINT": "0"}
 
@@ -35,6 +34,7 @@ def main(options: Namespace, choice: Choice) -> int:
     case, project = _the_one(choice), Project(choice.suite)
     is_profiled = options.profile or options.against or options.baseline or options.baseline_python
     folder = options.out or Path(".asv/explain", re.sub(r"[^\w=.+-]+", "_", case.id)[:200])
+    explain_folder.refuse_to_overwrite(folder)
     with contextlib.ExitStack() as stack:
         python = stack.enter_context(contextlib.closing(Interpreter(variables=NO_BREAKPOINTS)))
         foreground = stack.enter_context(contextlib.closing(Server(variables={"PYTHONUNBUFFERED": "1"}, attached=True)))
@@ -47,8 +47,9 @@ def main(options: Namespace, choice: Choice) -> int:
             terminal.checks(verdict), *([failures.failure(verdict)] if verdict.faulty else []), sep="\n\n", flush=True
         )
         if not verifier.sources.build_error:
-            for line in _replay(case, verdict, foreground, verifier.sources, folder, options.pdb):
-                print(printable(line), flush=True)
+            with explain_folder.rewritten(folder):
+                for line in _replay(case, verdict, foreground, verifier.sources, folder, options.pdb):
+                    print(printable(line), flush=True)
         if is_profiled:
             print("", profile.table(profile.Profiled(verifier, case, case.implementation.name), rival), sep="\n")
     return Exit.WRONG if verdict.wrong else Exit.PASSED
@@ -64,9 +65,6 @@ def _the_one(choice: Choice) -> Case:
 def _replay(case: Case, verdict: Verdict, server: Server, sources: Sources, folder: Path, debug: bool) -> Iterator[str]:
     failed = sorted((check for check in verdict.checks if check.passed is False), key=lambda check: check.status)
     check = next((check.name for check in failed), "gradient" if case.supports("backward") else "value")
-    create_results_folder(folder)
-    for name in (ARRAYS, SCRIPT, PICTURE):  # so that none is left of an earlier failure
-        (folder / name).unlink(missing_ok=True)
     yield from ("", f"Asking `{check}` again, in the foreground.")
     try:
         with server.worker_for(replace(case, timeout=float("inf")), sources) as worker:

@@ -11,7 +11,8 @@ from pathlib import Path
 
 from spectrobench.errors import SpectrobenchError
 from spectrobench.report import junit, markdown, terminal
-from spectrobench.results import Report, json_report
+from spectrobench.report.recognition import is_report
+from spectrobench.results import Report, json_report, records
 from spectrobench.system import console
 from spectrobench.system.files import is_stream, write_atomically
 
@@ -23,13 +24,26 @@ def _files(options: Namespace) -> dict[str, Path]:
     return {name: path for name in FORMATS if (path := getattr(options, name))}
 
 
-def refuse_to_overwrite(options: Namespace, inputs: Sequence[Path]) -> None:
+def refuse_to_overwrite(options: Namespace, inputs: Sequence[Path], results: Path) -> None:
+    """A report may replace only an earlier report or an empty file."""
     taken = {os.path.realpath(path): "an input of this run" for path in inputs}
     for name, path in _files(options).items():
-        if use := taken.get(os.path.realpath(path)):
-            raise SpectrobenchError(f"--{name} {path} would overwrite {use}. Give another name.")
+        real = os.path.realpath(path)
+        use = taken.get(real)
         if not is_stream(path):
-            taken[os.path.realpath(path)] = f"the --{name} report"
+            use = use or _what_it_holds(Path(real), results.resolve())
+            taken[real] = f"the --{name} report"
+        if use:
+            raise SpectrobenchError(f"--{name} {path} would overwrite {use}. Give another name.")
+
+
+def _what_it_holds(path: Path, results: Path) -> str | None:
+    """Stored verdicts are JSON reports too, so they are known by their name or place."""
+    if path.suffix in (records.RUN, records.GATE) or path.parent.parent == results:
+        return "stored results, or take a name that is kept for them"
+    if path.exists() and path.stat().st_size and not is_report(path):
+        return "a file that is not a report of spectrobench"
+    return None
 
 
 def present(report: Report, options: Namespace, first: Sequence[Delivery] = (), last: Sequence[Delivery] = ()) -> int:
