@@ -1,6 +1,5 @@
 """`spectrobench init`: the files that adopt spectrobench in a repository. Nothing is overwritten."""
 
-import importlib.metadata
 import json
 import os
 from argparse import Namespace
@@ -8,13 +7,11 @@ from collections.abc import Iterator
 from importlib.resources import files
 from pathlib import Path
 
-from jinja2 import Template
-
+from spectrobench.cli import workflow
 from spectrobench.errors import Exit
 from spectrobench.project.git import locate
 from spectrobench.project.workspace import CONFIG, CONFIG_BESIDE, SUITE_FILE, Workspace, asv_config, suite_name
 from spectrobench.system.files import write_atomically
-from spectrobench.system.version import VERSION
 
 
 def main(options: Namespace) -> Exit:
@@ -31,20 +28,15 @@ def _write_missing(workspace: Workspace) -> Iterator[str]:
     config = workspace.config if workspace.file else asv_config(SUITE_FILE, folder, workspace.beside)
     config["repo"] = os.path.relpath(tree)
     folder, suite = config.get("benchmark_dir", "benchmarks"), suite_name(config)
-    here = json.dumps(os.path.relpath(Path.cwd(), tree))
-    site = json.dumps(os.path.relpath(config.get("html_dir", "html"), tree))
-    results = json.dumps(os.path.relpath(config.get("results_dir", "results"), tree))
-    workflow = Template(_text("cli/scaffold/workflow.jinja"), "<%", "%>", "<<", ">>", keep_trailing_newline=True)
-    source = _source()
+    source, workflow_file = workflow.installed_from(), Path(config["repo"], ".github/workflows/spectrobench.yml")
+    had_workflow = os.path.lexists(workflow_file)
     contents = {
         Path(suite): _text("cli/scaffold/suite.yaml"),
         Path("spectrobench.schema.json"): _text("suite/suite.schema.json"),
         config_file: json.dumps(config, indent=2) + "\n",
         Path(folder, "__init__.py"): "",
         Path(folder, "spectrobench_suite.py"): (files("spectrobench.benchmarks") / "spectrobench_suite.py").read_text(),
-        Path(config["repo"], ".github/workflows/spectrobench.yml"): workflow.render(
-            here=here, site=site, results=results, source=json.dumps(source)
-        ),
+        workflow_file: workflow.render(tree, config, source),
     }
     for path, content in contents.items():
         if os.path.lexists(path):
@@ -53,19 +45,14 @@ def _write_missing(workspace: Workspace) -> Iterator[str]:
             write_atomically(path, content)
             yield f"wrote  {path}"
     yield f"\nNext: name your implementation in {suite}, run `spectrobench verify`, and commit these files."
-    yield f"The workflow installs {source}. If pip cannot get that on a runner, change SPECTROBENCH_SOURCE in it."
+    if had_workflow:
+        yield f"For this release's workflow, delete {workflow_file} and run init again."
+    elif source:
+        yield f"The workflow installs {source}. If pip cannot get that on a runner, change SPECTROBENCH_SOURCE in it."
+    else:
+        yield "This copy of spectrobench has no https address. The workflow stops until you set SPECTROBENCH_SOURCE."
     if workspace.beside:
         yield f"Your asv suite is untouched. For this one, use `asv run --config {config_file}`."
-
-
-def _source() -> str:
-    """The address that this spectrobench was installed from, if a runner could use it, and else its version."""
-    installed = next(iter(importlib.metadata.distributions(name="spectrobench")), None)
-    origin = json.loads(installed and installed.read_text("direct_url.json") or "{}")
-    if not origin.get("url", "").startswith("https://"):
-        return f"spectrobench=={VERSION}"
-    vcs = origin.get("vcs_info")
-    return f"{vcs['vcs']}+{origin['url']}@{vcs['commit_id']}" if vcs else origin["url"]
 
 
 def _text(name: str) -> str:
