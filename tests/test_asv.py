@@ -4,10 +4,14 @@ import json
 import math
 import shutil
 import signal
+import sys
+from unittest import mock
 
+import asv.main
 import pytest
 
 from helpers import SUITE, Folder, adopt, change
+from spectrobench.errors import NotMeasured
 
 pytestmark = pytest.mark.xdist_group("history")  # one worker, so that the fixture is made once
 
@@ -119,6 +123,57 @@ def test_without_the_plugin_there_is_no_timing(measured):
     process = folder.start("asv", "run", "--python=same", "--machine", "host")
     assert "no verdict, so no timing" in process.communicate()[0]
     assert process.returncode == 1
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        ["--skip-existing"],
+        ["--skip-existing-commits"],
+        ["--skip-existing-failed", "-b", r"time_forward\(64"],
+        ["--skip-existing-successful", "-b", "track_gradient_error"],
+    ],
+    ids=lambda options: options[0],
+)
+def test_skipping_a_commit_that_is_stored_as_failed_exits_2(measured, history, options):
+    output = measured[0].asv("run", f"{history[1][1]}^!", *options, expect=2)
+    assert "stored as failed" in output and "FAIL  spec / mine / n_fft=64" in output
+
+
+def test_skipping_only_what_passed_exits_0(measured, history):
+    folder, (_, wrong, slow) = measured[0], history[1]
+    assert "FAIL" not in folder.asv("run", f"{slow}^!", "--skip-existing")
+    assert "FAIL" not in folder.asv("run", f"{wrong}^!", "--skip-existing", "-b", r"\(128")
+
+
+@pytest.mark.parametrize(
+    ("error", "code"),
+    [(ZeroDivisionError(), 4), (NotMeasured("no room"), 4), (OSError("no room"), 4), (KeyboardInterrupt(), 130)],
+    ids=repr,
+)
+@pytest.mark.parametrize(("command", "step"), [("run", "bare_asv.load"), ("publish", "site.publish")])
+def test_error_that_is_not_the_implementations_never_exits_1(measured, monkeypatch, command, step, error, code):
+    monkeypatch.chdir(measured[0].path)
+    monkeypatch.setattr(sys, "argv", ["asv", command])
+    monkeypatch.setattr(f"spectrobench.timing.{step}", mock.Mock(side_effect=error))
+    monkeypatch.setattr("asv.console.log.enable", lambda verbose: None)
+    with pytest.raises(SystemExit) as stop:
+        asv.main.main()
+    assert stop.value.code == code
+
+
+def test_interruption_while_asv_times_exits_130(measured):
+    folder, _ = measured
+    mark = folder.temporary / "mark"
+    process = folder.start("asv", "run", "-a", "repeat=200", "-b", r"time_forward\(128", STALL=str(mark))
+    output, _ = folder.stop_once(mark, process)
+    assert (process.returncode, "Traceback" in output) == (130, False)
+
+
+def test_damaged_results_stop_asv_with_exit_4(measured):
+    folder, commit = measured
+    next(folder.path.glob(f".asv/results/host/{commit[:8]}*.json")).write_text("[]")
+    assert "damaged. Restore or remove it" in folder.asv("run", expect=4)
 
 
 def test_bad_suite_stops_asv_with_exit_2(measured):

@@ -3,6 +3,7 @@
 import itertools
 import json
 import math
+import os
 import random
 import shutil
 from dataclasses import replace
@@ -11,6 +12,7 @@ import pytest
 from asv.results import Results
 
 from helpers import ROOT, adopt, change, make_suite
+from spectrobench.project.workspace import PLUGIN
 from spectrobench.report import archive
 from spectrobench.results import (
     Baseline,
@@ -99,6 +101,52 @@ def test_timings_without_verdicts_are_not_merged_under_anothers_pass(tmp_path):
     list(merge.take([tmp_path / "a", tmp_path / "b"]))
     assert sorted(merge.skipped.values()) == ["damaged", "its timings have no verdicts"]
     assert json.loads((tmp_path / "all/host/cccccccc-env.json").read_text())["results"][ROW.name][0] == [1] * 4
+
+
+MACHINE = {"machine": "host", "cpu": "x", "version": 1}
+ENTRY = {"name": "a", "version": "1", "type": "time", "unit": "seconds", "param_names": ["n"], "params": [["1"]]}
+GOOD = {"host/machine.json": MACHINE, "benchmarks.json": {"a": ENTRY, "version": 2}, "host/s.benchmarks": {"a": ENTRY}}
+DAMAGE = [
+    *itertools.product(GOOD, ["", "{", "{}", "[]", "null", "[" * 100_000]),
+    ("host/machine.json", json.dumps({"version": 1})),
+    *(("host/machine.json", json.dumps(MACHINE | {"machine": name})) for name in ("", 1, None, "other")),
+    *(("host/machine.json", json.dumps(MACHINE | {"version": version})) for version in (0, 2, "1", None)),
+    ("host/machine.json", json.dumps(MACHINE | {"cpu": ["x"]})),
+    ("benchmarks.json", json.dumps({"a": ENTRY, "version": 3})),
+    ("benchmarks.json", json.dumps({"a": {"version": "2", "param_names": [], "params": []}, "version": 2})),
+    ("host/s.benchmarks", json.dumps({"a": ENTRY | {"version": "2", "params": []}})),
+]
+
+
+@pytest.mark.parametrize(("name", "text"), DAMAGE, ids=lambda value: value[:40])
+def test_damaged_file_is_named_and_never_replaces_a_good_one(folder, name, text):
+    for results in (".asv/results", "job"):
+        for each, content in GOOD.items():
+            folder.write(f"{results}/{each}", json.dumps(content))
+    folder.write(f"job/{name}", text)
+    os.utime(folder.path / ".asv/results" / name, (0, 0))
+    assert f"job/{name}: " in folder.call("merge", "job", expect=4)
+    assert {each: folder.json(f".asv/results/{each}") for each in GOOD} == GOOD
+
+
+def test_absolute_results_dir_is_not_taken_for_the_folder_to_merge(folder):
+    results = folder.path / "results"
+    folder.write("asv.conf.json", json.dumps({"plugins": [PLUGIN], "results_dir": str(results)}))
+    store_run(results, part())
+    store_run(folder.path / "job", part(commit="d" * 40))
+    folder.call("merge", "job")
+    assert (results / "host/dddddddd-env.json").exists()
+
+
+def test_results_of_another_commit_do_not_relabel_good_ones(tmp_path):
+    for name in ("a", "b"):
+        store_run(tmp_path / name, part())
+    damaged = tmp_path / "b/host/cccccccc-env.json"
+    damaged.write_text(json.dumps(json.loads(damaged.read_text()) | {"commit_hash": "d" * 40, "date": 1}))
+    merge = Merge(tmp_path / "a")
+    list(merge.take([tmp_path / "b"]))
+    assert list(merge.skipped) == [str(damaged)]
+    assert json.loads((tmp_path / "a/host/cccccccc-env.json").read_text())["commit_hash"] == "c" * 40
 
 
 @pytest.mark.parametrize(

@@ -17,6 +17,7 @@ from spectrobench.project.git import git, listed, locate, object_store, tracked
 from spectrobench.project.provenance import Ledger
 from spectrobench.results import Report, Selection, Sources, Verdict, machine_name
 from spectrobench.suite.case import Suite
+from spectrobench.suite.load import shipped
 from spectrobench.system import console
 
 # Untracked files like these are inputs and outputs of a run, or what `pip install .` leaves behind.
@@ -25,13 +26,18 @@ NOT_CODE = re.compile(
 )
 
 
+def suite_file(key: str, top: Path) -> Path | None:
+    """Find the file behind a suite's name in the records, if it is still there."""
+    return top / key if os.path.isfile(top / key) else shipped().get(key)
+
+
 class Project:
     def __init__(self, suite: Suite, repository: Path | None = None) -> None:
         self.suite, cwd = suite, Path.cwd()
         self.tree, self.head = locate(repository or cwd)
         top = self.tree or cwd
-        shipped = Path(str(files("spectrobench.configs"))).resolve()
-        beside = [suite.path.parent] if suite.path and suite.path.parent != shipped else []
+        configs = Path(str(files("spectrobench.configs"))).resolve()
+        beside = [suite.path.parent] if suite.path and suite.path.parent != configs else []
         roots = [*(top / path for path in suite.paths), *beside, cwd, cwd / "src", top, top / "src"]
         self.sources = Sources(str(cwd), tuple(dict.fromkeys(map(str, roots))), str(top) if self.tree else None)
         # The suite's name in records: the same in every clone, and different for two files.

@@ -72,6 +72,7 @@ class CaseSummary(BaseModel):
     dtype: str
     mode: str
     meaning: str
+    suite: str | None = None
     together: tuple[str, ...] = ()
     timings: dict[str, TimingSummary | None] | None = None
 

@@ -8,8 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from asv.console import log
+from asv.util import ProcessError, UserError
 
-from spectrobench.errors import SpectrobenchError, SuiteError, Unproven
+from spectrobench.errors import Exit, InternalError, NotMeasured, SpectrobenchError
 from spectrobench.project.project import Project
 from spectrobench.project.workspace import suite_name
 from spectrobench.suite.load import load, warnings
@@ -24,18 +25,46 @@ def session_of(conf: Any) -> Iterator[Session]:
     if session and session.chosen is not None:
         yield session
         return
-    with without_traceback():
+    with our_exit_codes():
         conf.spectrobench_session = session or _start(conf)
         yield conf.spectrobench_session
 
 
 @contextlib.contextmanager
-def without_traceback() -> Iterator[None]:
+def our_exit_codes() -> Iterator[None]:
+    """End asv with spectrobench's code for an error. It would exit 1, which says that an implementation is wrong."""
+    try:
+        with interruptions_restored():
+            yield
+    except KeyboardInterrupt:
+        log.error("Interrupted.")
+        sys.exit(int(Exit.INTERRUPTED))
+    except SpectrobenchError as error:
+        log.error(str(error))
+        sys.exit(int(error.exit_code))
+    except UserError:  # asv's own complaints keep its code
+        raise
+    except (OSError, ProcessError) as error:
+        log.error(str(error))
+        sys.exit(int(Exit.NOT_MEASURED))
+    except Exception as error:
+        log.error(str(InternalError.of(error)))
+        sys.exit(int(Exit.NOT_MEASURED))
+
+
+@contextlib.contextmanager
+def interruptions_restored() -> Iterator[None]:
+    """asv answers Ctrl-C with an error of its own. Raise the interruption in its place."""
     try:
         yield
-    except (SpectrobenchError, OSError, KeyboardInterrupt) as error:
-        log.error(str(error) or "Interrupted.")
-        sys.exit(int(error.exit_code) if isinstance(error, SuiteError | Unproven) else 1)
+    except UserError as error:
+        if isinstance(error.__context__, KeyboardInterrupt):
+            raise KeyboardInterrupt from None
+        raise
+
+
+class UnreadableResults(NotMeasured, UserError):
+    """asv skips such a file with a warning where it can. Elsewhere it ends the command as not measured."""
 
 
 def _start(conf: Any) -> Session:

@@ -17,7 +17,8 @@ from spectrobench.project.workspace import ENVIRONMENT_TYPE, Workspace
 from spectrobench.results import WORKING_TREE, Verdict
 from spectrobench.suite.case import Case
 from spectrobench.system import console
-from spectrobench.timing import plugin, site
+from spectrobench.timing import plugin, site, site_folder
+from spectrobench.timing.bare_asv import interruptions_restored
 from spectrobench.timing.cells import BENCHMARKS
 from spectrobench.timing.history import History
 from spectrobench.timing.session import Session
@@ -33,6 +34,7 @@ def run(
 ) -> list[Verdict]:
     commit = WORKING_TREE if project.uncommitted else project.head
     with _asv(workspace) as conf, contextlib.closing(Session(project, cases, python)) as session:
+        site_folder.refuse_to_replace(conf)
         conf.spectrobench_session, conf.environment_type, conf.benchmark_dir = session, ENVIRONMENT_TYPE, BENCHMARKS
         Run.run(conf, range_spec=[commit], machine=machine, attribute=rounds and {"rounds": rounds}, pull=False)
         return session.verdicts()
@@ -52,9 +54,7 @@ def _asv(workspace: Workspace) -> Iterator[Config]:
     plugin.setup()
     logging.getLogger().addHandler(logging.NullHandler())
     try:
-        with contextlib.redirect_stdout(io.StringIO()):
+        with contextlib.redirect_stdout(io.StringIO()), interruptions_restored():
             yield Config.from_json(workspace.config | {"dvcs": History.dvcs})
     except (UserError, ProcessError) as error:
-        if str(error) == "Interrupted.":
-            raise KeyboardInterrupt from None
         raise NotMeasured(f"asv: {error}") from None

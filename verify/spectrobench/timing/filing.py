@@ -10,7 +10,7 @@ from asv.results import Results
 
 from spectrobench.errors import Unproven
 from spectrobench.project.project import Project
-from spectrobench.results import WORKING_TREE, Report, Verdict, records
+from spectrobench.results import WORKING_TREE, Report, Verdict, json_report, records
 from spectrobench.results.standings import without_orphans
 from spectrobench.timing import grid, stored
 from spectrobench.timing.cells import Cells
@@ -72,6 +72,14 @@ class Filing:
     def store(self, report: Report, keep_older_timings: bool = False) -> None:
         ids = {case.id for case in self.project.suite.cases}
         records.store_run(self._path.with_suffix(records.RUN), report, ids, keep_older_timings)
+
+    def addresses_of_other_suites(self) -> set[grid.Address]:
+        """Find the cells of the cases that other suites have stored for this commit and environment."""
+        try:
+            cases = json_report.read_summary(self._path.with_suffix(records.RUN)).cases if self.folder else []
+        except (OSError, ValueError):
+            return set()
+        return {grid.address(case) for case in cases if case.suite != self.project.suite_key}
 
     def _vouch(self) -> None:
         """Only now is it known what the cases import, and so whether the working tree's code is a commit's."""

@@ -1,6 +1,5 @@
 """Joining results folders. The sources are only read."""
 
-import json
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -15,15 +14,14 @@ from spectrobench.results import Report, gate_records, json_report, records
 from spectrobench.results.records import create_results_folder, take_turn
 from spectrobench.system import console
 from spectrobench.system.files import write_atomically
-from spectrobench.timing import grid, listing, plugin, stored
-
-MACHINE = "machine.json"
+from spectrobench.timing import clashes, grid, listing, machines, plugin, stored
 
 
 def results_folder(given: Path, workspace: Workspace) -> Path:
     """A results folder, or a project or `.asv` around one."""
-    for folder in (given / workspace.results, given / ".asv/results", given / "results", given):
-        patterns = MACHINE, f"*{records.RUN}", f"*{records.GATE}"
+    as_here = [] if workspace.results.is_absolute() else [given / workspace.results]
+    for folder in (*as_here, given / ".asv/results", given / "results", given):
+        patterns = machines.FILE, f"*{records.RUN}", f"*{records.GATE}"
         if os.path.isdir(folder) and any(any(folder.glob(f"*/{pattern}")) for pattern in patterns):
             return folder.resolve()
     raise SpectrobenchError(f"{given}: no results here. Give a folder such as a job's .asv/results.")
@@ -37,21 +35,20 @@ class Merge:
     def take(self, sources: Sequence[Path]) -> Iterator[str]:
         """Joins the sources into the target, and says what that now holds."""
         plugin.setup()  # so that asv saves atomically
-        create_results_folder(self.target)
         sources = sorted(set(sources) | {self.target.resolve()})
+        clashes.refuse_merge(self.target.resolve(), sources)
+        create_results_folder(self.target)
         self._listing(sources, Path(listing.ASV_LIST))
         foreign = [source for source in sources if source != self.target.resolve()]
-        machines = {path.parent.name for source in foreign for path in source.glob("*/*.*") if path.is_file()}
-        for machine in sorted(machines):
+        folders = {path.parent.name for source in foreign for path in source.glob("*/*.*") if path.is_file()}
+        for machine in sorted(folders):
             names = {Path(machine, path.name) for source in foreign for path in (source / machine).glob("*")}
             with take_turn(self.target, machine):
-                self._machine(sources, Path(machine, MACHINE))
+                self._machine(sources, Path(machine, machines.FILE))
                 for name in sorted(name for name in names if name.suffix == listing.SUFFIX):
                     self._listing(sources, name)
-                runs = {
-                    n.with_suffix(".json") for n in names if n.suffix in (".json", records.RUN) and n.name != MACHINE
-                }
-                for name in sorted(runs):
+                runs = {name.with_suffix(".json") for name in names if name.suffix in (".json", records.RUN)}
+                for name in sorted(runs - {Path(machine, machines.FILE)}):
                     yield from self._run(sources, name)
             paths = [path for source in foreign for path in (source / machine).glob(f"*{records.GATE}")]
             if gates := archive.read_all(paths, gate_records.read, self.skipped):
@@ -61,13 +58,15 @@ class Merge:
             yield from (f"  {line}" for line in [*decision.gaps, *(reason for _, reason in decision.objections)])
 
     def _listing(self, sources: Sequence[Path], name: Path) -> None:
-        paths = _existing(sources, name)
-        if pooled := listing.pool(paths, self.skipped):
-            self._write_as_newest(name, json.dumps(pooled), paths)
+        if found := listing.newest_first(_existing(sources, name), self.skipped):
+            self._write_as_newest(name, listing.render(listing.pool(found.values()), name.name), list(found))
 
     def _machine(self, sources: Sequence[Path], name: Path) -> None:
-        found = archive.read_all(_existing(sources, name), lambda path: json.loads(path.read_bytes()), self.skipped)
-        if len({str(each.get("cpu")) for each in found.values() if isinstance(each, dict)}) > 1:
+        found = archive.read_all(_existing(sources, name), machines.read, self.skipped)
+        if any(each["machine"] == name.parent.name for each in found.values()):
+            for path in [path for path, each in found.items() if each["machine"] != name.parent.name]:
+                self.skipped[str(path)] = f"it describes another machine, {found.pop(path)['machine']}"
+        if len({str(each.get("cpu")) for each in found.values()}) > 1:
             console.warn(f"{name.parent} stands for different CPUs, whose timings do not compare. Name each apart.")
         if found:
             newest = max(found, key=lambda path: (path.stat().st_mtime_ns, path.read_bytes()))
@@ -83,6 +82,9 @@ class Merge:
         verdicts = name.with_suffix(records.RUN)
         reports = archive.read_all(_existing(sources, verdicts), json_report.read, self.skipped)
         timings = archive.read_all(_existing(sources, name), stored.read, self.skipped)
+        for path in _misfiled(timings, name):
+            self.skipped[str(path)] = "it holds the results of another commit or machine"
+            del timings[path]
         if any(str((self.target / each).resolve()) in self.skipped for each in (name, verdicts)):
             return  # what cannot be read is not overwritten
         parts: list[tuple[Results, Report | None]] = []
@@ -104,6 +106,16 @@ class Merge:
             yield f"run on {joined.machine}, {wording.code(joined)}: {wording.counts(joined)}"
             yield from (f"  {gap}" for gap in joined.gaps)
             yield from (f"  {case.label}: {case.reason}" for case in joined.cases if case.wrong)
+
+
+def _misfiled(timings: dict[Path, Results], name: Path) -> list[Path]:
+    """Find the files that name another commit or machine than their path does, if any other agrees with it."""
+
+    def agrees(results: Results) -> bool:
+        return name.name.startswith(f"{results.commit_hash[:8]}-") and results.params.get("machine") == name.parent.name
+
+    others = [path for path, results in timings.items() if not agrees(results)]
+    return others if len(others) < len(timings) else []
 
 
 def _existing(sources: Sequence[Path], name: Path) -> list[Path]:

@@ -17,13 +17,13 @@ from asv.console import log
 from asv.machine import Machine, MachineCollection
 from asv.results import Results, get_existing_hashes
 
-from spectrobench.errors import SuiteError
+from spectrobench.errors import NotMeasured, SuiteError
 from spectrobench.project.git import git
 from spectrobench.results import WORKING_TREE, machine_name
 from spectrobench.results.records import take_turn
 from spectrobench.system.files import write_atomically
-from spectrobench.timing import site, stored, tracks
-from spectrobench.timing.bare_asv import session_of, without_traceback
+from spectrobench.timing import clashes, site, skipping, stored, tracks
+from spectrobench.timing.bare_asv import UnreadableResults, our_exit_codes, session_of
 from spectrobench.timing.environment import CurrentPython  # asv finds it among the subclasses of its own
 from spectrobench.timing.session import Original
 
@@ -45,34 +45,41 @@ def _measure(original: Original, conf: Any, *arguments: Any, **options: Any) -> 
         # asv rewrites the file that it reads. Concurrent runs would race on the one in the home folder.
         options |= {"machine": "this one", "_machine_file": str(session.scratch / "machines.json")}
         MachineCollection.save(options["machine"], machine, options["_machine_file"])
-        with take_turn(Path(conf.results_dir), machine["machine"]):
-            return original(conf, *arguments, **options)
+        results, name = Path(conf.results_dir), machine["machine"]
+        clashes.refuse_run(results, project, name)
+        with take_turn(results, name):
+            clashes.refuse_run(results, project, name)  # the run that this one waited for may be of another suite
+            code = original(conf, *arguments, **options)
+            if not code and any(options.get(option) for option in skipping.OPTIONS):
+                return skipping.exit_code(session, results / name, bool(options.get("skip_existing_commits")))
+            return code
 
 
-def _discover(original: Original, conf: Any, *arguments: Any, **options: Any) -> Benchmarks:
+def _discover(original: Original, conf: Any, repo: Any, envs: Any, commits: Any, **options: Any) -> Benchmarks:
     """The benchmarks come from the session's plan, in any environment, and are narrowed to `--case`."""
     with session_of(conf) as session:
         if isinstance(regex := options.get("regex"), str) and regex[1:-1] in session.entries:
             options["regex"] = regex.removesuffix("$") + r"\("  # `asv profile NAME` would not match its parameters
-        return session.discovered(original(conf, *arguments, **options))
+        return session.discovered(original(conf, repo, envs, commits, **options), commits, envs)
 
 
 def _run_benchmarks(
     original: Original, benchmarks: Benchmarks, env: Any, results: Results | None = None, **options: Any
 ) -> Results:
     """No verdict, no timing. Only `asv profile` gives no results."""
-    if results is None:
-        commit = env.commit if isinstance(env, CurrentPython) else env.installed_commit_hash
-        results = Results({"machine": machine_name()}, {}, commit, None, env.python, env.name, env.env_vars)
-        _run_benchmarks(original, benchmarks, env, results, **options)
-        if missing := [name for name in benchmarks if not results.has_profile(name)]:
-            raise util.UserError(f"{missing[0]} has no profile: only a time_ benchmark of a case that passed is run.")
-        return results
     if (options.get("launch_method") or benchmarks._conf.launch_method) == "spawn":
         os.environ["SPECTROBENCH_LAUNCH"] = "spawn"
     with session_of(benchmarks._conf) as session:
+        if results is not None:
+            session.run(original, benchmarks, env, results, **options)
+            return results
+        commit = env.commit if isinstance(env, CurrentPython) else env.installed_commit_hash
+        results = Results({"machine": machine_name()}, {}, commit, None, env.python, env.name, env.env_vars)
         session.run(original, benchmarks, env, results, **options)
-    return results
+        if missing := [name for name in benchmarks if not results.has_profile(name)]:
+            error = util.UserError if session.project.failures else NotMeasured  # asv exits 1 for the first
+            raise error(f"{missing[0]} has no profile: only a time_ benchmark of a case that passed is run.")
+        return results
 
 
 def _load_results(_: Original, path: str, machine_name: str | None = None) -> Results:
@@ -80,7 +87,7 @@ def _load_results(_: Original, path: str, machine_name: str | None = None) -> Re
     try:
         return stored.read(path, machine_name)
     except ValueError as error:
-        raise util.UserError(f"{path}: {error}. Restore or remove it.") from None
+        raise UnreadableResults(f"{path}: {error}. Restore or remove it.") from None
 
 
 def _write_json(_: Original, path: str, data: Any, api_version: int | None = None, compact: bool = False) -> None:
@@ -99,7 +106,7 @@ def _unroll_result(original: Original, name: str, *arguments: Any) -> Any:
 
 def _publish(_: Original, conf: Any, **options: Any) -> None:
     """Only timings with a verdict are published, with report.html, and the old site stays until the new is whole."""
-    with without_traceback():
+    with our_exit_codes():
         for path, cause in site.publish(conf, **options).items():
             log.warning(f"skipped {path}: {cause}")
 

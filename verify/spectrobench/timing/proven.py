@@ -1,19 +1,19 @@
 """What asv gets to publish: sound files, and in them the timings that have a verdict."""
 
+import json
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from asv import util
 from asv.benchmarks import Benchmarks
 from asv.commands.publish import Publish
-from asv.machine import Machine
 from asv.results import Results
 
 from spectrobench.report import archive
+from spectrobench.report.privacy import PathHider
 from spectrobench.results import records
 from spectrobench.results.json_report import Summary
-from spectrobench.timing import grid, listing, stored
+from spectrobench.timing import grid, listing, machines, stored
 from spectrobench.timing.history import History
 
 
@@ -27,18 +27,23 @@ class ProvenResults:
         self._commits = list(dict.fromkeys(each.commit for each in by_date if each.commit and not each.uncommitted))
         self._addresses: dict[str, grid.Address] = {}  # by case id, since most come again at every commit
         self._results: list[Results] = []
-        benchmarks = Benchmarks(staged, listing.of_all_suites(folder, skipped).values())
+        hider = PathHider()
+        benchmarks = Benchmarks(staged, hider.within(listing.of_all_suites(folder, skipped)).values())
         benchmarks.save()
-        for machine_file, machine in archive.read_all(folder.glob("*/machine.json"), _machine, skipped).items():
+        described = archive.read_all(folder.glob(f"*/{machines.FILE}"), machines.read, skipped)
+        for machine_file, machine in described.items():
             paths = set(machine_file.parent.glob("*.json")) - {machine_file}
-            sound = archive.read_all(paths, partial(stored.read, machine_name=machine), skipped)
+            sound = archive.read_all(paths, partial(stored.read, machine_name=machine["machine"]), skipped)
             for path, results in sound.items():
                 proven = self._proven(summaries.get(path.with_suffix(records.RUN)))
                 if count := stored.withhold(results, results.get_result_keys(benchmarks), proven):
                     skipped[str(path)] = f"the timings of {count} case(s) have no verdict that lets them count"
+                stored.hide_paths(results, hider)
+            machines.join_series(sound.values())
             self._results += sound.values()
             (links := Path(staged.results_dir, machine_file.parent.name)).mkdir()
-            for path in (machine_file, *sound):
+            (links / machines.FILE).write_text(json.dumps(hider.within(machine)))
+            for path in sound:
                 (links / path.name).symlink_to(path.resolve())
 
     def iter_results(self, conf: Any, repo: History, range_spec: str | None = None) -> list[Results]:
@@ -54,10 +59,3 @@ class ProvenResults:
         addresses.update({case.id: grid.address(case) for case in cases if case.id not in addresses})
         passed = {(addresses[case.id], case.meaning) for case in cases if case.status in ("pass", "known")}
         return passed - {(addresses[case.id], case.meaning) for case in cases if case.status in ("fail", "error")}
-
-
-def _machine(path: Path) -> str:
-    try:
-        return util.load_json(str(path), Machine.api_version)["machine"]
-    except (util.UserError, ValueError, TypeError, KeyError):
-        raise ValueError("damaged") from None

@@ -1,12 +1,13 @@
 """One asv command over one suite: verify what it selects, let asv time it, and keep the record."""
 
 import contextlib
+import copy
 import json
 import os
 import tempfile
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from asv.benchmarks import Benchmarks
 from asv.console import log
@@ -31,6 +32,14 @@ from spectrobench.worker import asv_cell
 Original = Callable[..., Any]
 
 
+class Request(NamedTuple):
+    """What asv was asked to run, before it skips anything."""
+
+    commits: list[str]
+    environments: list[str]
+    case_ids: set[str]
+
+
 class Session:
     def __init__(self, project: Project, chosen: Sequence[Case] | None = None, lent: Interpreter | None = None) -> None:
         """`chosen` is given by `spectrobench run`, which measures the working tree and prints its own table."""
@@ -39,6 +48,7 @@ class Session:
         self.names_a_commit = False  # --set-commit-hash, without which asv saves nothing for an existing environment
         self._runs: dict[tuple[str | None, str], Filing] = {}  # kept, so that a failure outlasts its round
         self._listing: Listing = {}
+        self.request = Request([], [], set())
         self._stack = contextlib.ExitStack()
         self.interpreters = Interpreters(self._stack, lent)
         self.scratch = Path(self._stack.enter_context(tempfile.TemporaryDirectory(prefix="spectrobench-")))
@@ -53,8 +63,10 @@ class Session:
     def close(self) -> None:
         self._stack.close()
 
-    def discovered(self, benchmarks: Benchmarks) -> Benchmarks:
+    def discovered(self, benchmarks: Benchmarks, commits: Sequence[str], envs: Sequence[Environment]) -> Benchmarks:
         """Notes asv's list for the record, and narrows the benchmarks to the chosen cases."""
+        ids = {entry.cases[index].id for entry, index in self._selected(benchmarks)}
+        self.request = Request(list(commits), [env.name for env in envs], ids)
         found, results = benchmarks._all_benchmarks, Path(benchmarks._conf.results_dir)
         self._listing = {name: entry for name, entry in found.items() if name in self.entries}
         benchmarks._all_benchmarks = listing.with_other_suites(results, self.project.suite_key, found)
@@ -67,6 +79,14 @@ class Session:
 
     def verdicts(self) -> list[Verdict]:
         return [verdict for filing in self._runs.values() for verdict in filing.verdicts()]
+
+    def _selected(self, benchmarks: Benchmarks) -> list[tuple[grid.Entry, int]]:
+        ours = (name for name in benchmarks if name in self.entries)
+        return [(self.entries[name], index) for name in ours for index in benchmarks.benchmark_selection[name]]
+
+    def has_verified(self, commit: str, environment: str, case_id: str) -> bool:
+        filing = self._runs.get((commit, environment))
+        return bool(filing and case_id in filing.cells.verified)
 
     def run(self, time: Original, benchmarks: Benchmarks, env: Environment, results: Results, **options: Any) -> None:
         """`time` is asv's own `run_benchmarks`."""
@@ -106,7 +126,7 @@ class Session:
 
     def _verify_and_time(self, time: Original, ours: Benchmarks, filing: Filing, options: dict[str, Any]) -> None:
         cells, verifier = filing.cells, filing.cells.verifier
-        selected = [(self.entries[name], index) for name in ours for index in ours.benchmark_selection[name]]
+        selected = self._selected(ours)
         cases = {entry.cases[index].id: entry.cases[index] for entry, index in selected}
         log.flush()
         verifier.verify([case for i, case in cases.items() if i not in cells.verified or verifier.sources.build_error])
@@ -120,13 +140,15 @@ class Session:
         cells.in_turns = [(case, name) for case, name in turns if name and self.project.suite.takes_turns]
         cells.budget = 0 if options.get("quick") else self.project.suite.turns_budget
         rounds = (options.get("extra_params") or {}).get("rounds", grid.ROUNDS)
-        snapshot = stored.Snapshot(filing.results) if options.get("quick") else None
+        of_other_suites = filing.addresses_of_other_suites()
+        before = copy.deepcopy(filing.results)
         with Progress("time", int(rounds) * len(cells.timed), silent=self.chosen is None) as progress:
             cells.on_timed = progress.step
             if ours:
                 time(ours, cells, filing.results, **options | {"launch_method": "spawn"})  # which calls `cells.run`
-        if snapshot:
-            snapshot.restore(filing.results)
+        if options.get("quick"):
+            stored.restore_real_timings(filing.results, before)
+        stored.restore_cells(filing.results, before, of_other_suites)
 
 
 def _announce(report: Report) -> None:

@@ -4,7 +4,6 @@ import contextlib
 import copy
 import json
 import math
-import shutil
 import tempfile
 from dataclasses import replace
 from pathlib import Path
@@ -15,9 +14,10 @@ from filelock import FileLock
 from spectrobench.errors import NotMeasured
 from spectrobench.project.git import git
 from spectrobench.report import archive, page
+from spectrobench.report.privacy import PathHider
 from spectrobench.results import WORKING_TREE, records
 from spectrobench.results.json_report import Summary
-from spectrobench.timing import graphs
+from spectrobench.timing import graphs, machines, site_folder
 from spectrobench.timing.history import History
 from spectrobench.timing.proven import ProvenResults
 
@@ -26,9 +26,10 @@ NAVIGATION = '<li id="nav-li-graphdisplay">'
 
 def publish(conf: Any, range_spec: Any = None, pull: bool = True) -> dict[str, str]:
     """Returns the files that are left out, with the cause."""
+    site_folder.refuse_to_replace(conf)
     results, site = Path(conf.results_dir), Path(conf.html_dir).resolve()
     skipped: dict[str, str] = {}
-    timed = [path for path in results.glob("*/*.json") if path.name != "machine.json"]
+    timed = [path for path in results.glob("*/*.json") if path.name != machines.FILE]
     if not timed and not any(any(results.glob(f"*/*{suffix}")) for suffix in (records.RUN, records.GATE)):
         raise NotMeasured(f"nothing to publish in {results}. Run `spectrobench run` first.")
     site.parent.mkdir(parents=True, exist_ok=True)
@@ -44,10 +45,8 @@ def publish(conf: Any, range_spec: Any = None, pull: bool = True) -> dict[str, s
         _note_what_is_left_out(results, timed, {} if range_spec else summaries, revisions, skipped)
         content = archive.collect(results, summaries, revisions, skipped)
         content = replace(content, behind=_behind(conf, content, revisions), has_site=bool(timed))
-        (draft / "report.html").write_text(page.render(conf.project, content), encoding="utf-8")
-        if site.exists():
-            shutil.move(site, Path(scratch, "old"))
-        draft.rename(site)
+        (draft / site_folder.REPORT).write_text(page.render(conf.project, content), encoding="utf-8")
+        site_folder.swap(site, draft, Path(scratch, "old"))
     return skipped
 
 
@@ -71,6 +70,8 @@ def _staged(conf: Any, draft: Path, results: Path, timed: list[Path]) -> Any:
     if any(uncommitted):
         staged.branches.append(WORKING_TREE)
     staged.html_dir, staged.results_dir, staged.dvcs = str(draft), str(results), History.dvcs
+    for key in ("project", "project_url", "show_commit_url"):  # any of which may be the repository's folder
+        setattr(staged, key, PathHider().within(getattr(conf, key)))
     return staged
 
 
@@ -87,9 +88,9 @@ def _note_what_is_left_out(
 ) -> None:
     for path in results.glob(f"*/*{records.OUTDATED}"):
         skipped[str(path)] = "a later failure could not be written into it. Run that commit again, and delete this"
-    for machine in {path.with_name("machine.json") for path in timed}:
+    for machine in {path.with_name(machines.FILE) for path in timed}:
         if not machine.exists():
             skipped[str(machine)] = "missing, so this machine's results are left out. Copy it, or run there again"
     for path, summary in summaries.items():
-        if archive.commit_of(summary) not in revisions and str(path.with_name("machine.json")) not in skipped:
+        if archive.commit_of(summary) not in revisions and str(path.with_name(machines.FILE)) not in skipped:
             skipped[str(path)] = "asv's results for it are missing, or its commit is not in this repository"

@@ -1,6 +1,5 @@
 """Reading asv's stored results safely, and the edits to them that it offers no call for."""
 
-import copy
 import itertools
 import math
 import re
@@ -12,6 +11,7 @@ from typing import Any
 from asv.results import Results
 from asv.util import UserError
 
+from spectrobench.report.privacy import PathHider
 from spectrobench.results import WORKING_TREE, Report, Verdict
 from spectrobench.timing import grid, tracks
 
@@ -19,6 +19,7 @@ _asv_load = Results.load  # taken before the plugin replaces it
 _COLUMNS = ("_results", "_stats", "_samples")
 _PER_ROW = ("_profiles", "_started_at", "_duration", "_benchmark_version")
 CellValues = tuple[Any, ...]  # a value for each of _COLUMNS
+_SKIPPED: CellValues = (math.nan, None, None)
 
 
 def blank(like: Results, commit: str | None = None) -> Results:
@@ -33,7 +34,7 @@ def read(path: Path | str, machine_name: str | None = None) -> Results:
     try:
         results = _asv_load(str(path), machine_name)
         _require_sound(results)
-    except (UserError, ValueError, TypeError, KeyError, AttributeError) as error:
+    except (UserError, ValueError, TypeError, KeyError, AttributeError, RecursionError) as error:
         raise ValueError("written by a newer asv" if "newer" in str(error) else "damaged") from None
     return results
 
@@ -94,9 +95,37 @@ def withhold(results: Results, names: Iterable[str], proven: set[tuple[grid.Addr
     proven = proven | {(address, tracks.relative_version(meaning)) for address, meaning in proven}
     for name, position, address in _gated_cells(results, names):
         if (address, results.benchmark_version[name]) not in proven and _is_real(results._results[name][position]):
-            _put(results, name, position, (math.nan, None, None))
+            _put(results, name, position, _SKIPPED)
             unproven.add(address)
     return len(unproven)
+
+
+def hide_paths(results: Results, hider: PathHider) -> None:
+    """Take absolute paths out of the labels that asv publishes, such as the values of `matrix.env`."""
+    for labels in ("_params", "_env_vars", "_benchmark_params"):
+        setattr(results, labels, hider.within(getattr(results, labels)))
+
+
+def restore_cells(results: Results, before: Results, addresses: set[grid.Address]) -> None:
+    """asv drops the cells of a row that the running suite lacks. Put back those at these addresses."""
+    for name in before._results.keys() & results._results.keys():
+        if _kind(before, name) != _kind(results, name):
+            continue
+        cells = {key: _get(results, name, position) for position, key in enumerate(_keys(results, name))}
+        dropped = {
+            key: _get(before, name, position)
+            for position, key in enumerate(_keys(before, name))
+            if key not in cells and (name.rpartition(".")[0], key) in addresses
+        }
+        if dropped:
+            cells |= dropped
+            results._benchmark_params[name] = [list(dict.fromkeys(values)) for values in zip(*cells)]
+            _set_row(results, name, [cells.get(key, _SKIPPED) for key in _keys(results, name)])
+
+
+def _set_row(results: Results, name: str, cells: list[CellValues]) -> None:
+    for column, values in zip(_COLUMNS, zip(*cells)):
+        getattr(results, column)[name] = list(values)
 
 
 def join(parts: Sequence[tuple[Results, Report | None]]) -> Results:
@@ -134,21 +163,14 @@ def _join_row(joined: Results, name: str, rows: list[tuple[Results, dict[grid.Ad
             cell, date = _get(results, name, position), dates.get((name.rpartition(".")[0], key), "")
             # A figure beats a failure, whose verdict removes it later if it must, and a failure beats "skipped".
             offers[key].append(((_is_real(cell[0]), cell[0] is None, date), cell))
-    cells = [max(each, key=lambda offer: offer[0])[1] if each else (math.nan, None, None) for each in offers.values()]
-    for column, values in zip(_COLUMNS, zip(*cells)):
-        getattr(joined, column)[name] = list(values)
+    cells = [max(each, key=lambda offer: offer[0])[1] if each else _SKIPPED for each in offers.values()]
+    _set_row(joined, name, cells)
 
 
-class Snapshot:
-    """asv stores the single samples of --quick over real results. This puts the real ones back."""
-
-    def __init__(self, results: Results) -> None:
-        self._before = copy.deepcopy(results)
-
-    def restore(self, results: Results) -> None:
-        before = self._before
-        now = {(name, address): position for name, position, address in _gated_cells(results, results._results)}
-        for name, position, address in _gated_cells(before, before._results):
-            cell = _get(before, name, position)
-            if (name, address) in now and _kind(before, name) == _kind(results, name) and _is_real(cell[0]):
-                _put(results, name, now[name, address], cell)
+def restore_real_timings(results: Results, before: Results) -> None:
+    """asv stores the single samples of --quick over real results. Put the real ones back."""
+    now = {(name, address): position for name, position, address in _gated_cells(results, results._results)}
+    for name, position, address in _gated_cells(before, before._results):
+        cell = _get(before, name, position)
+        if (name, address) in now and _kind(before, name) == _kind(results, name) and _is_real(cell[0]):
+            _put(results, name, now[name, address], cell)
