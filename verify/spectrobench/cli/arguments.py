@@ -8,13 +8,14 @@ import re
 from pathlib import Path
 
 from spectrobench.system.files import is_stream
+from spectrobench.system.version import VERSION
 
 EXIT_CODES = """exit codes:
   0  all that ran passed
   1  an implementation is wrong, crashed or hung
   2  bad arguments or suite; nothing ran
   3  slower than the baseline
-  4  not measured: evidence is missing for a case, a required device or the baseline"""
+  4  not measured: evidence is missing for a case, a required device or the baseline, or spectrobench itself failed"""
 
 
 def parser() -> argparse.ArgumentParser:
@@ -24,6 +25,7 @@ def parser() -> argparse.ArgumentParser:
         epilog=EXIT_CODES,
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
+    top.add_argument("--version", action="version", version=f"spectrobench {VERSION}")
     commands = top.add_subparsers(dest="command", required=True, metavar="COMMAND")
 
     choosing = argparse.ArgumentParser(add_help=False)

@@ -13,21 +13,37 @@ def render(report: Report) -> str:
     """The selection is part of two names, so that the files of several shards can be read together."""
     selection = "".join(f" ({each.label})" for each in report.selections if each.label)
     root, title = Element("testsuites"), one_line(f"spectrobench {report.suite}{selection}")
-    suite = SubElement(root, "testsuite", name=title, timestamp=report.created[:19])
+    total = _time(sum(case.seconds or 0 for case in report.cases))
+    suite = SubElement(
+        root, "testsuite", name=title, timestamp=report.created[:19], hostname=report.machine, time=total
+    )
     properties = SubElement(suite, "properties")
     for name, value in wording.provenance(report).items():
         SubElement(properties, "property", name=name.lower(), value=one_line(value))
-    decision = SubElement(suite, "testcase", classname="spectrobench", name=one_line(f"decision{selection}"))
+    decision = SubElement(
+        suite, "testcase", classname="spectrobench", name=one_line(f"decision{selection}"), time=_time(0)
+    )
     if report.exit_code != Exit.PASSED:
-        SubElement(decision, "failure", message=wording.decision(report)).text = _lines(r for _, r in report.objections)
+        failure = SubElement(decision, "failure", message=wording.decision(report), type=_type(report.exit_code))
+        failure.text = _lines(reason for _, reason in report.objections)
     for case in report.cases:
-        _describe(SubElement(suite, "testcase", classname=case.benchmark, name=one_line(case.label)), case, report)
+        test = SubElement(suite, "testcase", classname=case.benchmark, name=one_line(case.label))
+        test.set("time", _time(case.seconds or 0))
+        _describe(test, case, report)
     SubElement(suite, "system-out").text = _lines([*report.gaps, *wording.notes(report)])
     for attribute, tag in {"failures": "failure", "errors": "error", "skipped": "skipped"}.items():
         suite.set(attribute, str(len(suite.findall(f"testcase/{tag}"))))
     suite.set("tests", str(len(report.cases) + 1))
     ElementTree.indent(root)
     return '<?xml version="1.0" encoding="utf-8"?>\n' + ElementTree.tostring(root, encoding="unicode") + "\n"
+
+
+def _time(seconds: float) -> str:
+    return f"{seconds:.3f}"
+
+
+def _type(code: Exit) -> str:
+    return code.name.lower()
 
 
 def _lines(lines: Iterable[str]) -> str:
@@ -40,13 +56,15 @@ def _describe(test: Element, case: Verdict, report: Report) -> None:
     ratios = [f"{name} {wording.ratio(ratio)}" for name, ratio in passes.items()]
     if case.wrong:
         tag = "failure" if case.status == "fail" else "error"
-        SubElement(test, tag, message=case.reason or "").text = _lines(failures.failure(case).split("\n"))
+        element = SubElement(test, tag, message=case.reason or "", type=_type(Exit.WRONG))
+        element.text = _lines(failures.failure(case).split("\n"))
     elif comparison and comparison.outcome == "slower":
         times = [f"{name} takes {wording.seconds(t.median)}" for name, t in (case.timings or {}).items() if t]
         message = f"slower than the baseline: {'; '.join(ratios)}"
-        SubElement(test, "failure", message=message).text = _lines([*reasons, *ratios, *times])
+        SubElement(test, "failure", message=message, type=_type(Exit.SLOWER)).text = _lines([*reasons, *ratios, *times])
     elif reasons:
-        SubElement(test, "error", message=printable(reasons[0])).text = _lines([*reasons, *ratios])
+        element = SubElement(test, "error", message=printable(reasons[0]), type=_type(Exit.NOT_MEASURED))
+        element.text = _lines([*reasons, *ratios])
     elif case.status != "pass":
         SubElement(test, "skipped", message=f"{case.status}: {case.reason}")
     elif comparison:
