@@ -1,10 +1,12 @@
-"""Factories for libraries that the keys of an implementation cannot describe."""
+"""Factories for libraries that the keys of an implementation cannot describe.
+
+Each imports its own library, so that one that is missing or broken does not take the others down.
+"""
 
 from collections.abc import Callable
 from typing import Any
 
 import torch
-import torchaudio
 from torch import Tensor
 
 
@@ -34,7 +36,8 @@ def auraloss_magnitude(
 
 def behind_a_spectrogram(n_fft: int, power: float | None, name: str, **keywords: Any) -> torch.nn.Module:
     """One of torchaudio's transforms that takes spectra, so that it takes audio."""
-    transforms = torchaudio.transforms
+    from torchaudio import transforms
+
     return torch.nn.Sequential(transforms.Spectrogram(n_fft, power=power), getattr(transforms, name)(**keywords))
 
 
@@ -44,14 +47,17 @@ def sliding_window_cmn(n_fft: int, device: torch.device, **keywords: Any) -> Cal
 
 
 def griffin_lim(n_fft: int, n_iter: int) -> torch.nn.Module:
-    transforms, plain = torchaudio.transforms, {"momentum": 0, "rand_init": False}
+    from torchaudio import transforms
+
+    plain = {"momentum": 0, "rand_init": False}
     return torch.nn.Sequential(
         transforms.Spectrogram(n_fft, power=1), transforms.GriffinLim(n_fft, n_iter, power=1, **plain)
     )
 
 
 def inverse_mel_scale(n_fft: int, n_mels: int) -> torch.nn.Module:
-    transforms = torchaudio.transforms
+    from torchaudio import transforms
+
     return torch.nn.Sequential(
         transforms.MelSpectrogram(n_fft=n_fft, n_mels=n_mels), transforms.InverseMelScale(n_fft // 2 + 1, n_mels)
     )

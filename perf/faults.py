@@ -14,10 +14,11 @@ import torch
 
 from perf.common import show
 from spectrobench.catalog import Tier, in_tier
-from spectrobench.isolation.interpreter import Interpreter, cores
+from spectrobench.isolation.interpreter import Interpreter
 from spectrobench.report import failures
 from spectrobench.results import Sources
 from spectrobench.suite.case import Case, Implementation, Suite
+from spectrobench.system.host import cores
 from spectrobench.verification.verifier import Verifier
 from spectrobench.worker.workload.training_call import workload_for
 

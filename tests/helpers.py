@@ -90,7 +90,11 @@ def shared_interpreter():
 
 def verify_on(python, *arguments, suite=None, **keywords):
     suite = suite or make_suite(*arguments, **keywords)
-    return [each.verdict for each in Verifier(python, SOURCES, suite).verify(suite.cases, None)]
+    verdicts = [each.verdict for each in Verifier(python, SOURCES, suite).verify(suite.cases, None)]
+    # Otherwise a test that expects no cause, or no failure, would pass on a crash of ours.
+    assert [verdict.reason for verdict in verdicts if verdict.was_prevented] == []
+    assert [verdict.diagnosis_error for verdict in verdicts if verdict.diagnosis_error] == []
+    return verdicts
 
 
 class Runtime:
@@ -165,7 +169,7 @@ class Folder:
     def spectrobench(self, *arguments, **options):
         return self.run("spectrobench", *arguments, **options)
 
-    def call(self, *arguments, expect=0, on=None):
+    def call(self, *arguments, expect=0, on=None, our_fault=False):
         """The command in this process, on the shared fork servers. Starting two of its own takes far longer."""
         shared, output = on or shared_interpreter(), io.StringIO()
         with (
@@ -179,6 +183,7 @@ class Folder:
             mock.patch.object(shared, "close"),
         ):
             assert main(list(map(str, arguments))) == expect, output.getvalue()
+        assert ("spectrobench itself failed" in output.getvalue()) == our_fault, output.getvalue()
         return output.getvalue()
 
     def asv(self, *arguments, **options):

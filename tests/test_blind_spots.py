@@ -4,7 +4,7 @@ import pytest
 import torch
 
 import algorithms
-from helpers import check_fully, check_here, failed, make_case
+from helpers import check_fully, check_here, check_only, failed, make_case
 from spectrobench.catalog import Tier, in_tier
 from spectrobench.worker.workload.timed_pass import Pass
 from spectrobench.worker.workload.training_call import workload_for
@@ -91,6 +91,20 @@ def test_imprecise_quiet_cells_fail_with_a_tolerance_that_admits_them():
     detail = check_here(make_case(factory, **settings)).check("quiet_cells").detail
     limit = detail.partition("{quiet_cells: ")[2].partition("}")[0]
     assert check_here(make_case(factory, **settings, tolerances={"quiet_cells": limit})).status == "pass"
+
+
+@pytest.mark.parametrize(
+    "fault", ["small_powers_flushed", "quiet_frames_skipped", "backward_drops_quiet_bins", "large_mean_removed"]
+)
+def test_no_tolerance_is_offered_for_quiet_cells_that_are_wrong_in_any_precision(fault):
+    check = check_only(make_case(f"blind_spots:{fault}"), "quiet_cells")
+    assert check.passed is False
+    assert not any("toleranc" in each.detail or "rounding" in each.detail for each in check.failures)
+
+
+def test_no_tolerance_is_offered_for_rounding_that_swamps_the_quiet_cells():
+    detail = check_only(make_case("blind_spots:one_fft_over_the_whole_clip"), "quiet_cells").detail
+    assert "This is rounding" in detail and "tolerances:" not in detail
 
 
 def test_kernel_that_ignores_a_parameter_is_suspected_and_cleared(isolated):

@@ -55,6 +55,7 @@ def machine(monkeypatch):
     monkeypatch.setattr(clock, "time", machine)
     monkeypatch.setattr(clock, "_queued", machine.look_at_the_queue)
     monkeypatch.setattr(clock, "_blocks", lambda: machine.blocks)
+    monkeypatch.setattr(clock, "_cpu_clock_is_fine", lambda: True)
     return machine
 
 
@@ -71,6 +72,16 @@ def test_wait_for_a_core_before_or_after_the_call_does_not_hide_its_sleep(machin
 
 def test_wall_time_stands_off_the_host(machine):
     assert machine.read(work=2, queue=7, on_host=False) == (9, 9)
+
+
+def test_cpu_clock_that_ticks_at_10_ms_is_not_believed(monkeypatch):
+    assert clock._cpu_clock_is_fine.__wrapped__()
+    exact = time.process_time
+    monkeypatch.setattr(time, "process_time", lambda: exact() // 0.01 * 0.01)
+    monkeypatch.setattr(clock, "_cpu_clock_is_fine", clock._cpu_clock_is_fine.__wrapped__)
+    monkeypatch.setattr(clock, "_queued", lambda: 0.0)
+    readings = [clock.read(lambda: sum(range(20_000)), on_host=True) for _ in range(100)]
+    assert all(reading.own == reading.wall > 0 for reading in readings)
 
 
 def test_real_sleep_is_seen_as_a_wait(monkeypatch):

@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import pynvml
 import pytest
 
-from helpers import Runtime, make_case, make_suite
+from helpers import ONE_SHAPE, Runtime, make_case, make_suite
 from spectrobench.isolation import nvml
 from spectrobench.report import terminal
 from spectrobench.results import GpuState, Report, Timing, Verdict, worst_state
@@ -38,7 +38,25 @@ def test_older_torch_runs_and_a_small_card_is_shared_with_care(simulation, tmp_p
     with contextlib.closing(Runtime(simulation | variables)) as small:
         assert Verifier(small.interpreter, small.sources, suite)._room_for(list(suite.cases)) == 1
         crowded = small.verify(suite=replace(suite, jobs=2))
+        mel = {"transform": "mel_spectrogram", "params": {"n_fft": 512, "n_mels": 40}, "declares": ONE_SHAPE}
+        (strict,) = small.verify("spectrobench.builtin:MelSpectrogram", **mel, modes="deterministic")
+    assert strict.status == "pass", strict.reason
     assert [verdict.status for verdict in crowded] == ["pass", "pass"], [verdict.reason for verdict in crowded]
+
+
+def test_card_that_admits_one_process_gets_one_and_ratios_exit_4_with_the_remedy(simulation, folder, tmp_path):
+    entry = '{factory: "spectrobench.builtin:Spectrogram", unsupported: [backward, other_shapes]}'
+    folder.write("spectrobench.yaml", f"""
+        benchmarks:
+          spec:
+            transform: spectrogram
+            implementations: {{one: {entry}, two: {entry}}}
+            input: {{batch: 1, samples: 1000}}
+            devices: cuda
+    """)  # fmt: skip
+    with contextlib.closing(Runtime(simulation | {"SIMULATED_CUDA_EXCLUSIVE": str(tmp_path / "card")})) as runtime:
+        assert "2 passed" in folder.call("verify", "--jobs", 2, on=runtime.interpreter)
+        assert "--compute-mode=DEFAULT" in folder.call("compare", expect=4, on=runtime.interpreter)
 
 
 def test_backward_is_timed_without_the_forward_that_is_queued_before_it(simulated):
@@ -59,13 +77,43 @@ def test_determinism_limit_grows_with_the_root_of_the_terms_unless_it_is_bitwise
     assert (single.repeat(True, 16), double.repeat(False, 16)) == (0, 1e-10)
 
 
-def test_nvml_reading_flags_a_throttled_or_shared_card(monkeypatch):
-    card = SimpleNamespace(reasons=0x1, clock=1980, processes=["ours"])  # idle
+@pytest.fixture
+def card(monkeypatch):
+    """An idle card behind a stand-in for NVML."""
+    card = SimpleNamespace(reasons=0x1, clock=1980, processes=["ours"])
     monkeypatch.setattr(nvml, "_handle", lambda uuid: card)
-    monkeypatch.setattr(pynvml, "nvmlDeviceGetCurrentClocksThrottleReasons", lambda card: card.reasons)
+    for name in nvml.REASON_FUNCTIONS:
+        monkeypatch.setattr(pynvml, name, lambda card: card.reasons)
     monkeypatch.setattr(pynvml, "nvmlDeviceGetClockInfo", lambda card, clock: card.clock)
     monkeypatch.setattr(pynvml, "nvmlDeviceGetMaxClockInfo", lambda card, clock: 1980)
     monkeypatch.setattr(pynvml, "nvmlDeviceGetComputeRunningProcesses", lambda card: card.processes)
+    return card
+
+
+def not_supported(*arguments):
+    raise pynvml.NVMLError(pynvml.NVML_ERROR_NOT_SUPPORTED)
+
+
+@pytest.mark.parametrize("name", nvml.REASON_FUNCTIONS)
+@pytest.mark.parametrize("is_removed", [False, True])
+def test_either_of_nvmls_functions_gives_the_throttle_reasons(card, monkeypatch, name, is_removed):
+    monkeypatch.setattr(pynvml, name, not_supported)
+    if is_removed:
+        monkeypatch.delattr(pynvml, name)
+    card.reasons = 0x600
+    assert nvml.read("GPU-0", own_processes=1) == GpuState(1980, 1980, ("board limit", "reliability limit"), 0)
+
+
+def test_nvml_call_that_fails_is_named_and_drops_no_other_reading(card, monkeypatch):
+    monkeypatch.setattr(pynvml, "nvmlDeviceGetClockInfo", not_supported)
+    card.reasons = 0x4
+    state = worst_state(nvml.read("GPU-0", own_processes=1))
+    assert state == GpuState(None, 1980, ("power cap",), 0, unread=("clock",))
+    report = Report("suite.yaml", {}, (Verdict.of(make_case(), "pass", gpu_state=state),), "host")
+    assert "NVML could not read the card's clock" in terminal.render(report)
+
+
+def test_nvml_reading_flags_a_throttled_or_shared_card(card):
     quiet = nvml.read("GPU-0", own_processes=1)
     vars(card).update(reasons=0x4, clock=1200, processes=["ours", "theirs"])
     state = worst_state(quiet, nvml.read("GPU-0", own_processes=1), None)

@@ -55,6 +55,32 @@ def test_printed_suite_passes_and_declares_what_is_refused(beside_the_tests):
     assert "1 passed" in beside_the_tests.call("verify", "found.yaml")
 
 
+def test_known_issue_that_it_prints_waives_only_that_probe_of_that_implementation(folder):
+    folder.write("library.py", """
+        import torch, torchaudio
+        def build():
+            stft = torchaudio.transforms.Spectrogram(64, power=None)
+            return lambda x: torch.view_as_real(stft(x)).square().sum(-1).sqrt().square()
+        def clipping():
+            right = build()
+            return lambda x: right(x.clamp(-1e4, 1e4))
+    """)  # fmt: skip
+    text = folder.call("identify", "library:build", "--sample-rate", 16000)
+    suite = yaml.safe_load(text[text.index("version: 1") : text.index("FAIL ")])
+    benchmark = suite["benchmarks"]["identified"]
+    assert all(issue["case"] == "identified/library" and issue["probe"] for issue in benchmark["known_issues"])
+    benchmark["implementations"]["other"] = "library:build"
+    folder.write("found.yaml", yaml.safe_dump(suite))
+    folder.call("verify", "found.yaml", "--json", "out.json", expect=1)
+    assert {case["implementation"]: case["status"] for case in folder.json("out.json")["cases"]} == {
+        "library": "known",
+        "other": "fail",
+    }
+    benchmark["implementations"] = {"library": "library:clipping"}
+    folder.write("found.yaml", yaml.safe_dump(suite))
+    assert "not waived: levels" in folder.call("verify", "found.yaml", expect=1)
+
+
 def test_without_a_fit_it_prints_the_nearest_chain_and_what_is_left_over(beside_the_tests):
     text = beside_the_tests.call("identify", "causes:odd_padding", "--sample-rate", 16000, expect=1)
     assert "NO FIT" in text and "the padding differs" in text and "mel: {sample_rate: 16000, n_mels: 24}" in text

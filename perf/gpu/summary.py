@@ -68,7 +68,7 @@ def _default(report: dict[str, Any]) -> str:
 def _conditions(report: dict[str, Any]) -> str:
     cases = [case for case in report["cases"] if case["device"] != "cpu"]
     passed = f"{sum(case['status'] == 'pass' for case in cases)} of {len(cases)} CUDA cases passed."
-    clocks = [case["gpu_state"]["clock_mhz"] for case in cases if case["gpu_state"]]
+    clocks = [case["gpu_state"]["clock_mhz"] for case in cases if (case["gpu_state"] or {}).get("clock_mhz")]
     if not clocks:
         return f"{passed} NVML gave no reading."
     disturbed = sum(case["disturbed"] for case in cases)

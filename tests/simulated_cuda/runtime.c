@@ -3,9 +3,11 @@
 // forked after the first use cannot use it.
 #define _GNU_SOURCE
 #include <cuda_runtime_api.h>
+#include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/file.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -78,7 +80,16 @@ cudaError_t cudaHostAlloc(void **address, size_t size, unsigned flags) { return 
 cudaError_t cudaFree(void *address) { free(address); return 0; }
 cudaError_t cudaFreeHost(void *address) { free(address); return 0; }
 
+// In exclusive-process mode, the first process that allocates holds the card until it ends.
+static int is_held_by_another(void) {
+  static int lock;
+  const char *path = getenv("SIMULATED_CUDA_EXCLUSIVE");
+  if (path && !lock) lock = open(path, O_CREAT | O_RDWR | O_CLOEXEC, 0600);
+  return path && flock(lock, LOCK_EX | LOCK_NB);
+}
+
 cudaError_t cudaMalloc(void **address, size_t size) {
+  if (is_held_by_another()) return cudaErrorDevicesUnavailable;
   return size > card_bytes() || posix_memalign(address, 512, size) ? cudaErrorMemoryAllocation : 0;
 }
 

@@ -1,6 +1,8 @@
 """Exit codes, and the errors that end a command with one."""
 
+import os
 import re
+import traceback
 from enum import IntEnum
 
 # How torch, cuFFT, cuBLAS, cuDNN and the driver's own watch say it.
@@ -39,6 +41,29 @@ class Unproven(NotMeasured):
     """The code that ran is not the code that a record would name."""
 
 
+class InternalError(NotMeasured):
+    """A fault of spectrobench itself, which says nothing about the implementation."""
+
+    @classmethod
+    def of(cls, error: BaseException) -> "InternalError":
+        package = os.path.dirname(__file__)
+        frames = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename.startswith(package)]
+        place = f" at {os.path.relpath(frames[-1].filename, package)}:{frames[-1].lineno}" if frames else ""
+        return cls(f"spectrobench itself failed{place}, with {describe(error)}. Please report this")
+
+
+class CardBusy(NotMeasured):
+    """A GPU refused a process, as one in exclusive-process mode does while another holds it."""
+
+    def __init__(self, message: object = "") -> None:
+        super().__init__(
+            message
+            or "the GPU is busy or unavailable: it admits one process at a time, or another program holds it. "
+            "Ratios need several processes at once. Allow that with `nvidia-smi --compute-mode=DEFAULT` or CUDA MPS, "
+            "or keep to `spectrobench verify` and `spectrobench run --no-turns`, which need one"
+        )
+
+
 class Refusal(Exception):
     """Why a worker does not do what it was asked. It reaches the driver as it is."""
 
@@ -67,9 +92,8 @@ def is_out_of_memory(error: BaseException | str) -> bool:
     return bool(_OUT_OF_MEMORY.search(error if isinstance(error, str) else describe(error)))
 
 
-def stops_the_case(error: Exception) -> bool:
-    """Whether it says something about the device, and nothing about the check that met it."""
-    return isinstance(error, CannotRun) or is_out_of_memory(error)
+def is_card_busy(error: BaseException) -> bool:
+    return isinstance(error, RuntimeError) and "busy or unavailable" in str(error)  # CUDA's own words
 
 
 def declaration(feature: str) -> str:

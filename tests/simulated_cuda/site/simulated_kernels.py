@@ -15,6 +15,7 @@ KEPT = {
 ALSO_REPLACED = ["aten::copy_", "aten::convolution", "aten::_convolution", "aten::convolution_backward"]
 MIX_DEVICES = {"copy_", "index", "index_put_", "_index_put_impl_"}
 ATOMICS = "SIMULATED_CUDA_ATOMICS" in os.environ
+IS_OLD = "SIMULATED_CUDA_OLD" in os.environ
 PAIRS_FROM = float(os.environ.get("SIMULATED_CUDA_PAIRS", "inf"))
 
 
@@ -48,6 +49,8 @@ def as_a_gpu_would(name, op, arguments, keywords):
     strict = torch.are_deterministic_algorithms_enabled()
     if name == "reflection_pad1d_backward" and strict:
         raise RuntimeError("reflection_pad1d_backward_out_cuda does not have a deterministic implementation")
+    if name in ("mm", "bmm") and strict and IS_OLD and "CUBLAS_WORKSPACE_CONFIG" not in os.environ:
+        raise RuntimeError("this operation is not deterministic because it uses CuBLAS")
     if ATOMICS and not strict and name in ("index_add", "index_add_") and arguments[0].dim() == 1:
         total, dim, index, terms = arguments
         order = torch.randperm(len(index), generator=chance())
@@ -122,5 +125,5 @@ with warnings.catch_warnings(action="ignore"):
                 # A Python number that torch wrapped as a tensor arrives unwrapped, and needs another overload.
                 on_cpu = op.overloadpacket if overload == "Tensor" else op
                 library.impl(op, kernel(name, on_cpu), "CUDA", allow_override=True)
-if "SIMULATED_CUDA_OLD" in os.environ:
+if IS_OLD:
     del type(torch.backends.cudnn).conv

@@ -73,7 +73,7 @@ _QUESTIONS = (
     _of_the_chain("views", "Is it right for views of other tensors?", needs=_CALLS),
     Question("live_results", "Are many results right while all are held?"),
     Question("non_finite", "Do NaN and infinity stay where they belong?"),
-    Question("process", "Do building and calling leave the process as it was?", has_tolerance=False),
+    Question("process", "Do importing, building and calling leave the process as it was?", has_tolerance=False),
     Question("life", "Does it stay right through a module's life?", needs=_CALLS),
     Question("siblings", "Is it right beside an instance with one parameter changed?", Tier.SECOND, _CALLS),
     _torchs_own("gradcheck", "Does torch's own check agree?", needs=_SMALL),

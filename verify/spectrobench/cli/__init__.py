@@ -7,14 +7,14 @@ from argparse import Namespace
 from collections.abc import Sequence
 
 from spectrobench.cli.arguments import parser
-from spectrobench.errors import Exit, SpectrobenchError
+from spectrobench.errors import Exit, InternalError, SpectrobenchError
 from spectrobench.system import console
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    options = parser().parse_args(arguments)
-    console.clean_up_on_signals()
     try:
+        options = parser().parse_args(arguments)
+        console.clean_up_on_signals()
         code = _dispatch(options)
         if not code:
             sys.stdout.flush()
@@ -29,6 +29,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return 128 + signal.SIGPIPE
     except OSError as error:
         console.tell(f"spectrobench: {error.strerror or error}: {error.filename or 'while writing results'}")
+        return Exit.NOT_MEASURED
+    except Exception as error:  # Python would exit with 1, which says that an implementation is wrong
+        console.tell(str(InternalError.of(error)))
         return Exit.NOT_MEASURED
     finally:
         console.drop_unwritable_output()

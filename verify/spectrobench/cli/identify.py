@@ -10,21 +10,23 @@ from typing import Any
 
 from spectrobench.catalog import ABOUT_THE_TIMED_CALL, QUESTIONS
 from spectrobench.cli.templates import filled
-from spectrobench.errors import Exit, FactoryNotFound, SpectrobenchError, Unsupported
+from spectrobench.errors import Exit, FactoryNotFound, NotMeasured, SpectrobenchError, Unsupported
 from spectrobench.isolation.client import WorkerError
 from spectrobench.isolation.interpreter import Interpreter
 from spectrobench.project.project import Project
 from spectrobench.report import failures
-from spectrobench.results import Check, Sources, Verdict
+from spectrobench.results import Check, Imported, Sources, Verdict
 from spectrobench.results.messages import Identify
 from spectrobench.suite import document
 from spectrobench.suite.case import Convention, Suite
 from spectrobench.suite.load import build
 from spectrobench.system import console
+from spectrobench.verification.installation import broken_torchaudio
 from spectrobench.verification.verifier import Verifier
 
 TIMEOUT = 180  # seconds for all probes
 BATCH, LEAST_SAMPLES = 4, 32_000
+BENCHMARK = "identified"
 
 
 @dataclass(frozen=True)
@@ -35,7 +37,7 @@ class Description:
     chain: Sequence[str] = ("affine",)
 
     def text(self, **findings: object) -> str:
-        return filled("identified", **vars(self), **findings)
+        return filled("identified", benchmark=BENCHMARK, **vars(self), **findings)
 
     @property
     def suite(self) -> Suite:
@@ -54,12 +56,14 @@ def main(options: Namespace) -> int:
     project = Project(given.suite)
     with contextlib.closing(Interpreter()) as python, project.code(python) as sources:
         found, verdict = _verified(_probed(given, python, sources), python, sources)
+    if verdict.was_prevented:
+        raise NotMeasured(verdict.reason)
     faults = [check for check in verdict.checks if check.status == "fail"]
     if verdict.stopped_in or any(map(_is_a_misfit, faults)):
         print(found.text(leftover=failures.failure(verdict).split("\n")[1:]), end="")
         console.tell("No chain fits. The suite holds the nearest, and says what is left over.")
         return Exit.WRONG
-    print(found.text(faults=faults), end="")
+    print(found.text(known_issues=[_known_issue(found.name, check) for check in faults]), end="")
     if faults:
         console.tell(f"{failures.failure(verdict)}\nThe chain fits, but the code has faults: see `known_issues`.")
     return Exit.PASSED
@@ -67,10 +71,14 @@ def main(options: Namespace) -> int:
 
 def _probed(given: Description, python: Interpreter, sources: Sources) -> Description:
     (case,) = given.suite.cases
+    loaded: list[Imported] = []
     try:
         with python.first.worker(sources, TIMEOUT, case) as worker:
+            worker.on_import = loaded.append
             identity = worker.call(Identify(case))
     except WorkerError as error:
+        if reason := broken_torchaudio(loaded, python, sources):
+            raise NotMeasured(reason) from None
         why = str(error.refusal if isinstance(error.refusal, FactoryNotFound | Unsupported) else error)
         if "factory" in given.keys and re.match("TypeError.* missing ", why):
             why += ". Give its arguments with --keyword, or add --function if it takes the audio itself"
@@ -86,22 +94,30 @@ def _probed(given: Description, python: Interpreter, sources: Sources) -> Descri
 
 
 def _verified(found: Description, python: Interpreter, sources: Sources) -> tuple[Description, Verdict]:
-    """With all that it refuses declared, and without the checks that need those features."""
+    """With all that it refuses declared."""
     suite, declared = found.suite, {*found.keys.get("unsupported", ())}
     verdict = Verifier(python, sources, suite).verify(suite.cases, title=None)[0].verdict
     if not (refused := _refused(verdict) - declared):
         return found, verdict
-    found = replace(found, keys=found.keys | {"unsupported": sorted(declared | refused)})
-    if refused & {"strided", "other_shapes", "backward"}:  # these change the probes of other checks too
-        return _verified(found, python, sources)
-    return found, replace(verdict, checks=tuple(c for c in verdict.checks if not refused & {*QUESTIONS[c.name].needs}))
+    return _verified(replace(found, keys=found.keys | {"unsupported": sorted(declared | refused)}), python, sources)
 
 
 def _refused(verdict: Verdict) -> set[str]:
     """What the failures advise to declare. Code for batches alone may also misread another rank in silence."""
     failed = [each for check in verdict.checks for each in (check, *check.probes) if each.status == "fail"]
-    advice = " ".join(text for check in failed for text in (check.probe, check.detail, check.cause))
-    return {*re.findall(r"declare `unsupported: \[(\w+)\]`", advice), *({"ranks"} & {check.name for check in failed})}
+    features = {check.missing_feature for check in failed if check.missing_feature}
+    return features | ({"ranks"} & {check.name for check in failed})
+
+
+def _known_issue(implementation: str, check: Check) -> dict[str, object]:
+    """As narrow as it can be, so that it waives no other implementation and no other fault."""
+    probes = sorted(each.probe for each in check.failures)
+    return {
+        "case": f"{BENCHMARK}/{implementation}",
+        "check": check.name,
+        "probe": probes if len(probes) > 1 else probes[0],
+        "reason": check.cause or check.probe,
+    }
 
 
 def _is_a_misfit(check: Check) -> bool:

@@ -19,8 +19,9 @@ import psutil
 
 from spectrobench.errors import NotMeasured, Refusal, printable
 from spectrobench.results import Imported, Sources
-from spectrobench.results.messages import Answer, Done, Enter, Headway, Message, Raised, Task
+from spectrobench.results.messages import Answer, Done, Enter, Headway, Message, NotDone, Raised, Task
 from spectrobench.suite.case import Case
+from spectrobench.system import host
 
 # With glibc's moving thresholds, page faults make one transform read 0.74 to 1.48 times itself under load.
 ALLOCATOR = {"MALLOC_MMAP_THRESHOLD_": str(32 * 2**20), "MALLOC_TRIM_THRESHOLD_": str(256 * 2**20)}
@@ -156,6 +157,8 @@ class Worker:
                     return answer
                 case Raised(description, refusal, frames):
                     raise WorkerError(description, refusal, frames)
+                case NotDone(error):
+                    raise error
                 case Imported() as file:
                     self.on_import(file)
                 case headway:
@@ -197,7 +200,7 @@ class Worker:
 
 def _machine_is_full(process: psutil.Process) -> bool:
     """Stop a large worker before the kernel picks a victim of its own."""
-    memory = psutil.virtual_memory()
+    memory = host.memory()
     return memory.available < 0.03 * memory.total and process.memory_info().rss > 0.25 * memory.total
 
 

@@ -11,11 +11,8 @@ from spectrobench.isolation.client import START_TIMEOUT, Server
 from spectrobench.results import Card, GpuState, Sources, cpu_model
 from spectrobench.results.messages import Answer, ReadCard, ReadFreeMemory, ReadVersions, Task
 from spectrobench.suite.case import Suite
+from spectrobench.system import host
 from spectrobench.system.version import VERSION
-
-
-def cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 class Interpreter:
@@ -31,8 +28,8 @@ class Interpreter:
             return worker.call(task)
 
     @cached_property
-    def _software(self) -> dict[str, str]:
-        own = {"spectrobench": VERSION, "cpu": cpu_model(), "cores": str(cores())}
+    def software(self) -> dict[str, str]:
+        own = {"spectrobench": VERSION, "cpu": cpu_model(), "cores": str(host.cores())}
         return self._ask(ReadVersions()) | own | {"os": f"{platform.system()} {platform.release()}"}
 
     def environment(self, suite: Suite) -> dict[str, str]:
@@ -40,7 +37,7 @@ class Interpreter:
         used = dict.fromkeys(case.device for case in suite.cases)
         names = [card.name for card in map(self.card, used) if card.name]
         names = names or [card.name for card in map(self.card, ("cuda", "mps")) if card.name]
-        return self._software | {"gpu": ", ".join(sorted(set(names))) or "none"}
+        return self.software | {"gpu": ", ".join(sorted(set(names))) or "none"}
 
     def card(self, device: str) -> Card:
         if device not in self._cards:

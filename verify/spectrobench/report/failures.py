@@ -53,6 +53,8 @@ def _body(case: Verdict, others: Sequence[Verdict]) -> Iterator[str]:
     for check in case.checks:
         if any(each.status == "known" for each in check.probes):  # a waiver must show all that it covers
             yield from (f"{'waived' if p.status == 'known' else 'not waived'}: {p.summary}" for p in check.probes)
+    if case.diagnosis_error:
+        yield f"the search for a cause stopped: {case.diagnosis_error}"
     if case.printed:
         yield from ("it printed:", *(f"  | {line}" for line in case.printed))
     if case.reference:

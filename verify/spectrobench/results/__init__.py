@@ -3,6 +3,7 @@
 from spectrobench.results.check import Check, Evidence, worst
 from spectrobench.results.measurements import (
     RATIOS,
+    WITHOUT_EVIDENCE,
     Card,
     Comparison,
     GpuState,

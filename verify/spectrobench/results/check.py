@@ -23,6 +23,8 @@ class Check:
     decided: float | None = None  # the share of a probe's cells that rounding lets it judge; of several, the least
     cause: str = ""  # why it failed, where that has been shown
     frames: tuple[str, ...] = ()  # of the user's code, if it raised
+    missing_feature: str = ""  # what to declare unsupported, if the failure is by design
+    refused: tuple[str, ...] = ()  # the probes that the implementation refused, without the suite saying so
 
     @classmethod
     def measured(cls, error: float, limit: float, probe: str, detail: str = "") -> "Check":
@@ -62,7 +64,10 @@ def worst(name: str, parts: Iterable[Check]) -> Check:
     probes = {each.probe: replace(each, name=name, notes=()) for each in failures}  # the worst of each
     several = tuple(reversed(probes.values())) if len(probes) > 1 else ()
     decided = min((part.decided for part in parts if part.decided is not None), default=None)
-    return replace(chosen, name=name, notes=tuple(dict.fromkeys(notes)), probes=several, decided=decided)
+    refused = tuple(dict.fromkeys(label for part in parts for label in part.refused))
+    return replace(
+        chosen, name=name, notes=tuple(dict.fromkeys(notes)), probes=several, decided=decided, refused=refused
+    )
 
 
 @dataclass(frozen=True)

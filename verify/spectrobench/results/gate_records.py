@@ -119,6 +119,7 @@ def _join(parts: Sequence[Report]) -> Report:
             unusable=next(filter(None, (each.unusable for each in bases)), None),
             notes=tuple(dict.fromkeys(note for each in bases for note in each.notes)),
             origins={name: origin for each in bases for name, origin in each.origins.items()},
+            own_cases=tuple(dict.fromkeys(case_id for each in bases for case_id in each.own_cases)),
         )
     whole = replace(
         parts[-1],

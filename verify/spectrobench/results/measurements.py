@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Literal, NamedTuple
 
 RATIOS = ("relative", "speedup")
+WITHOUT_EVIDENCE = ("not compared", "lost", "moved", "not run")  # a gate's outcomes that exit 4
 
 
 class Interval(NamedTuple):
@@ -73,10 +74,11 @@ class Card:
 class GpuState:
     """What NVML said of the card around a timing."""
 
-    clock_mhz: int
-    max_clock_mhz: int
+    clock_mhz: int | None
+    max_clock_mhz: int | None
     throttle_reasons: tuple[str, ...]
     other_processes: int
+    unread: tuple[str, ...] = ()  # the readings that NVML refused
 
     @property
     def disturbances(self) -> list[str]:
@@ -91,10 +93,11 @@ def worst_state(*readings: GpuState | None) -> GpuState | None:
     if not states:
         return None
     return GpuState(
-        min(state.clock_mhz for state in states),
+        min((state.clock_mhz for state in states if state.clock_mhz is not None), default=None),
         states[0].max_clock_mhz,
         tuple(sorted({reason for state in states for reason in state.throttle_reasons})),
         max(state.other_processes for state in states),
+        tuple(dict.fromkeys(name for state in states for name in state.unread)),
     )
 
 
@@ -116,16 +119,18 @@ class Ratio:
     high: float
     pairs: int
     noise: float
+    statistic: Literal["median", "mean"] = "median"  # of the calls' times
 
 
 @dataclass(frozen=True)
 class Comparison:
-    """A case against the baseline.
+    """What a gate makes of a case.
 
-    The outcome is that of a `Ratio`, or "new", "wrong in baseline", "not compared", "lost" or "accepted".
+    The outcome is that of a `Ratio`, one of `WITHOUT_EVIDENCE`, or "new", "wrong in baseline" or "accepted".
     """
 
     outcome: str
     reason: str | None = None
     passes: dict[str, Ratio] = field(default_factory=dict)
     moved: dict[str, float] = field(default_factory=dict)  # value and gradient, in relative L2
+    predecessor: str | None = None  # benchmark/implementation in the baseline, if either was renamed

@@ -1,9 +1,12 @@
-"""All that passes between the driver and a worker. A task gets any headway, and then `Done` or `Raised`."""
+"""All that passes between the driver and a worker.
+
+A task gets any headway, and then `Done`, `Raised` or `NotDone`.
+"""
 
 from dataclasses import dataclass
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
-from spectrobench.errors import Refusal
+from spectrobench.errors import NotMeasured, Refusal
 from spectrobench.results.check import Check, Evidence
 from spectrobench.results.measurements import Card, Measures
 from spectrobench.results.picture import Picture
@@ -32,6 +35,7 @@ class Proof:
     first_run: Evidence  # for a second process to repeat
     checksums: frozenset[str]  # of all results that agreed with the oracle
     strict_mode: str | None
+    reference: Evidence  # the answers of a user's reference for the timed input; empty if there is none
 
 
 @dataclass(frozen=True)
@@ -45,6 +49,11 @@ class Enter(Task[None]):
 
 class ReadVersions(Task[dict[str, str]]):
     pass
+
+
+@dataclass(frozen=True)
+class ImportModule(Task[None]):
+    name: str
 
 
 @dataclass(frozen=True)
@@ -96,6 +105,7 @@ class Diagnosis:
     explains: tuple[str, ...] = ()  # checks
     changes: tuple[Any, ...] = ()  # of the chain, for other cases of the implementation to try first
     picture: Picture | None = None  # of a result that is too malformed for a check to draw
+    error: str | None = None  # what stopped the search, or a step of it
 
 
 @dataclass(frozen=True)
@@ -172,10 +182,25 @@ class Open(Task[None]):
 
 @dataclass(frozen=True)
 class TimeFor(Task[list[float]]):
-    """Samples of an open pass's wall time, or of its device time if `name` ends in ON_DEVICE."""
+    """Samples of an open pass's wall time."""
 
     name: str
     seconds: float
+
+
+class Reading(NamedTuple):
+    """The seconds of one call. `own` leaves out what a busy machine added."""
+
+    wall: float
+    own: float
+
+
+@dataclass(frozen=True)
+class TimeCalls(Task[list[Reading]]):
+    """Time consecutive calls of an open pass. If `name` ends in ON_DEVICE, both readings are its device time."""
+
+    name: str
+    count: int
 
 
 @dataclass(frozen=True)
@@ -230,5 +255,12 @@ class Raised:
     frames: tuple[str, ...] = ()
 
 
+@dataclass(frozen=True)
+class NotDone:
+    """The host or spectrobench itself stopped the task, so the implementation is not to blame."""
+
+    error: NotMeasured
+
+
 Headway = Started | Check | Picture  # each restarts the time limit
-Message = Headway | Imported | Done | Raised
+Message = Headway | Imported | Done | Raised | NotDone

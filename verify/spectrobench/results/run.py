@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from spectrobench.errors import Exit
-from spectrobench.results.measurements import Comparison
+from spectrobench.results.measurements import WITHOUT_EVIDENCE, Comparison
 from spectrobench.results.selection import Selection, gaps, now
 from spectrobench.results.standings import standings
 from spectrobench.results.verdict import Verdict
@@ -29,6 +29,7 @@ class Baseline:
     dropped: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
     origins: dict[str, str] = field(default_factory=dict)
+    own_cases: tuple[str, ...] = ()  # the ids of those that run the project's own code. One must have been compared
 
 
 @dataclass(frozen=True)
@@ -69,25 +70,24 @@ class Report:
     def objections_to(self, case: Verdict) -> list[tuple[Exit, str]]:
         if case.wrong:
             return [(Exit.WRONG, f"{case.label}: {case.reason}")]
-        if not self.baseline or self.baseline.unusable:
-            return []
-        comparison = case.comparison or Comparison("not compared" if case.counts else "", "there is no result")
-        if comparison.outcome in ("not compared", "lost"):
-            return [(Exit.NOT_MEASURED, f"{case.id}: {comparison.outcome}: {comparison.reason}")]
-        slower, undecided = [], []
-        for name, ratio in comparison.passes.items():
-            interval = f"({ratio.low - 1:+.0%} to {ratio.high - 1:+.0%})"
-            if ratio.outcome == "slower":
-                slower.append((Exit.SLOWER, f"{case.id}: {name} is {ratio.ratio - 1:.0%} slower {interval}"))
-            elif ratio.outcome == "inconclusive" and ratio.ratio > 1 + self.baseline.threshold / 100:
-                reason = f"{name} is inconclusive, but looks {ratio.ratio - 1:.0%} slower {interval}. Raise --budget"
-                undecided.append((Exit.NOT_MEASURED, f"{case.id}: {reason}"))
-            elif ratio.outcome == "inconclusive" and self.baseline.strict:
-                undecided.append((Exit.NOT_MEASURED, f"{case.id}: {name} is inconclusive, under --strict"))
-        return slower or undecided
+        if case.was_prevented:
+            return [(Exit.NOT_MEASURED, f"{case.label}: {case.reason}")]
+        comparison, found = case.comparison, []
+        if comparison is None:
+            needs_one = case.counts and self.baseline and not self.baseline.unusable
+            return [(Exit.NOT_MEASURED, f"{case.id}: not compared: there is no result")] if needs_one else []
+        if comparison.outcome == "not run" and self._has_run(case.benchmark, case.implementation):
+            return []  # in another part of a joined decision
+        if comparison.outcome in WITHOUT_EVIDENCE:
+            found.append((Exit.NOT_MEASURED, f"{case.id}: {comparison.outcome}: {comparison.reason}"))
+        return found + (_objections_to_speed(case.id, comparison, self.baseline) if self.baseline else [])
+
+    def _has_run(self, benchmark: str, implementation: str) -> bool:
+        return any(c.ran and (c.benchmark, c.implementation) == (benchmark, implementation) for c in self.cases)
 
     def _not_measured(self) -> Iterator[str]:
-        ran = [case for case in self.cases if case.status not in ("skipped", "unsupported")]
+        ran = [case for case in self.cases if case.ran]
+        compared = {case.id for case in self.cases if case.comparison and case.comparison.passes}
         for device in self.required:
             wanted = [case for case in self.cases if _is_on(case, device)]
             absent = [case for case in wanted if case.status == "skipped"]
@@ -96,16 +96,37 @@ class Report:
                 yield f"{device} is required, but was not measured: {why}"
         if self.baseline and self.baseline.unusable:
             yield f"the baseline is unusable: {self.baseline.unusable}"
-        elif self.problems or any(case.wrong for case in self.cases):
+        elif self.problems or any(case.wrong or case.was_prevented for case in self.cases):
             return  # these say why nothing else was measured
         elif not ran:
             yield "no case ran" if self.cases else "no case was selected"
-        elif self.baseline and not any(case.comparison and case.comparison.passes for case in self.cases):
+        elif self.baseline and not compared:
             yield "no case was compared with the baseline"
+        elif self.baseline and self.baseline.own_cases and compared.isdisjoint(self.baseline.own_cases):
+            yield (
+                "only third-party code was compared with the baseline, which says nothing about this project. "
+                f"To go without, list its own cases, such as {self.baseline.own_cases[0]}, under `gate.accept`"
+            )
         elif self.command == "compare" and not any(each.passes for each in standings(self.cases)):
             yield "no two implementations were compared"
         elif self.command == "run" and not any(case.counts for case in self.cases):
             yield "no case was timed: a known issue withholds each timing"
+
+
+def _objections_to_speed(case_id: str, comparison: Comparison, baseline: Baseline) -> list[tuple[Exit, str]]:
+    slower, undecided = [], []
+    for name, ratio in comparison.passes.items():
+        change = f"{ratio.ratio - 1:.0%} slower ({ratio.low - 1:+.0%} to {ratio.high - 1:+.0%})"
+        if ratio.statistic == "mean":
+            change += " by the mean, since calls differ in length"
+        if ratio.outcome == "slower":
+            slower.append((Exit.SLOWER, f"{case_id}: {name} is {change}"))
+        elif ratio.outcome == "inconclusive" and ratio.ratio > 1 + baseline.threshold / 100:
+            reason = f"{name} is inconclusive, but looks {change}. Raise --budget"
+            undecided.append((Exit.NOT_MEASURED, f"{case_id}: {reason}"))
+        elif ratio.outcome == "inconclusive" and baseline.strict:
+            undecided.append((Exit.NOT_MEASURED, f"{case_id}: {name} is inconclusive, under --strict"))
+    return slower or undecided
 
 
 def _is_on(case: Verdict, device: str) -> bool:

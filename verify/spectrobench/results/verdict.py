@@ -52,6 +52,8 @@ class Verdict:
     picture: Picture | None = None  # of the first failure that has one
     against: str | None = None  # the implementation that its speed-ups compare with
     chain: tuple[str, ...] = ()  # its stages, or a loss's terms, as a suite writes them
+    diagnosis_error: str | None = None  # what stopped the search for a cause
+    seconds: float | None = None  # that verifying it took
 
     @classmethod
     def of(cls, case: Case, status: Status, reason: str | None = None, **found: Any) -> "Verdict":
@@ -98,6 +100,15 @@ class Verdict:
     @property
     def disturbed(self) -> bool:
         return bool(self.gpu_state and self.gpu_state.disturbances)
+
+    @property
+    def ran(self) -> bool:
+        return self.status not in ("skipped", "unsupported")
+
+    @property
+    def was_prevented(self) -> bool:
+        """Whether a broken installation, or a fault of spectrobench itself, kept it from being verified."""
+        return self.status == "skipped" and self.stopped_in is not None
 
     @property
     def wrong(self) -> bool:

@@ -9,8 +9,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import psutil
-
 from spectrobench.catalog import MODES, Mode
 from spectrobench.suite import recording, rules, schema
 from spectrobench.suite.case import Case, Convention, Implementation, Tolerance
@@ -21,6 +19,7 @@ from spectrobench.suite.points import Point, Points, Written, axes_of, go_togeth
 from spectrobench.suite.reference import WrittenReference
 from spectrobench.suite.transform import NamedTransform
 from spectrobench.suite.values import BadValue
+from spectrobench.system import host
 from spectrobench.transforms.named import LOSS
 
 MAX_CASES = 10_000
@@ -108,7 +107,7 @@ class _Benchmark:
     def _product(self, points: list[Point]) -> Iterator[Case]:
         section, axes = self.section, axes_of(points)
         together = tuple(axes) if go_together(points, axes) else ()
-        memory_limit = section.memory_limit * 1e9 if section.memory_limit else psutil.virtual_memory().total
+        memory_limit = section.memory_limit * 1e9 if section.memory_limit else host.memory().total
         factors: list[Any] = [self.implementations, points, *self.others]
         for implementation, point, *shape, device, dtype, mode in itertools.product(*factors):
             batch, length, threads = shape

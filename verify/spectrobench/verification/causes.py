@@ -1,14 +1,13 @@
 """Having a failed case diagnosed, in processes of its own."""
 
-import contextlib
 import time
 from collections import Counter
 from dataclasses import replace
 from typing import Any
 
-from spectrobench.errors import declaration
+from spectrobench.errors import InternalError, declaration
 from spectrobench.isolation.client import WorkerError
-from spectrobench.results import Verdict
+from spectrobench.results import Check, Verdict
 from spectrobench.results.messages import Diagnose, Diagnosis, RunsAtAll
 from spectrobench.suite.case import Case
 from spectrobench.verification.fresh import Start
@@ -32,30 +31,33 @@ class Causes:
         if failed.keys() & DIAGNOSED:
             found = self._diagnosis(case, tuple(failed), start)
             causes = dict.fromkeys(found.explains, found.cause)
-            verdict = replace(verdict, picture=verdict.picture or found.picture)
+            verdict = replace(verdict, picture=verdict.picture or found.picture, diagnosis_error=found.error)
+        failed = {name: replace(check, cause=causes.get(name, check.cause)) for name, check in failed.items()}
         if (check := failed.get("finite_differences")) and check.limit is None:
-            causes[check.name] = _about_float64(case, start)
-        checks = (replace(c, cause=causes.get(c.name, c.cause)) if c.name in failed else c for c in verdict.checks)
-        return replace(verdict, checks=tuple(checks))
+            failed[check.name] = _with_float64_as_cause(check, case, start)
+        return replace(verdict, checks=tuple(failed.get(check.name, check) for check in verdict.checks))
 
     def _diagnosis(self, case: Case, failed: tuple[str, ...], start: Start) -> Diagnosis:
         key, began = (case.benchmark, case.implementation.name), time.monotonic()
         task = Diagnose(case, failed, max(0, SEARCH - self._spent[key] / 1000), self._changes.get(key, ()))
-        with contextlib.suppress(WorkerError), start() as worker:
-            found = worker.call(task)
-            self._spent[key] += 0 if found.changes else round(1000 * (time.monotonic() - began))
-            self._changes[key] = found.changes or task.changes
-            return found
-        return Diagnosis()
+        try:
+            with start() as worker:
+                found = worker.call(task)
+        except (WorkerError, InternalError) as error:
+            return Diagnosis(error=str(error))
+        self._spent[key] += 0 if found.changes else round(1000 * (time.monotonic() - began))
+        self._changes[key] = found.changes or task.changes
+        return found
 
 
-def _about_float64(case: Case, start: Start) -> str:
+def _with_float64_as_cause(check: Check, case: Case, start: Start) -> Check:
     try:
         with start() as worker:
             worker.call(RunsAtAll(case.in_float64))
     except WorkerError:
-        return f"it does not work in float64, even in a fresh process; {declaration('float64')}"
-    return STALE if case.dtype != "float64" else ""
+        cause = f"it does not work in float64, even in a fresh process; {declaration('float64')}"
+        return replace(check, cause=cause, missing_feature="float64")
+    return replace(check, cause=STALE if case.dtype != "float64" else "")
 
 
 def shown(output: str) -> tuple[str, ...]:

@@ -64,7 +64,7 @@ def _waive(check: Check, issues: Sequence[KnownIssue]) -> Check:
     if check.passed is not False:
         return check
     parts = [replace(f, status="known") if _excuse(issues, check.name, f.probe) else f for f in check.failures]
-    return replace(worst(check.name, parts), notes=check.notes)
+    return replace(worst(check.name, parts), notes=check.notes, refused=check.refused)
 
 
 def _stale(case: Case, checks: Sequence[Check]) -> Iterator[str]:

@@ -3,18 +3,17 @@
 import contextlib
 import shlex
 import threading
+import time
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor, as_completed
+from concurrent.futures import Future, ThreadPoolExecutor, as_completed
 from dataclasses import dataclass, field, replace
 from functools import partial
 
-import psutil
-
-from spectrobench.catalog import PLAIN
+from spectrobench.catalog import PLAIN, QUESTIONS, Tier
 from spectrobench.diagnosis.spelling import described
-from spectrobench.errors import CannotRun, FactoryNotFound, is_out_of_memory
+from spectrobench.errors import CannotRun, CardBusy, FactoryNotFound, InternalError, is_out_of_memory
 from spectrobench.isolation.client import Worker, WorkerError
-from spectrobench.isolation.interpreter import Interpreter, cores
+from spectrobench.isolation.interpreter import Interpreter
 from spectrobench.project import provenance
 from spectrobench.report.progress import Progress
 from spectrobench.results import Check, Evidence, Sources, Verdict, worst
@@ -22,8 +21,10 @@ from spectrobench.results.messages import Headway, Proof, Started, Verify, Verif
 from spectrobench.results.picture import Picture
 from spectrobench.suite.case import Case, Suite
 from spectrobench.suite.rules import memory_estimate
+from spectrobench.system import host
 from spectrobench.verification import causes
 from spectrobench.verification.fresh import in_fresh_processes
+from spectrobench.verification.installation import broken_torchaudio
 from spectrobench.verification.judgement import Crash, amend, judge
 
 NOT_IN_COMMIT = "it uses none of this commit's code"
@@ -37,6 +38,7 @@ class Verified:
     verdict: Verdict
     evidence: Evidence = field(default_factory=Evidence)
     output: str = ""  # what it printed
+    reference: Evidence = field(default_factory=Evidence)  # the answers of a user's reference, if it has one
 
 
 @dataclass
@@ -138,27 +140,38 @@ class Verifier:
         if len(group) == 1:
             return 1
         free = min(map(self.interpreter.free_memory, {case.device for case in group}))
-        room = min(free, psutil.virtual_memory().available) // (TORCH_BYTES + max(map(memory_estimate, group)))
-        return max(1, min(cores() // group[0].threads, int(room), MAX_JOBS))
+        room = min(free, host.memory().available) // (TORCH_BYTES + max(map(memory_estimate, group)))
+        return max(1, min(host.cores() // group[0].threads, int(room), MAX_JOBS))
 
     def _together(self, group: list[Case], jobs: int) -> Iterator[Verified]:
-        """A case that runs out of memory beside others is tried again alone."""
+        """A case that runs out of memory beside others, or finds that its card admits one, is tried again alone."""
         pool, crowded = ThreadPoolExecutor(jobs), []
         try:
-            for future in as_completed([pool.submit(self._one, case) for case in group]):
-                result = future.result()
-                if min(jobs, len(group)) > 1 and _ran_out_of_memory(result.verdict):
-                    crowded.append(result.case)
+            futures = {pool.submit(self._one, case): case for case in group}
+            for future in as_completed(futures):
+                if min(jobs, len(group)) > 1 and _was_crowded_out(future):
+                    crowded.append(futures[future])
                 else:
-                    yield result
+                    yield future.result()
         finally:  # on Ctrl-C, closing the servers ends the running ones
             pool.shutdown(wait=False, cancel_futures=True)
         yield from map(self._one, crowded)
 
     def _one(self, case: Case) -> Verified:
-        result = self.checked(case)
+        start = time.monotonic()
+        try:
+            result = self._with_causes(self.checked(case))
+        except InternalError as error:
+            result = Verified(case, Verdict.of(case, "skipped", str(error), stopped_in="spectrobench"))
+        return replace(result, verdict=replace(result.verdict, seconds=round(time.monotonic() - start, 3)))
+
+    def _with_causes(self, result: Verified) -> Verified:
+        case = result.case
         if not result.verdict.faulty:
             return result
+        loaded = self.ledger.of(case) if _may_have_failed_to_import(result.verdict) else []
+        if reason := broken_torchaudio(loaded, self.interpreter, self.sources):
+            return Verified(case, Verdict.of(case, "skipped", reason, stopped_in="import"))
         verdict = self.causes.added_to(case, result.verdict, partial(self.worker, case))
         return replace(result, verdict=replace(verdict, printed=causes.shown(result.output)))
 
@@ -176,7 +189,8 @@ class Verifier:
         names = dict.fromkeys(part.name for part in parts)
         checks = [worst(name, [part for part in parts if part.name == name]) for name in names]
         verdict = judge(case, checks + shared.checks, crash, strict_mode=proof.strict_mode, picture=found.picture)
-        return Verified(case, verdict, replace(proof.first_run, checksums=proof.checksums), found.output)
+        evidence = replace(proof.first_run, checksums=proof.checksums)
+        return Verified(case, verdict, evidence, found.output, proof.reference)
 
     def _verify_small(self, case: Case) -> _Findings:
         """Cases share a result only if they shrink to the same small case."""
@@ -198,8 +212,20 @@ class Verifier:
                     found.output = worker.output()
         except WorkerError as error:
             found.error = error
+        except InternalError:
+            if not judge(task.case, found.checks).wrong:  # a failure found before it still stands
+                raise
         return found
 
 
-def _ran_out_of_memory(verdict: Verdict) -> bool:
+def _may_have_failed_to_import(verdict: Verdict) -> bool:
+    """Whether it crashed, or its reference gave no answer."""
+    premises = [check for check in verdict.checks if QUESTIONS[check.name].tier is Tier.PREMISE]
+    return bool(verdict.stopped_in) or any(check.passed is False for check in premises)
+
+
+def _was_crowded_out(future: Future[Verified]) -> bool:
+    if isinstance(future.exception(), CardBusy):
+        return True
+    verdict = future.result().verdict
     return verdict.status == "error" and is_out_of_memory(verdict.reason or "")

@@ -1,11 +1,13 @@
 """Asking one question of a trial, and making one `Check` of its answers."""
 
 import importlib
+from dataclasses import replace
 
 from spectrobench.catalog import QUESTIONS, Question, Tier
-from spectrobench.errors import Malformed, Unsupported, declaration, stops_the_case
+from spectrobench.errors import Malformed, Unsupported, declaration
 from spectrobench.results import Check, worst
 from spectrobench.worker import checks
+from spectrobench.worker.support.blame import stops_the_case
 from spectrobench.worker.support.exhibit import raised
 from spectrobench.worker.support.trial import Trial
 
@@ -27,5 +29,6 @@ def ask(question: Question, trial: Trial, *arguments: object) -> Check | None:
     except Exception as error:
         if question.tier in (Tier.CORE, Tier.TIMED) or stops_the_case(error):
             raise
-        found.append(raised(error, detail=declaration(question.hint) or "its further probes did not run"))
+        failure = raised(error, detail=declaration(question.hint) or "its further probes did not run")
+        found.append(replace(failure, missing_feature=question.hint))
     return worst(question.name, found) if found else None

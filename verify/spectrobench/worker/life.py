@@ -7,8 +7,9 @@ import sys
 import threading
 from multiprocessing.connection import Connection
 
-from spectrobench.errors import Refusal, describe
-from spectrobench.results.messages import Done, Message, Raised
+from spectrobench.errors import CardBusy, InternalError, Refusal, describe, is_card_busy
+from spectrobench.results.messages import Done, Message, NotDone, Raised
+from spectrobench.worker.support.blame import is_our_fault
 from spectrobench.worker.support.tracebacks import frames_of
 from spectrobench.worker.tasks import Executor
 
@@ -34,4 +35,12 @@ def work(channel: int, log: int) -> None:
         try:
             send(Done(executor.perform(task)))
         except BaseException as error:  # sys.exit() in an implementation is that case's error too
-            send(Raised(describe(error), error if isinstance(error, Refusal) else None, frames_of(error)))
+            send(_about(error))
+
+
+def _about(error: BaseException) -> NotDone | Raised:
+    if is_card_busy(error):
+        return NotDone(CardBusy())
+    if is_our_fault(error):
+        return NotDone(InternalError.of(error))
+    return Raised(describe(error), error if isinstance(error, Refusal) else None, frames_of(error))

@@ -13,8 +13,8 @@ import numpy as np
 import torch
 
 from spectrobench.catalog import ALL, ON_DEVICE, PLAIN, QUESTIONS, Question, Tier, in_tier
-from spectrobench.errors import CannotRun, Malformed, describe, stops_the_case
-from spectrobench.results import Card, Check, Measures, messages, worst
+from spectrobench.errors import CannotRun, Malformed, describe
+from spectrobench.results import Card, Check, Evidence, Measures, messages, worst
 from spectrobench.results.messages import Message, Proof, Started, Task
 from spectrobench.suite.case import Case
 from spectrobench.worker import asv_cell, finder, imports
@@ -24,11 +24,13 @@ from spectrobench.worker.inquiry.diagnose import diagnose
 from spectrobench.worker.inquiry.identify import identify
 from spectrobench.worker.inquiry.operators import operators
 from spectrobench.worker.inquiry.replay import replay
+from spectrobench.worker.support.blame import is_deliberate, stops_the_case
 from spectrobench.worker.support.evidence import evidence
 from spectrobench.worker.support.exhibit import picture_of
+from spectrobench.worker.support.refusals import not_a_refusal
 from spectrobench.worker.support.trial import Trial
 from spectrobench.worker.workload import devices, factory, heap, measures
-from spectrobench.worker.workload.call import Workload
+from spectrobench.worker.workload.call import Workload, changed_by_importing
 from spectrobench.worker.workload.device_time import DeviceTimer
 from spectrobench.worker.workload.timed_pass import Pass, sample_for
 from spectrobench.worker.workload.training_call import workload_for
@@ -64,6 +66,10 @@ class Executor:
         return found | {"cuda": torch.version.cuda or "none"}
 
     @perform.register
+    def _import_module(self, task: messages.ImportModule) -> None:
+        factory.find(f"{task.name}:__name__")
+
+    @perform.register
     def _read_card(self, task: messages.ReadCard) -> Card:
         return devices.get(task.device).card()
 
@@ -79,15 +85,17 @@ class Executor:
         trial = self._build(task.case)
         if any(check.status == "fail" for check in self._ask_all(trial, in_tier(Tier.PREMISE))):
             return None
-        if task.case.mode != PLAIN:
-            _require_mode(trial)
+        if task.case.mode != PLAIN and (failure := _failure_in_its_mode(trial)):
+            self.send(failure)
+            return None
         core = self._ask_all(trial, in_tier(Tier.CORE))
         if any(check.status == "fail" and QUESTIONS[check.name].stops_the_rest for check in core):
             return None
         first_run, strict_mode = evidence(trial.first_run), determinism.strict_mode(trial)
+        reference = _answers_of_the_reference(trial)
         opted = [question for question in in_tier(Tier.OPT_IN) if {question.name, ALL} & {*task.case.extra_checks}]
         self._ask_all(trial, in_tier(Tier.DEFAULT) + opted)
-        return Proof(first_run, frozenset(trial.checksums), strict_mode)
+        return Proof(first_run, frozenset(trial.checksums), strict_mode, reference)
 
     @perform.register
     def _verify_small(self, task: messages.VerifySmall) -> None:
@@ -144,12 +152,17 @@ class Executor:
 
     @perform.register
     def _time_for(self, task: messages.TimeFor) -> list[float]:
+        return sample_for(task.seconds, self.passes[task.name].time_once)
+
+    @perform.register
+    def _time_calls(self, task: messages.TimeCalls) -> list[messages.Reading]:
         timed = self.passes[task.name.removesuffix(ON_DEVICE)]
         if task.name == timed.name:
-            return sample_for(task.seconds, timed.time_once)
+            return [timed.read_once() for _ in range(task.count)]
         if task.name not in self.device_timers:
             self.device_timers[task.name] = DeviceTimer(timed)
-        return sample_for(task.seconds, self.device_timers[task.name].time_once)
+        times = [self.device_timers[task.name].time_once() for _ in range(task.count)]
+        return [messages.Reading(seconds, seconds) for seconds in times]
 
     @perform.register
     def _take_turn(self, task: messages.TakeTurn) -> dict[str, messages.Turn]:
@@ -174,7 +187,7 @@ class Executor:
 
     def _build(self, case: Case) -> Trial:
         self.send(Started("import"))
-        factory.find(case.implementation.factory)
+        changed_by_importing(case.implementation.factory)
         self.send(Started("build"))
         return Trial(workload_for(case))
 
@@ -190,15 +203,26 @@ class Executor:
         return checks
 
 
-def _require_mode(trial: Trial) -> None:
-    """What runs plainly, but raises in its mode, is unsupported in that mode, for torch's reason."""
+def _answers_of_the_reference(trial: Trial) -> Evidence:
+    if not trial.transform.reference:
+        return Evidence()
+    right = trial.drawn(0)
+    return evidence({quantity: right.stacked(quantity) for quantity in right.rows[0]})
+
+
+def _failure_in_its_mode(trial: Trial) -> Check | None:
+    """Code that runs plainly may refuse its mode, which raises `CannotRun`. Any other exception there is a failure."""
     try:
         _ = trial.first_inference, trial.first_run
     except Malformed:
-        return  # the value check reports it
+        return None  # the value check reports it
     except Exception as error:
         if stops_the_case(error):
             raise
         with trial.variant(replace(trial.case, mode=PLAIN)) as plain:
             plain.run(plain.x, plain.g)
-        raise CannotRun(describe(error)) from None
+        if is_deliberate(error, trial.case.implementation.factory):
+            raise CannotRun(describe(error)) from None
+        mode = trial.case.mode.name
+        return replace(not_a_refusal(error, f", in {mode} mode", mode), name="value")
+    return None

@@ -2,7 +2,7 @@
 
 import torch
 
-from spectrobench.worker.support.refusals import demanded
+from spectrobench.worker.support.refusals import required_probe
 from spectrobench.worker.support.trial import Answers, Trial
 
 
@@ -18,6 +18,6 @@ def _under_the_other(trial: Trial) -> Answers:
     other = "float32" if trial.case.dtype == "float64" else "float64"
     label = f"{trial.case.dtype} input under a default dtype of {other}"
     torch.set_default_dtype(getattr(torch, other))
-    found = list(demanded(label, trial.on_short("default_dtype", label)))
+    found = list(required_probe(label, trial.on_short("default_dtype", label)))
     trial.workload.set_flags()
     return iter(found)

@@ -1,7 +1,6 @@
 """Does the same input give the same result, in this process and in another?"""
 
 import numpy as np
-import torch
 
 from spectrobench.errors import describe
 from spectrobench.results import Check, Evidence
@@ -10,6 +9,7 @@ from spectrobench.worker.support.calls import LEARNED
 from spectrobench.worker.support.evidence import checksum, evidence
 from spectrobench.worker.support.locate import locate
 from spectrobench.worker.support.trial import Answers, Trial
+from spectrobench.worker.workload import flags
 
 INFERRED = "value without grad mode"
 
@@ -71,7 +71,7 @@ def strict_mode(trial: Trial) -> str | None:
     """Reported apart: strict mode swaps kernels, so it is not the code that is timed."""
     if trial.case.mode.compiles:  # another flag would mean another graph
         return None
-    torch.set_deterministic_debug_mode("error")
+    flags.set_strict_mode(True)
     try:
         trial.probed.run(trial.probed.short.x, trial.probed.short.g)
     except Exception as error:

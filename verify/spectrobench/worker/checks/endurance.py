@@ -7,7 +7,7 @@ from collections.abc import Iterable
 import torch
 
 from spectrobench.results import Check, worst
-from spectrobench.worker.support.refusals import offered
+from spectrobench.worker.support.refusals import refusable_probe
 from spectrobench.worker.support.trial import Answers, Trial
 
 FILLING, WATCHED = 270, 150  # lengths. A cache of up to 256 entries is full before memory is watched
@@ -39,7 +39,8 @@ def _calls(trial: Trial, shapes: Iterable[tuple[int, int]], every: int | None) -
     """New data of each shape, and after it one known input."""
     for index, shape in enumerate(shapes):
         is_judged = every is not None and index % every == 0
-        yield from offered("clips of many lengths", _one_length(trial, index, shape, is_judged))
+        answers = _one_length(trial, index, shape, is_judged)
+        yield from refusable_probe("clips of many lengths", answers, trial.case, "other_shapes")
         yield from trial.on_short("endurance", "one input among hundreds of calls")
 
 

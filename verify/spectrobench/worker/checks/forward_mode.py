@@ -4,12 +4,12 @@ import torch
 from torch.autograd import forward_ad
 
 from spectrobench.results import Check
-from spectrobench.worker.support.refusals import offered
+from spectrobench.worker.support.refusals import optional_probe
 from spectrobench.worker.support.trial import Answers, Trial
 
 
 def forward_mode(trial: Trial) -> Answers:
-    return offered("forward-mode differentiation", _along_a_direction(trial.probed))
+    return optional_probe("forward-mode differentiation", _along_a_direction(trial.probed))
 
 
 def _along_a_direction(trial: Trial) -> Answers:

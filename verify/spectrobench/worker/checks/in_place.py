@@ -1,7 +1,7 @@
 """If the input or output is changed in place before backward, is the gradient right or refused?"""
 
-from spectrobench.errors import stops_the_case
 from spectrobench.results import Check
+from spectrobench.worker.support.blame import stops_the_case
 from spectrobench.worker.support.trial import Answers, Trial
 
 

@@ -7,7 +7,7 @@ from spectrobench.results import Check
 from spectrobench.worker.support.calls import Operand
 from spectrobench.worker.support.expected import Expected
 from spectrobench.worker.support.layouts import cropped, every_other, transposed
-from spectrobench.worker.support.refusals import demanded
+from spectrobench.worker.support.refusals import required_probe
 from spectrobench.worker.support.trial import Answers, Trial
 
 LONG_CLIP = 70_001  # past 65,536, where 16-bit indices and launch grids end
@@ -39,7 +39,7 @@ def _strides(trial: Trial) -> Answers:
         expanded = trial.expected(x, np.broadcast_to(part, g.shape))
         probes.append(("a zero-stride cotangent", x, tensor(part).expand(g.shape), expanded))
     for probe in probes:
-        yield from demanded(probe[0], compare(*probe), hint="strided")
+        yield from required_probe(probe[0], compare(*probe), feature="strided")
 
 
 def _lengths(trial: Trial) -> Answers:
@@ -54,4 +54,4 @@ def _lengths(trial: Trial) -> Answers:
     for length in (*sorted(fitting), long, *padded_and_cut):
         if length >= transform.shortest():
             x = trial.noise("long", (1, length))
-            yield from trial.probe("layout", f"a clip of {length:,} samples", x, hint="other_shapes")
+            yield from trial.probe("layout", f"a clip of {length:,} samples", x, feature="other_shapes")

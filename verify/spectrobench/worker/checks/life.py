@@ -11,7 +11,7 @@ from torch.utils._pytree import tree_map_only
 
 from spectrobench.catalog import MODES
 from spectrobench.errors import Malformed
-from spectrobench.worker.support.refusals import demanded, offered
+from spectrobench.worker.support.refusals import optional_probe, required_probe
 from spectrobench.worker.support.trial import Answers, Trial
 
 AFTER_INFERENCE = "a call after a first one under inference_mode"
@@ -20,22 +20,22 @@ AFTER_INFERENCE = "a call after a first one under inference_mode"
 def life(trial: Trial) -> Answers:
     """On an instance of its own, so that no other check meets what is done to it."""
     trial = trial.probed.rebuilt()
-    yield from offered("a call under inference_mode", _under_inference_mode(trial))
-    yield from demanded(AFTER_INFERENCE, trial.on_short("life", AFTER_INFERENCE))
+    yield from optional_probe("a call under inference_mode", _under_inference_mode(trial))
+    yield from required_probe(AFTER_INFERENCE, trial.on_short("life", AFTER_INFERENCE))
     if is_module := trial.workload.subject.module is not None:
-        yield from offered("a deep copy", _changed(trial, "a deep copy", copy.deepcopy))
-        yield from offered("eval()", _changed(trial, "a call after eval()", lambda module: module.eval()))
+        yield from optional_probe("a deep copy", _changed(trial, "a deep copy", copy.deepcopy))
+        yield from optional_probe("eval()", _changed(trial, "a call after eval()", lambda module: module.eval()))
     if trial.lacks("float64"):  # a kernel for one dtype need not even look at another's
         return
     if is_module and trial.case.dtype == "float32" and trial.case.implementation.convention.arrays == "torch":
-        yield from offered("a move to float64", _changed(trial, "a call after a move to float64", _in_float64))
+        yield from optional_probe("a move to float64", _changed(trial, "a call after a move to float64", _in_float64))
         label = "a call after a move to float64 and back"
-        yield from offered("a move to float64 and back", _changed(trial, label, lambda module: module.float()))
+        yield from optional_probe("a move to float64 and back", _changed(trial, label, lambda module: module.float()))
     halves = [mode.name for mode in MODES.values() if mode.autocasts]
     for dtype in ("float64", "float32", *halves):
         if dtype != trial.case.dtype and trial.case.supports(dtype):
             _call_in(trial, getattr(torch, dtype))
-            yield from demanded(label := f"a call after one in {dtype}", trial.on_short("life", label))
+            yield from required_probe(label := f"a call after one in {dtype}", trial.on_short("life", label))
 
 
 def _under_inference_mode(trial: Trial) -> Answers:

@@ -6,7 +6,7 @@ from spectrobench.results import Check
 from spectrobench.stages import Reach
 from spectrobench.transforms.transform import Derivatives
 from spectrobench.worker.support.exhibit import Exhibited
-from spectrobench.worker.support.refusals import offered
+from spectrobench.worker.support.refusals import optional_probe
 from spectrobench.worker.support.trial import Answers, Trial
 
 SWALLOWED = "loss scaling finds an overflow by it, and would go on with a wrong gradient"
@@ -16,9 +16,10 @@ def non_finite(trial: Trial) -> Answers:
     trial = trial.probed
     for name, value in (("a NaN", np.nan), ("an infinite", np.inf)):
         if trial.transform.reach < Reach.BATCH and len(trial.short.x) > 1:
-            yield from offered(f"{name} sample", _in_a_clip(trial, value, f"the rows beside one with {name} sample"))
+            label = f"{name} sample"
+            yield from optional_probe(label, _in_a_clip(trial, value, f"the rows beside one with {label}"))
         if trial.case.supports("backward"):
-            yield from offered(f"{name} cotangent", _in_a_cotangent(trial, value, f"{name} cotangent"))
+            yield from optional_probe(f"{name} cotangent", _in_a_cotangent(trial, value, f"{name} cotangent"))
 
 
 def _in_a_clip(trial: Trial, value: float, label: str) -> Answers:

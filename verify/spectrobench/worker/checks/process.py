@@ -1,12 +1,21 @@
-"""Do building and calling leave the process as it was?"""
+"""Do importing, building and calling leave the process as it was?"""
 
 import torch
 
 from spectrobench.results import Check
 from spectrobench.worker.support.trial import Answers, Trial
-from spectrobench.worker.workload.process_state import STRICT_MODE, TORCHS_GENERATOR, watched
+from spectrobench.worker.workload.call import changed_by_importing
+from spectrobench.worker.workload.process_state import (
+    GENERATORS,
+    PRECISION_FLAGS,
+    STRICT_MODE,
+    TORCHS_GENERATOR,
+    watched,
+)
 
 REMEDY = "that changes the rest of a user's program. Restore it, or use a generator or a context of your own"
+# Common libraries draw random numbers or set these flags as they load. Each case sets its own flags afterwards.
+ALLOWED_AT_IMPORT = GENERATORS | PRECISION_FLAGS | {STRICT_MODE}
 
 
 def process(trial: Trial) -> Answers:
@@ -20,8 +29,9 @@ def process(trial: Trial) -> Answers:
     by_building = subject.changed_by_building - {STRICT_MODE}  # like the thread count, it is set again afterwards
     if subject.module is not None and list(subject.module.parameters()):  # torch's layers draw their first weights
         by_building.discard(TORCHS_GENERATOR)
+    by_importing = changed_by_importing(trial.case.implementation.factory) - ALLOWED_AT_IMPORT
     yield Check("pass")
-    for action, changes in (("building", by_building), ("a call", by_calling)):
+    for action, changes in (("importing", by_importing), ("building", by_building), ("a call", by_calling)):
         if changes:
             yield Check("fail", probe=f"{action} changed {', '.join(sorted(changes))}", detail=REMEDY)
     workload.set_flags()

@@ -4,10 +4,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from spectrobench.errors import describe
 from spectrobench.results import Check
 from spectrobench.stages import Port
 from spectrobench.worker.support.locate import locate
+from spectrobench.worker.support.refusals import refused
 from spectrobench.worker.support.trial import Answers, Trial
 
 NEW_DATA = "new data at the same address"
@@ -85,7 +85,7 @@ def _one_graph_twice(trial: Trial) -> Answers:
     try:
         gradient = trial.gradient(leaf, y, workload.tensor(second))
     except Exception as error:
-        yield Check("unsupported", probe=label, detail=describe(error))
+        yield refused(label, error)
     else:
         yield from trial.compare("purity", {"gradient": gradient}, expected, label)
 

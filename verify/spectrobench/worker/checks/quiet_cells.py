@@ -1,23 +1,71 @@
 """Is each cell right for its own size, however loud the others are? A logarithm makes the quiet ones matter."""
 
+from dataclasses import replace
+
 import numpy as np
 
+from spectrobench.results import Check
+from spectrobench.worker.support.blame import stops_the_case
 from spectrobench.worker.support.cells import compare_cells, movement
-from spectrobench.worker.support.refusals import demanded
+from spectrobench.worker.support.refusals import required_probe
 from spectrobench.worker.support.trial import Answers, Trial
 
 LABEL = "audio with a wide range in time and frequency"
 FRAMES = 16  # so that a fade is gentle within one frame
 KINDS = 4
+# Rounding errors are 5e8 times smaller in float64 than in float32. A floor or a dropped term hardly changes.
+ROUNDING_SHRINKS_BY = 1e4
 
 
 def quiet_cells(trial: Trial) -> Answers:
-    trial = trial.probed
+    found = list(_probes(trial.probed))
+    advice = _advice(trial.probed, found) if any(each.passed is False for each in found) else None
+    for each in found:
+        yield replace(each, detail=f"{each.detail}. {advice}") if advice and each.passed is False else each
+
+
+def _advice(trial: Trial, found: list[Check]) -> str | None:
+    """A tolerance is offered only for rounding, and only if it would still catch a cell that is set to zero."""
+    error = _largest_error(found)
+    if error is None or not _is_rounding(trial, error):
+        return None
+    said = "This is rounding, since it shrinks with the dtype's precision"
+    tolerance = float(f"{2 * error:.0e}")
+    if tolerance >= 1:
+        return f"{said}, but it swamps the quiet cells, and no tolerance would leave them checked"
+    return f"{said}. If that is acceptable, `tolerances: {{quiet_cells: {tolerance:.0e}}}` admits it"
+
+
+def _is_rounding(trial: Trial, error: float) -> bool:
+    """Measured by running the same probes in the other dtype."""
+    if trial.lacks("float64") or trial.case.mode.compiles:
+        return False
+    other_dtype = "float32" if trial.case.dtype == "float64" else "float64"
+    try:
+        with trial.variant(replace(trial.case, dtype=other_dtype)) as other:
+            other_error = _largest_error(list(_probes(other.probed)))
+    except Exception as refusal:
+        if stops_the_case(refusal):
+            raise
+        return False
+    if other_error is None:
+        return False
+    errors = {trial.case.dtype: error, other_dtype: other_error}
+    return errors["float64"] * ROUNDING_SHRINKS_BY < errors["float32"]
+
+
+def _largest_error(found: list[Check]) -> float | None:
+    """None if a probe has no error to give, as after an exception or a NaN."""
+    errors = [each.error for each in found if each.error is not None]
+    return max(errors) if len(errors) == len(found) else None
+
+
+def _probes(trial: Trial) -> Answers:
     rows, samples = trial.probe_shape(KINDS, at_least=max(4000, FRAMES * trial.transform.hop))
     audio = _audio(trial.signals.noise("quiet", (KINDS, samples)))
     for start in range(0, KINDS, rows):
         x = trial.transform.as_input(np.resize(np.roll(audio, -start, axis=0), (rows, samples)))
-        yield from demanded(LABEL, _cell_by_cell(trial, x))
+        yield from required_probe(LABEL, _cell_by_cell(trial, x))
 
 
 def _audio(noise: np.ndarray) -> np.ndarray:

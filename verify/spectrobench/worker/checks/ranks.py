@@ -13,4 +13,4 @@ def ranks(trial: Trial) -> Answers:
         leading = rng.permutation(sizes)[: rank - 1]
         shape = (*leading.tolist(), trial.probe_shape(1, at_least=1000)[1])
         x = trial.noise("rank", shape)
-        yield from trial.probe("ranks", f"shape {x.shape}", x, hint="ranks")
+        yield from trial.probe("ranks", f"shape {x.shape}", x, feature="ranks")

@@ -7,7 +7,7 @@ import numpy as np
 
 from spectrobench.results import Check
 from spectrobench.transforms.transform import Transform
-from spectrobench.worker.support.refusals import offered
+from spectrobench.worker.support.refusals import refusable_probe
 from spectrobench.worker.support.trial import Answers, Trial
 
 # Tile sizes, and one past them. The second of each pair of lists is tried where frames are cheap.
@@ -28,7 +28,11 @@ def shapes(trial: Trial) -> Answers:
     for label, samples in _lengths(transform, sum(FRAME_COUNTS[:lists], ())):
         yield from _one_clip(trial, label, samples)
     for samples in transform.lengths_with(THOUSANDS)[:1]:
-        yield from offered(label := f"{THOUSANDS:,} frames", _thousands(trial, label, samples))
+        yield from _refusable(trial, label := f"{THOUSANDS:,} frames", _thousands(trial, label, samples))
+
+
+def _refusable(trial: Trial, label: str, answers: Answers) -> Answers:
+    return refusable_probe(label, answers, trial.case, "other_shapes")
 
 
 def _thousands(trial: Trial, label: str, samples: int) -> Answers:
@@ -44,7 +48,7 @@ def _thousands(trial: Trial, label: str, samples: int) -> Answers:
 
 
 def _one_clip(trial: Trial, label: str, samples: int) -> Answers:
-    return offered(label, trial.both_ways("shapes", label, trial.noise("shapes", (1, samples))))
+    return _refusable(trial, label, trial.both_ways("shapes", label, trial.noise("shapes", (1, samples))))
 
 
 def _batches(trial: Trial, sizes: tuple[int, ...], samples: int) -> Answers:
@@ -60,7 +64,7 @@ def _batches(trial: Trial, sizes: tuple[int, ...], samples: int) -> Answers:
             yield from trial.against("shapes", label, distinct().repeated(size), x[rows], g[rows])
 
     for size in sizes:
-        yield from offered(label := f"a batch of {size}", batch(size, label))
+        yield from _refusable(trial, label := f"a batch of {size}", batch(size, label))
 
 
 def _lengths(transform: Transform, frame_counts: tuple[int, ...]) -> Iterator[tuple[str, int]]:

@@ -15,7 +15,7 @@ import numpy as np
 
 from spectrobench.results.messages import Sibling
 from spectrobench.suite.case import Case
-from spectrobench.worker.support.refusals import demanded
+from spectrobench.worker.support.refusals import required_probe
 from spectrobench.worker.support.trial import Answers, Trial
 from spectrobench.worker.workload import factory
 from spectrobench.worker.workload.call import Workload
@@ -43,7 +43,7 @@ def after_sibling(case: Case, sibling: Sibling) -> Answers:
         first.run(first.short.x, first.short.g)
     name = ".".join(case.definition.naming.path(sibling.key))
     label = f"an instance built after a sibling with {name}={sibling.value}"
-    yield from demanded(label, _explained_anew(case, label))
+    yield from required_probe(label, _explained_anew(case, label))
 
 
 def _explained_anew(case: Case, label: str) -> Answers:
@@ -53,7 +53,7 @@ def _explained_anew(case: Case, label: str) -> Answers:
 def _explained(trial: Trial, label: str) -> Answers:
     return (
         replace(each, detail="", cause=SHARED) if each.passed is False else each
-        for each in demanded(label, trial.on_short("siblings", label))
+        for each in required_probe(label, trial.on_short("siblings", label))
     )
 
 

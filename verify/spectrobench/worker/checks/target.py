@@ -3,10 +3,11 @@
 import numpy as np
 from torch import Tensor
 
-from spectrobench.errors import describe, stops_the_case
 from spectrobench.results import Check
 from spectrobench.transforms.transform import BY_TARGET
+from spectrobench.worker.support.blame import stops_the_case
 from spectrobench.worker.support.layouts import cropped
+from spectrobench.worker.support.refusals import refused
 from spectrobench.worker.support.trial import Answers, Trial
 from spectrobench.worker.workload.targets import Targets
 
@@ -73,7 +74,7 @@ def _gradient_to_it(trial: Trial, x: np.ndarray, target: Tensor) -> Answers:
     except Exception as error:
         if stops_the_case(error):
             raise
-        yield Check("unsupported", probe=label, detail=describe(error))
+        yield refused(label, error)
         return
     results = {"value": trial.output(y, x), "gradient": trial.like_input(gradient, prediction)}
     if by_target is not None and by_target.any():

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from spectrobench.worker.support import layouts
-from spectrobench.worker.support.refusals import offered
+from spectrobench.worker.support.refusals import refusable_probe
 from spectrobench.worker.support.trial import Answers, Trial
 
 
@@ -25,11 +25,11 @@ def views(trial: Trial) -> Answers:
     if np.iscomplexobj(x) or np.iscomplexobj(g):
         yield from _on_short(trial, "lazily conjugated tensors", tensor(x.conj()).conj(), tensor(g.conj()).conj())
     if not (trial.lacks("ranks") or trial.lacks("strided")):
-        yield from offered("permuted leading axes", _permuted(trial))
+        yield from refusable_probe("permuted leading axes", _permuted(trial), trial.case, "strided")
 
 
 def _on_short(trial: Trial, label: str, x: Tensor, g: Tensor) -> Answers:
-    return offered(label, trial.on_short("views", label, x, g))
+    return refusable_probe(label, trial.on_short("views", label, x, g), trial.case, "strided")
 
 
 def _permuted(trial: Trial) -> Answers:

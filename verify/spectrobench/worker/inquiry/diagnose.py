@@ -1,17 +1,18 @@
 """Why a case failed. Whatever is named here has been measured; a guess that does not hold is left out."""
 
-import contextlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
+from typing import TypeVar
 
 import numpy as np
 
 from spectrobench.catalog import PLAIN, QUESTIONS
 from spectrobench.diagnosis import fitting
 from spectrobench.diagnosis.first_wrong_stage import first_wrong_stage
-from spectrobench.diagnosis.observations import View
+from spectrobench.diagnosis.observations import OutOfTime, View
 from spectrobench.diagnosis.parameters import suite_keys
 from spectrobench.diagnosis.recipe import Recipe
+from spectrobench.errors import InternalError
 from spectrobench.results.messages import Diagnose, Diagnosis
 from spectrobench.results.picture import Picture
 from spectrobench.suite.case import Case
@@ -19,28 +20,40 @@ from spectrobench.transforms.chain import Chain
 from spectrobench.transforms.loss import Loss
 from spectrobench.worker.inquiry import simple_causes, without_frames
 from spectrobench.worker.inquiry.black_box import CORE, as_array, box_of, called, lacking, own_part, passing
+from spectrobench.worker.support.blame import is_our_fault
 from spectrobench.worker.support.trial import Trial
 from spectrobench.worker.workload.call import Workload
 
 RANDOM = "the result is random. If it dithers, turn that off: dither has no oracle"
 CALLS = 4.0  # seconds, besides the search, for an implementation that is slow to answer
+T = TypeVar("T")
 
 
 def diagnose(task: Diagnose) -> Diagnosis:
-    """Any step may meet what the implementation cannot do. Then the next one has its turn."""
-    found = Diagnosis()
+    """Any step may meet what the implementation cannot do, or a fault of ours. Then the next one is tried."""
+    found, our_errors = Diagnosis(), []
+
+    def attempt(step: Callable[[Diagnose], T | None]) -> T | None:
+        try:
+            return step(task)
+        except OutOfTime:
+            return None
+        except Exception as error:
+            if is_our_fault(error):
+                our_errors.append(str(InternalError.of(error)))
+            return None
+
     with np.errstate(all="ignore"):
         for step in (_random, _conventions, without_frames.lost_terms, without_frames.conventions, _beyond_conventions):
-            with contextlib.suppress(Exception):
-                if (found := step(task) or found).cause:
-                    break
-        with contextlib.suppress(Exception):
-            found = replace(found, picture=_picture(task.case) if "value" in task.failed else None)
-    return found
+            found = attempt(step) or found
+            if found.cause:
+                break
+        picture = attempt(_picture) if "value" in task.failed else None
+    return replace(found, picture=picture, error=next(iter(our_errors), None))
 
 
-def _picture(case: Case) -> Picture | None:
-    trial = Trial(Workload(own_part(case)))
+def _picture(task: Diagnose) -> Picture | None:
+    trial = Trial(Workload(own_part(task.case)))
     if not trial.transform.output.axes:
         return None
     found = as_array(trial.workload.forward(trial.workload.tensor(trial.x)))

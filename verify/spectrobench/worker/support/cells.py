@@ -39,8 +39,5 @@ def compare_cells(expected: Expected, check: str, quantity: str, found: np.ndarr
     worst = tuple(map(int, np.unravel_index(errors.argmax(), errors.shape)))
     limit = limits.against_oracle(check, quantity, np.zeros(2))[0 if limits.declared(check) else 1]
     detail = f"worst at {port.position(worst[0], worst[1:])}: {found[worst]:.3g} where {right[worst]:.3g} is right"
-    if np.isfinite(errors[worst]):
-        admit = f"`tolerances: {{{check}: {2 * errors[worst]:.0e}}}` admits it"
-        detail += f". If the method is simply imprecise beside loud cells, {admit}"
     result = Check.measured(errors[worst], limit, probe, detail)
     return with_exhibit(result, expected.exhibit(quantity, found, worst[0], weights[worst[0]]))

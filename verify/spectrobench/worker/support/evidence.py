@@ -27,5 +27,6 @@ def checksum(draw: int, quantity: str, array: np.ndarray) -> str:
 def _sketch(array: np.ndarray) -> tuple[float, ...]:
     flat = np.ascontiguousarray(array).view(array.real.dtype).ravel()
     signed = flat * (2 * np.random.default_rng(0).integers(0, 2, flat.size, np.int8) - 1)
+    signed[~np.isfinite(signed)] = 0  # where the right answer is not finite, no distance can be taken
     folded = np.pad(signed, (0, -flat.size % SKETCH_SIZE)).reshape(-1, SKETCH_SIZE)
     return tuple(folded.sum(0, dtype=float).tolist())

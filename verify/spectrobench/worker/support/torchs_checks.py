@@ -7,8 +7,9 @@ import torch
 from torch import Tensor
 from torch.autograd.gradcheck import GradcheckError
 
-from spectrobench.errors import Unsupported, describe, is_out_of_memory
+from spectrobench.errors import Unsupported, describe
 from spectrobench.results import Check
+from spectrobench.worker.support.blame import stops_the_case
 from spectrobench.worker.support.trial import Answers, Trial
 
 ENTRIES = 24  # of input and of output: the Jacobian stays small where the factory takes no n_fft
@@ -33,10 +34,10 @@ def ask_torch(trial: Trial, checker: Callable[..., bool]) -> Answers:
     except GradcheckError as error:
         yield Check("fail", probe=probe, detail=str(error).splitlines()[0].rstrip(","))
     except Exception as error:
-        if ran or is_out_of_memory(error):
+        if ran or stops_the_case(error):
             raise
         # A kernel written for a few sizes is no worse for refusing one that the suite never asked for.
-        raise Unsupported(f"does not run {size} in float64: {describe(error)}") from None
+        yield Check("unsupported", detail=f"does not run {size} in float64: {describe(error)}", refused=(probe,))
     else:
         yield Check("pass", probe=probe)
 

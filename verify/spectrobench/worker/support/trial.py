@@ -21,7 +21,7 @@ from spectrobench.worker.support.evidence import checksum
 from spectrobench.worker.support.expected import Expected
 from spectrobench.worker.support.first_nan import first_non_finite_stage
 from spectrobench.worker.support.limits import Limits
-from spectrobench.worker.support.refusals import demanded
+from spectrobench.worker.support.refusals import required_probe
 from spectrobench.worker.workload.call import Workload
 from spectrobench.worker.workload.process_state import watched
 from spectrobench.worker.workload.training_call import workload_for
@@ -181,6 +181,6 @@ class Trial(Calls):
         g = self.cotangent(x.shape, 1)
         yield from self.against(check, label, self.expected(x, g), x, g)
 
-    def probe(self, check: str, label: str, x: np.ndarray, hint: str = "") -> Answers:
+    def probe(self, check: str, label: str, x: np.ndarray, feature: str = "") -> Answers:
         """As `both_ways`, and an exception fails this probe alone."""
-        return demanded(label, self.both_ways(check, label, x), hint)
+        return required_probe(label, self.both_ways(check, label, x), feature)

@@ -21,7 +21,7 @@ def compare_second_order(trial: Trial, check: str, x: np.ndarray, label: str) ->
     for quantity, found in results.items():
         result = expected.compare(check, quantity, found, f"{NAMES[quantity]} on {label}")
         if result.status == "fail" and not found.any():
-            result = replace(result, detail=DROPPED)
+            result = replace(result, detail=DROPPED, missing_feature="second_order")
         yield result
 
 

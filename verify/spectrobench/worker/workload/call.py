@@ -1,7 +1,7 @@
 """A built case. Checks and timers both call it through `forward`, `record` and `backward`."""
 
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
@@ -11,8 +11,18 @@ from torch import Tensor
 from spectrobench.suite.case import Case
 from spectrobench.transforms.transform import Transform
 from spectrobench.worker.workload import devices, factory, flags, twins
+from spectrobench.worker.workload.process_state import watched
 from spectrobench.worker.workload.reference import transform_of
 from spectrobench.worker.workload.subject import Subject
+
+
+@cache
+def changed_by_importing(name: str) -> frozenset[str]:
+    """Import a factory, once in a process, and return what that changed of the process's state."""
+    changes: set[str] = set()
+    with watched(changes):
+        factory.find(name)
+    return frozenset(changes)
 
 
 class Workload:
@@ -27,7 +37,7 @@ class Workload:
         self.transform: Transform = transform or transform_of(case).probed
         self.probed = self  # the workload of `transform.probed`
         flags.require_support(case, self.device)
-        factory.find(case.implementation.factory)  # importing may set flags, so it comes first
+        changed_by_importing(case.implementation.factory)  # importing may set flags, so it comes first
         self.set_flags()
         added = () if case.implementation.takes_log else case.definition.added
         last_supplied = self.transform.every_stage[-1 - len(added)].word() if self.transform.chains else "whole"

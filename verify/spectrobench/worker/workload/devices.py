@@ -9,6 +9,7 @@ from pathlib import Path
 import torch
 
 from spectrobench.results import Card
+from spectrobench.worker.workload.process_state import precision_backends
 
 Call = Callable[[], object]
 
@@ -31,6 +32,11 @@ class Device:
 
     def configure(self, round_products: bool) -> None:
         """Make this the current device, with the precision that the mode asks for."""
+        for backend in precision_backends():  # an import may have set these, and operators inherit them
+            backend.fp32_precision = "none"
+        # The mode is set through the older flags: code that reads those raises once the newer ones disagree.
+        torch.set_float32_matmul_precision("high" if round_products else "highest")
+        torch.backends.cudnn.allow_tf32 = round_products  # on by default, which would make float32 something else
 
     def synchronize(self) -> None:
         """Wait for all work, on every stream."""
@@ -88,9 +94,7 @@ class Cuda(Device):
 
     def configure(self, round_products: bool) -> None:
         torch.cuda.set_device(self.torch.index or 0)
-        # Not `fp32_precision`: torch has it from 2.9, and once it is set, code that reads these flags raises.
-        torch.set_float32_matmul_precision("high" if round_products else "highest")
-        torch.backends.cudnn.allow_tf32 = round_products  # on by default, which would make float32 something else
+        super().configure(round_products)
 
     def synchronize(self) -> None:
         torch.cuda.synchronize(self.torch)

@@ -1,5 +1,6 @@
 """Putting a process and a function into a case's mode."""
 
+import os
 from collections.abc import Callable
 from typing import Any
 
@@ -30,8 +31,14 @@ def set_flags(case: Case, device: Device) -> None:
     """All of a case's process-wide state."""
     torch.set_default_dtype(getattr(torch, case.dtype))
     torch.set_num_threads(case.threads)
-    torch.set_deterministic_debug_mode("error" if case.mode.is_strict else "default")
+    set_strict_mode(case.mode.is_strict)
     device.configure(case.mode.rounds_products)
+
+
+def set_strict_mode(is_strict: bool) -> None:
+    if is_strict:  # torch from before autumn 2025 refuses any product on CUDA without this
+        os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
+    torch.set_deterministic_debug_mode("error" if is_strict else "default")
 
 
 def wrap(function: Function, case: Case) -> Function:

@@ -5,11 +5,14 @@ import pickle
 import random
 import sys
 from collections.abc import Callable, Iterator
+from typing import Any
 
 import numpy as np
 import torch
 
 TORCHS_GENERATOR, STRICT_MODE = "torch's random generator", "deterministic mode"
+GENERATORS = {TORCHS_GENERATOR, "the GPU's random generator", "NumPy's random generator", "Python's random generator"}
+PRECISION_FLAGS = {"the precision of float32 products", "cuDNN's allow_tf32", "fp32_precision"}
 
 _READERS: dict[str, Callable[[], object]] = {
     "torch's seed": torch.initial_seed,
@@ -25,6 +28,7 @@ _READERS: dict[str, Callable[[], object]] = {
     STRICT_MODE: torch.get_deterministic_debug_mode,
     "the precision of float32 products": torch.get_float32_matmul_precision,
     "cuDNN's allow_tf32": lambda: torch.backends.cudnn.allow_tf32,
+    "fp32_precision": lambda: [backend.fp32_precision for backend in precision_backends()],
     "cuDNN's choice of kernels": lambda: (torch.backends.cudnn.benchmark, torch.backends.cudnn.deterministic),
     "the precision of half-precision sums": lambda: (
         torch.backends.cuda.matmul.allow_fp16_reduced_precision_reduction,
@@ -32,6 +36,14 @@ _READERS: dict[str, Callable[[], object]] = {
     ),
     "the flushing of subnormals": lambda: sys.float_info.min / 2 == 0,
 }
+
+
+def precision_backends() -> list[Any]:
+    """The objects whose `fp32_precision` torch's older flags leave alone. torch has them from 2.9."""
+    backends: Any = torch.backends
+    if not hasattr(backends.cudnn, "conv"):
+        return []
+    return [backends, backends.cudnn, backends.mkldnn, backends.mkldnn.conv, backends.mkldnn.rnn]
 
 
 @contextlib.contextmanager

@@ -9,6 +9,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from spectrobench.results.messages import Reading
+from spectrobench.worker.workload import clock
 from spectrobench.worker.workload.call import Workload
 
 # Within 1% below 1. Steps of the golden ratio never come back, and keep neighbours far apart.
@@ -78,6 +80,11 @@ class Pass:
         seconds = time.perf_counter() - start
         gc.enable()
         return seconds
+
+    def read_once(self) -> Reading:
+        """One sample, with and without the time that a busy machine added."""
+        self.prepare()
+        return clock.read(self.run, self.workload.device.is_host)
 
 
 def sample_for(seconds: float, timer: Callable[[], float], at_least: int = 1) -> list[float]:

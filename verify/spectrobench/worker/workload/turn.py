@@ -2,7 +2,7 @@
 
 import time
 
-from spectrobench.results.messages import Turn
+from spectrobench.results.messages import Reading, Turn
 from spectrobench.worker.workload import clock
 from spectrobench.worker.workload.timed_pass import Pass
 from spectrobench.worker.workload.yardstick import Yardstick
@@ -28,7 +28,7 @@ class Turns:
                 turn.yardstick.append(yardsticks[name].own)
         return turns
 
-    def _read(self, timed: Pass | Yardstick) -> dict[str, clock.Reading]:
+    def _read(self, timed: Pass | Yardstick) -> dict[str, Reading]:
         """On the host, a backward and the forward that leads up to it are one call of both, at no further cost."""
         timed.refresh()
         before, reading = (clock.read(call, self._on_host) for call in (timed.lead_up, timed.run))
@@ -36,5 +36,5 @@ class Turns:
             return {timed.name: reading}
         return {
             timed.name: reading,
-            "forward_backward": clock.Reading(before.wall + reading.wall, before.own + reading.own),
+            "forward_backward": Reading(before.wall + reading.wall, before.own + reading.own),
         }
