@@ -1,29 +1,27 @@
 """The decision rule, on simulated pairs."""
 
 import math
-from collections import Counter
-from dataclasses import replace
 
 import numpy as np
 import pytest
 
-from helpers import make_suite
 from spectrobench.catalog import PASSES
-from spectrobench.pairs.intervals import LOOKS, Rule, Sequential
-from spectrobench.results import Baseline, Check, Comparison, Report, Verdict
+from spectrobench.pairs.intervals import LOOKS, PairRatio, Rule, Sequential
 
 
-def simulate(rng, ratios, threshold=10, noise=0.03, tails=30):
-    """One gate over cases whose forward passes have these true ratios."""
+def even(**log_ratios):
+    """A pair whose calls all take the same time."""
+    return {name: PairRatio(each, each) for name, each in log_ratios.items()}
+
+
+def simulate(rng, ratios, threshold=10, noise=0.03, tails=30, slow_calls=lambda rng: 0.0):
+    """One gate over cases whose forward passes have these true ratios. `slow_calls` draws what a mean adds to them."""
     tests = [Sequential(Rule(threshold, 3 * len(ratios)), PASSES) for _ in ratios]
     for test, ratio in zip(tests, ratios):
         while test.open:
-            test.add(
-                {
-                    name: (math.log(ratio) if name == "forward" else 0) + noise * rng.standard_t(tails)
-                    for name in test.open
-                }
-            )
+            medians = {name: noise * rng.standard_t(tails) for name in test.open}
+            medians = {name: each + (math.log(ratio) if name == "forward" else 0) for name, each in medians.items()}
+            test.add({name: PairRatio(each, each + slow_calls(rng)) for name, each in medians.items()})
     return tests
 
 
@@ -35,6 +33,39 @@ def outcomes(gates, *arguments, **keywords):
 @pytest.mark.parametrize(("noise", "tails"), [(0.02, 30), (0.1, 30), (0.1, 2)])
 def test_identical_code_is_almost_never_red_however_noisy(noise, tails):
     assert (outcomes(100, [1.0] * 6, noise=noise, tails=tails) == "slower").any(axis=1).mean() <= 0.01
+
+
+@pytest.mark.parametrize(
+    "slow_calls",
+    [
+        lambda rng: rng.choice([-1, 0, 0, 0, 0, 0, 0, 1]) * rng.exponential(0.5),  # the machine stalls now and then
+        lambda rng: rng.normal(0, 0.3),  # the code stalls at random, on both sides
+    ],
+)
+def test_stalls_that_meet_either_side_by_chance_block_nothing(slow_calls):
+    rng = np.random.default_rng(0)
+    gates = [simulate(rng, [1.0] * 6, slow_calls=slow_calls) for _ in range(100)]
+    assert sum(any(r.ratio > 1.1 for test in gate for r in test.ratios().values()) for gate in gates) <= 1
+
+
+@pytest.mark.parametrize(
+    ("ratio", "slow_calls", "outcome"),
+    [
+        (1.0, lambda rng: rng.normal(math.log(4.7), 0.3), "slower"),
+        (1.0, lambda rng: rng.normal(math.log(1.25), 0.03), "slower"),
+        (1.0, lambda rng: rng.normal(math.log(4.7), 0.3) if rng.random() < 0.9 else 0, "slower"),
+        (1.2, lambda rng: rng.normal(-math.log(4.7), 0.05), "faster"),  # it no longer stalls
+    ],
+)
+def test_the_mean_decides_where_some_calls_are_slower_in_every_process(ratio, slow_calls, outcome):
+    assert (outcomes(50, [ratio], slow_calls=slow_calls) == outcome).mean() >= 0.98
+
+
+def test_first_pair_is_long_and_later_ones_only_where_calls_were_uneven():
+    test = Sequential(Rule(10, 3), PASSES)
+    assert test.uneven == list(PASSES)
+    test.add(even(backward=0.0, forward_backward=0.5) | {"forward": PairRatio(0.0, 0.3)})
+    assert test.uneven == ["forward"]
 
 
 def test_many_cases_do_not_add_false_alarms():
@@ -76,14 +107,14 @@ def test_pass_that_looks_slower_is_first_in_line_for_the_budget():
     test = Sequential(Rule(10, 3), PASSES)
     for forward in (0.05, 0.35, 0.1, 0.3):
         assert test.suspects == []
-        test.add({"forward": forward, "backward": 0.0, "forward_backward": 0.05})
+        test.add(even(forward=forward, backward=0.0, forward_backward=0.05))
     assert test.suspects == ["forward"]
 
 
 def decide(**log_ratios):
     test = Sequential(Rule(10, len(log_ratios)), list(log_ratios))
     for pair in zip(*log_ratios.values()):
-        test.add(dict(zip(log_ratios, pair)))
+        test.add(even(**dict(zip(log_ratios, pair))))
     return test.outcome()
 
 
@@ -95,40 +126,3 @@ def test_clear_gain_stands_beside_an_undecided_pass_unless_that_looks_slower():
     gain = [-4.0, -4.2, -4.1, -3.9]
     assert decide(forward=gain, backward=[-0.1, 0.1, -0.1, 0.1]) == "faster"
     assert decide(forward=gain, backward=[0.0, 0.4, 0.0, 0.4]) == "inconclusive"
-
-
-def random_verdict(rng, case):
-    status = rng.choice(["pass"] * 8 + ["fail", "error", "known", "unsupported", "skipped"])
-    waived = Check("known", name=rng.choice(["value", "levels"]))
-    verdict = Verdict.of(case, str(status), checks=(waived,) if status == "known" else ())
-    without = rng.choice(["new", "wrong in baseline", "not compared", "accepted", "nothing", *[""] * 10])
-    if not verdict.counts:
-        return replace(verdict, comparison=Comparison("lost") if status == "unsupported" and without else None)
-    if without:
-        return replace(verdict, comparison=None if without == "nothing" else Comparison(str(without)))
-    test, truth = Sequential(Rule(10, 3), PASSES), rng.choice([-1, 0, 0, 0, 0.05, 0.15, 4])
-    while test.open and not (test.has_had_a_look and rng.random() < 0.3):  # the budget ends at random
-        test.add({name: rng.normal(truth, rng.choice([0.01, 0.3])) for name in test.open})
-    return replace(verdict, comparison=Comparison(test.outcome(), passes=test.ratios()))
-
-
-def test_no_set_of_outcomes_gives_0_without_evidence_for_each_case():
-    rng, cases, codes = np.random.default_rng(0), make_suite(params={"n_fft": [16, 32, 64]}).cases, Counter()
-    for _ in range(1500):
-        verdicts = tuple(random_verdict(rng, case) for case in cases[: rng.integers(4)])
-        baseline = Baseline("v1", 10, strict=rng.random() < 0.3)
-        code = Report("suite", {}, verdicts, "host", baseline=baseline).exit_code
-        codes[code] += 1
-        assert (code == 1) == any(verdict.wrong for verdict in verdicts)
-        if code:
-            continue
-        assert any(verdict.comparison and verdict.comparison.passes for verdict in verdicts)
-        for verdict in verdicts:
-            ratios = verdict.comparison.passes.values() if verdict.comparison else ()
-            if not verdict.counts:
-                assert verdict.comparison is None
-            elif not ratios:
-                assert verdict.comparison.outcome in ("new", "wrong in baseline", "accepted")
-            assert all(ratio.pairs >= LOOKS[0] and ratio.ratio <= 1.1 for ratio in ratios)
-            assert not baseline.strict or all(ratio.high < 1.1 for ratio in ratios)
-    assert min(codes[code] for code in (0, 1, 3, 4)) > 50

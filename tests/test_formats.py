@@ -114,7 +114,8 @@ def test_junit_names_differ_between_shards_and_a_slower_case_has_its_figures():
 def test_gates_last_line_counts_each_kind_of_case():
     cases = compared("same", 1), compared("inconclusive", 1.05), NEW, UNTIMED, SKIPPED
     last = terminal.render(report(*cases, baseline=V1), gate=True).splitlines()[-1]
-    assert last == "PASS: nothing blocks this release (3 verified, 2 compared, 1 new, 1 undecided, 1 waived, 1 skipped)"
+    tally = "3 verified, 2 compared, 1 new, 1 undecided, 1 waived, 1 skipped"
+    assert last == f"PASS: nothing blocks this release ({tally}); not run on cuda"
 
 
 def timed(case, seconds, with_copies=None):

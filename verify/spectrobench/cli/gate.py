@@ -7,7 +7,7 @@ from spectrobench.cli.choice import Choice
 from spectrobench.cli.execution import Outcome, execute
 from spectrobench.cli.outputs import present
 from spectrobench.cli.verify import verify_only
-from spectrobench.gate import release
+from spectrobench.gate import coverage, release
 from spectrobench.isolation.interpreter import Interpreter
 from spectrobench.project.project import Project
 from spectrobench.project.workspace import Workspace
@@ -23,10 +23,14 @@ def main(options: Namespace, choice: Choice) -> int:
         terms = release.Options(options.baseline, options.baseline_python, threshold, budget, options.strict)
         return Outcome(*release.compare(project, cases, python, terms))
 
+    def decide(project: Project, cases: Sequence[Case], python: Interpreter) -> Outcome:
+        verdicts, baseline = (compare if has_baseline else verify_only)(project, cases, python)
+        return Outcome(coverage.with_gaps_marked(verdicts, project.suite, python), baseline)
+
     def store(report: Report) -> None:
         # Without a baseline a gate needs no results folder, but it must not leave an older PASS standing in one.
         if report.cases and (has_baseline or Workspace.here().results.is_dir()):
             gate_records.store(Workspace.here().results, report)
 
-    report = execute(options, choice, compare if has_baseline else verify_only, on_interruption=store)
+    report = execute(options, choice, decide, on_interruption=store)
     return present(report, options, first=[store])

@@ -6,11 +6,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from spectrobench.catalog import ON_DEVICE
-from spectrobench.errors import SpectrobenchError
+from spectrobench.errors import NotMeasured, SpectrobenchError
 from spectrobench.gate import baseline
+from spectrobench.gate.outcomes import Sides, runs_own_code
 from spectrobench.isolation.interpreter import Interpreter
 from spectrobench.pairs.intervals import Rule, Sequential
-from spectrobench.pairs.turns import Side, run_pair
+from spectrobench.pairs.process_pair import run_pair
+from spectrobench.pairs.turns import Side
 from spectrobench.project import provenance
 from spectrobench.project.project import Project
 from spectrobench.report.progress import Progress
@@ -50,10 +52,10 @@ def compare(
             if options.python:
                 older = baseline.open_python(stack, project, options.python)
             else:
+                _require_other_code(project, about.label)
                 older = baseline.open_revision(stack, project, about.label, interpreter)
             about = replace(about, commit=older.commit, notes=older.notes)
             about = replace(about, environment=older.verifier.interpreter.environment(project.suite))
-            about = replace(about, dropped=baseline.dropped(older, project.suite.cases))
             baseline.verify(older, cases)
             project.vouch(older.verifier.ledger, older.verifier.sources)
         except SpectrobenchError as error:
@@ -61,9 +63,21 @@ def compare(
             return [each.verdict for each in candidate.verify(cases)], replace(about, unusable=str(error))
         candidate.verify(cases)
         keep_failures(project, candidate)
-        verdicts = _contend(cases, older, candidate, options)
+        sides = Sides(older, candidate)
+        verdicts = _contend(cases, sides, options)
         project.vouch(older.verifier.ledger, older.verifier.sources)
+        about = replace(about, dropped=sides.dropped())
+        if options.revision:  # under another interpreter, third-party code is the very thing that is compared
+            about = replace(about, own_cases=_own_cases(cases, verdicts, candidate))
         return verdicts, _with_origins(about, older)
+
+
+def _require_other_code(project: Project, revision: str) -> None:
+    if project.resolve(revision) == project.head and not project.uncommitted:
+        raise NotMeasured(
+            f"{revision} is the commit that is checked out, and the tree is clean, so both sides would run the same "
+            "code. Name an earlier one. On a tag, `git describe --tags --abbrev=0 HEAD^` gives the tag before it"
+        )
 
 
 def _with_origins(about: Baseline, older: baseline.Older) -> Baseline:
@@ -80,26 +94,28 @@ def _with_origins(about: Baseline, older: baseline.Older) -> Baseline:
     return replace(about, origins=origins, notes=about.notes + tuple(dict.fromkeys(notes)))
 
 
-def _contend(cases: Sequence[Case], older: baseline.Older, candidate: Verifier, options: Options) -> list[Verdict]:
-    sides = []
-    for case in cases:
-        old = older.verifier.verified.get(case.id)
-        if old and old.verdict.counts and candidate.verified[case.id].verdict.counts:
-            names = [name for name in case.passes if name in old.case.passes]
-            if case.device_type == "cuda":  # a slower kernel can hide behind the cost of launching it
-                names += [name + ON_DEVICE for name in names]
-            sides.append((Side(older.verifier, old.case), Side(candidate, case), names))
-    rule = Rule(options.threshold, sum(len(names) for *_, names in sides))
-    contests = [Contest(old, new, Sequential(rule, names)) for old, new, names in sides]
+def _own_cases(cases: Sequence[Case], verdicts: Sequence[Verdict], candidate: Verifier) -> tuple[str, ...]:
+    """Those that run the project's code, except any that the suite lets go without a comparison."""
+    compared = {verdict.id for verdict in verdicts if verdict.comparison and verdict.comparison.passes}
+    own = [case for case in cases if candidate.verified[case.id].verdict.ran and runs_own_code(candidate, case)]
+    return tuple(case.id for case in own if case.id in compared or not case.accepted)
+
+
+def _contend(cases: Sequence[Case], sides: Sides, options: Options) -> list[Verdict]:
+    timed = []
+    for case in filter(sides.can_be_timed, cases):
+        old = sides.older.verifier.verified[case.id].case
+        names = [name for name in case.passes if name in old.passes]
+        if case.device_type == "cuda":  # a slower kernel can hide behind the cost of launching it
+            names += [name + ON_DEVICE for name in names]
+        timed.append((Side(sides.older.verifier, old), Side(sides.candidate, case), names))
+    rule = Rule(options.threshold, sum(len(names) for *_, names in timed))
+    contests = [Contest(old, new, Sequential(rule, names)) for old, new, names in timed]
     _spend_pairs(contests, options.budget or max(MIN_BUDGET, BUDGET_PER_CASE * len(contests)))
-    compared = {
-        each.new.case.id: _conclude(each)
-        for each in contests
-        if each.old.verified.verdict.counts and each.new.verified.verdict.counts
-    }
+    # A side may have lost its verdict while it was timed.
+    compared = {each.new.case.id: _conclude(each, sides) for each in contests if sides.can_be_timed(each.new.case)}
     return [
-        compared.get(case.id)
-        or replace(candidate.verified[case.id].verdict, comparison=baseline.without_ratio(older, candidate, case))
+        compared.get(case.id) or replace(sides.ours(case).verdict, comparison=sides.without_ratio(case))
         for case in cases
     ]
 
@@ -113,7 +129,7 @@ def _spend_pairs(contests: list[Contest], budget: float) -> None:
                 test = contest.test
                 out_of_time = test.has_had_a_look and time.monotonic() > deadline
                 names = test.suspects or test.open
-                pair = None if out_of_time else run_pair(contest.old, contest.new, names, test.pairs)
+                pair = None if out_of_time else run_pair(contest.old, contest.new, names, test.pairs, test.uneven)
                 if pair is None:
                     test.open = []
                 else:
@@ -124,14 +140,14 @@ def _spend_pairs(contests: list[Contest], budget: float) -> None:
                     progress.step(f"{contest.new.case.id} after {test.pairs} pairs")
 
 
-def _conclude(contest: Contest) -> Verdict:
-    old, new = contest.old.verified, contest.new.verified
+def _conclude(contest: Contest, sides: Sides) -> Verdict:
+    new = contest.new.verified
     outcome, ratios, reason = contest.test.outcome(), contest.test.ratios(), None
     if outcome != "slower" and (undecided := [name for name in ratios if ratios[name].outcome == "inconclusive"]):
         name = max(undecided, key=lambda name: ratios[name].noise)
         widest = ratios[name]
         reason = f"{widest.pairs} pairs of {name} differ by {widest.noise:.1%}. Stop other work, or raise --budget."
-    comparison = Comparison(outcome, reason, ratios, new.evidence.distances(old.evidence))
+    comparison = sides.with_changes(new.case, Comparison(outcome, reason, ratios))
     samples = contest.new.samples
     timings: dict[str, Timing | None] = {name: Timing.of(samples[name]) for name in new.case.passes if name in samples}
     warnings = new.verdict.warnings + tuple(

@@ -3,8 +3,8 @@
 import math
 import statistics
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import dataclass, replace
+from typing import Literal, NamedTuple
 
 from scipy.special import stdtrit
 
@@ -18,6 +18,17 @@ LOOKS = (4, 6, 9, 13, 19, 28, 40)
 # Sampling stops once an interval is narrow, which favours processes that agree by chance. So no fewer are believed.
 LEAST_SPREAD = 0.01
 BORROWED = 5  # degrees of freedom
+# The chance that noise alone makes a pass's mean seem to lie above its median, and the same for below.
+MEAN_ALPHA = 0.001
+# A mean that lies this far above the median in every pair differs from it, however much those pairs disagree.
+LARGE_GAP = math.log(1.5)
+
+
+class PairRatio(NamedTuple):
+    """The log of candidate over baseline in one process pair, for the median call and for the mean call."""
+
+    median: float
+    mean: float
 
 
 def interval(log_ratios: Sequence[float], alike: Sequence[Sequence[float]] = ()) -> Interval | None:
@@ -71,13 +82,28 @@ class Rule:
             outcome = "same"
         return Ratio(outcome, math.exp(mean), math.exp(low), math.exp(high), pairs, noise)
 
+    def assess_pass(self, pairs: Sequence[PairRatio]) -> Ratio:
+        """A user pays the mean. The median repeats far better, so it stands in unless the two are shown to differ."""
+        if self._mean_differs(pairs):
+            return replace(self.assess([pair.mean for pair in pairs]), statistic="mean")
+        found = self.assess([pair.median for pair in pairs])
+        if found.outcome != "slower" and statistics.median(pair.mean for pair in pairs) > self.limit:
+            return replace(found, outcome="inconclusive")  # more pairs may yet show that they differ
+        return found
+
+    def _mean_differs(self, pairs: Sequence[PairRatio]) -> bool:
+        """Slow calls of the code itself recur in every process, while those of a busy machine come by chance."""
+        gaps = [pair.mean - pair.median for pair in pairs]
+        margin = float(stdtrit(len(gaps) - 1, 1 - MEAN_ALPHA)) * statistics.stdev(gaps) / math.sqrt(len(gaps))
+        return min(gaps) > LARGE_GAP or abs(statistics.fmean(gaps)) > max(margin, self.limit / 2)
+
 
 class Sequential:
     """The passes of one case. Each gets further pairs until a look decides it, or another is slower."""
 
     def __init__(self, rule: Rule, names: Sequence[str]) -> None:
         self.rule, self.open, self.pairs, self._slower = rule, list(names), 0, False
-        self.log_ratios: dict[str, list[float]] = {name: [] for name in names}
+        self.log_ratios: dict[str, list[PairRatio]] = {name: [] for name in names}
 
     @property
     def has_had_a_look(self) -> bool:
@@ -87,14 +113,27 @@ class Sequential:
     def suspects(self) -> list[str]:
         """Undecided passes that look slower since the first look. The budget goes to these first."""
         seen = self.open if self.has_had_a_look else []
-        return [name for name in seen if statistics.fmean(self.log_ratios[name]) > self.rule.limit]
+        return [name for name in seen if self._looks_slower(self.log_ratios[name])]
 
-    def add(self, pair: dict[str, float]) -> None:
+    def _looks_slower(self, pairs: Sequence[PairRatio]) -> bool:
+        by_median, by_mean = statistics.fmean(p.median for p in pairs), statistics.median(p.mean for p in pairs)
+        return max(by_median, by_mean) > self.rule.limit
+
+    @property
+    def uneven(self) -> list[str]:
+        """The passes that need many calls: all at first, and then those in which some calls were far slower."""
+        return [
+            name
+            for name, pairs in self.log_ratios.items()
+            if not pairs or any(abs(pair.mean - pair.median) > self.rule.limit for pair in pairs)
+        ]
+
+    def add(self, pair: dict[str, PairRatio]) -> None:
         self.pairs += 1
         for name, log_ratio in pair.items():
             values = self.log_ratios[name]
             values.append(log_ratio)
-            outcome = self.rule.assess(values).outcome if len(values) in LOOKS else "inconclusive"
+            outcome = self.rule.assess_pass(values).outcome if len(values) in LOOKS else "inconclusive"
             if outcome != "inconclusive" or len(values) == LOOKS[-1]:
                 self.open.remove(name)
                 self._slower |= outcome == "slower"
@@ -107,7 +146,7 @@ class Sequential:
             del self.log_ratios[name]
 
     def ratios(self) -> dict[str, Ratio]:
-        return {name: self.rule.assess(values) for name, values in self.log_ratios.items()}
+        return {name: self.rule.assess_pass(values) for name, values in self.log_ratios.items()}
 
     def outcome(self) -> str:
         """A gain in one pass stands, unless another is slower or looks so."""

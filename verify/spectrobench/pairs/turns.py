@@ -1,26 +1,18 @@
-"""Fresh processes that take turns on one core, and a gate's pair of them."""
+"""Fresh processes that take turns on one core."""
 
 import contextlib
-import math
-import statistics
-import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 import psutil
 
-from spectrobench.catalog import ON_DEVICE
 from spectrobench.errors import Unsupported
 from spectrobench.isolation.client import Worker, WorkerError
 from spectrobench.results import GpuState, worst_state
-from spectrobench.results.messages import Open, Recheck, TimeFor
+from spectrobench.results.messages import Open, Reading, Recheck, TimeCalls
 from spectrobench.suite.case import Case
 from spectrobench.verification.judgement import Crash
 from spectrobench.verification.verifier import Verified, Verifier
-
-BLOCK_SECONDS = 0.001  # one call, mostly: the closer in time, the more alike the load on both sides
-PASS_SECONDS = 0.12
-MIN_BLOCKS = 8  # most noise is from call to call, and another call costs less than another pair
 
 
 @dataclass
@@ -37,18 +29,18 @@ class Side:
     def verified(self) -> Verified:
         return self.verifier.verified[self.case.id]
 
-    def time_block(self, worker: Worker, name: str) -> float | None:
-        """The median of a short block of calls, or None for a device time that cannot be measured."""
+    def time_block(self, worker: Worker, name: str, calls: int) -> list[Reading] | None:
+        """Time a few consecutive calls. None for a device time that cannot be measured."""
         with self.blamed():
             try:
-                block = worker.call(TimeFor(name, BLOCK_SECONDS))
+                block = worker.call(TimeCalls(name, calls))
             except WorkerError as error:
                 if not isinstance(error.refusal, Unsupported):
                     raise
                 self.unmeasurable[name] = str(error.refusal)
                 return None
-        self.samples.setdefault(name, []).extend(block)
-        return statistics.median(block)
+        self.samples.setdefault(name, []).extend(reading.wall for reading in block)
+        return block
 
     def read_gpu_state(self, own_processes: int) -> None:
         now = self.verifier.interpreter.gpu_state(self.case.device, own_processes)
@@ -90,33 +82,6 @@ def opened(sides: Sequence[Side], passes: Sequence[str], index: int, for_turns: 
         for side, answer in zip(sides, rechecks):
             with side.blamed():
                 side.verifier.amend(side.case, answer())
-
-
-def run_pair(baseline: Side, candidate: Side, names: Sequence[str], index: int) -> dict[str, float] | None:
-    """The log of candidate over baseline for each pass that both can measure, or None if either lost its verdict."""
-    sides = [baseline, candidate] if index % 2 else [candidate, baseline]
-    passes, ratios = list(dict.fromkeys(name.removesuffix(ON_DEVICE) for name in names)), {}
-    with contextlib.suppress(WorkerError), opened(sides, passes, index) as running:
-        for name in names:
-            if (log_ratio := _alternate(running, name)) is not None:
-                ratios[name] = log_ratio if sides[1] is candidate else -log_ratio
-            candidate.read_gpu_state(own_processes=2)
-    return ratios if all(side.verified.verdict.counts for side in sides) else None
-
-
-def _alternate(running: Running, name: str) -> float | None:
-    """The median log ratio of neighbouring blocks, second side over first, in the order ABBA."""
-    end = time.monotonic() + PASS_SECONDS
-    ratios: list[float] = []
-    while len(ratios) < MIN_BLOCKS or len(ratios) % 2 or time.monotonic() < end:
-        medians = {}
-        for position in (1, 0) if len(ratios) % 2 else (0, 1):
-            side, worker = running[position]
-            if (median := side.time_block(worker, name)) is None:
-                return None
-            medians[position] = median
-        ratios.append(math.log(medians[1] / medians[0]))
-    return statistics.median(ratios)
 
 
 def _share_a_core(workers: list[Worker]) -> None:

@@ -15,11 +15,12 @@ def render(report: Report, gate: bool = False) -> str:
     """The decision comes first in a gate's output, and last, nearest the prompt, in all."""
     reasons = [f"  {reason}" for _, reason in report.objections]
     gaps, table = [f"Partial: {gap}." for gap in report.gaps if report.cases], tables.cases(report)
-    ending = [*gaps, wording.counts(report)]
+    counts, left_out = wording.counts(report), wording.left_out(report)
     if gate:
-        ending.append(f"{wording.decision(report)} ({wording.tally(report)})")
+        ending = [*gaps, counts, f"{wording.decision(report)} ({wording.tally(report)}){left_out}"]
     else:
-        ending += reasons[sum(case.wrong for case in report.cases) :]  # failures have just been shown whole
+        failed = sum(case.wrong for case in report.cases)  # their reasons have just been shown whole
+        ending = [*gaps, counts + left_out, *reasons[failed:]]
     blocks = [
         "\n".join([wording.decision(report), *reasons]) if gate else "",
         "\n".join(f"{name + ':':<13}{text}" for name, text in wording.provenance(report).items()),

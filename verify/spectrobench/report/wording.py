@@ -3,12 +3,13 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
-from spectrobench.catalog import PASSES
+from spectrobench.catalog import PASSES, PLAIN
 from spectrobench.errors import Exit, printable
-from spectrobench.results import RATIOS, Interval, Ratio, Report, Timing, Verdict, versions
+from spectrobench.results import RATIOS, WITHOUT_EVIDENCE, Interval, Ratio, Report, Timing, Verdict, versions
 
 UNCERTAIN = 0.10  # the margin of a ratio that could hide a change of the gate's default threshold
 BUSY = 0.10  # of wall time
+NAMED = 5  # of each kind of thing that the last line says was left out
 COUNT_WORDS = {
     "pass": "passed",
     "fail": "failed",
@@ -39,6 +40,32 @@ def plural(count: int, noun: str) -> str:
 def counts(report: Report) -> str:
     found = report.counts
     return ", ".join(f"{found[s]} {word}" for s, word in COUNT_WORDS.items() if found[s] or s in ("pass", "fail"))
+
+
+def left_out(report: Report) -> str:
+    """What the last line adds, so that it never stands for more than has run. Empty if all ran."""
+    ran = [case for case in report.cases if case.ran]
+    others = [case for case in report.cases if not case.ran]
+    implementations = _implementations(others) - _implementations(ran)
+    devices = {case.device for case in others} - {case.device for case in ran}
+    modes = {case.mode for case in others if case.status == "unsupported" and case.device not in devices}
+    refusing = [check for case in ran for check in case.checks if check.refused]
+    parts = {
+        "not run on": sorted(devices),
+        "never run:": sorted(implementations),
+        "cases unsupported in": sorted(modes - {PLAIN.name}),
+        "probes refused in": list(dict.fromkeys(check.name for check in refusing)),
+    }
+    return "".join(f"; {title} {_first_few(names)}" for title, names in parts.items() if names)
+
+
+def _implementations(cases: Iterable[Verdict]) -> set[str]:
+    return {f"{case.benchmark}/{case.implementation}" for case in cases}
+
+
+def _first_few(names: list[str]) -> str:
+    shown = ", ".join(names[:NAMED])
+    return f"{shown} and {len(names) - NAMED} more" if len(names) > NAMED else shown
 
 
 def check_error(case: Verdict, name: str) -> str:
@@ -112,9 +139,9 @@ def tally(report: Report) -> str:
         "new": outcomes["new"],
         "undecided": outcomes["inconclusive"],
         "waived": sum(c.status == "known" or bool(c.comparison and c.comparison.outcome == "accepted") for c in cases),
-        "skipped": sum(case.status in ("skipped", "unsupported") and not case.comparison for case in cases),
+        "skipped": sum(not case.ran and not case.comparison for case in cases),
     }
-    rare = {name: outcomes[name] for name in ("wrong in baseline", "not compared", "lost")}
+    rare = {name: outcomes[name] for name in ("wrong in baseline", *WITHOUT_EVIDENCE)}
     rare["failed"] = sum(case.wrong for case in cases)
     figures |= {name: count for name, count in rare.items() if count}
     text = ", ".join(f"{count} {name}" for name, count in figures.items())
@@ -161,7 +188,7 @@ def _first_and_more(labels: list[str]) -> str:
 
 def _case_notes(case: Verdict) -> Iterator[str]:
     yield from case.warnings
-    if case.status in ("skipped", "unsupported"):
+    if not case.ran:
         yield f"{case.status}: {case.reason}"
     unsupported: dict[str, list[str]] = {}
     for check in case.checks:
@@ -182,5 +209,9 @@ def _case_notes(case: Verdict) -> Iterator[str]:
         yield f"launch-bound in {', '.join(case.launch_bound)}: the wall time is the host's. See the device time."
     for disturbance in case.gpu_state.disturbances if case.gpu_state else ():
         yield f"disturbed timing (marked !): {disturbance}"
+    if case.gpu_state and case.gpu_state.unread:
+        yield f"NVML could not read the card's {', '.join(case.gpu_state.unread)}, so a disturbance may go unmarked"
+    if case.comparison and case.comparison.predecessor:
+        yield f"compared with {case.comparison.predecessor}, as it is called in the baseline"
     if (comparison := case.comparison) and comparison.reason:
         yield f"{comparison.outcome}: {comparison.reason}"

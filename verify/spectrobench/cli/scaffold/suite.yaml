@@ -1,7 +1,7 @@
 # yaml-language-server: $schema=spectrobench.schema.json
 version: 1
 benchmarks:
-  my_mel:                               # any name that no other suite of yours uses
+  mel:                                  # any name that no other suite of yours uses
     transform: mel_spectrogram          # or spectrogram, log_mel, whisper, kaldi_fbank, ..., or a list of stages
     implementations:
       torchaudio: torchaudio.transforms:MelSpectrogram
@@ -25,4 +25,4 @@ gate:
 #   build: python setup.py build_ext --inplace   # runs in a copy of each side
 
 # known_issues:                         # stay visible, but keep the exit code 0
-#   - {case: my_mel/mine, check: levels, probe: non-finite, reason: NaN gradient at digital silence}
+#   - {case: mel/mine, check: levels, probe: non-finite, reason: NaN gradient at digital silence}

@@ -10,6 +10,8 @@ const KINDS = {
   faster: "low",
   slower: "fail",
   lost: "fail",
+  moved: "fail",
+  "not run": "fail",
   "not compared": "fail",
   inconclusive: "known",
 };
