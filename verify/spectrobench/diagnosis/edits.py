@@ -7,6 +7,7 @@ from functools import reduce
 from typing import Any, NamedTuple, get_args
 
 from spectrobench.diagnosis.moves.gains import NORMALISATIONS
+from spectrobench.diagnosis.moves.shape import USUAL_F_MINS
 from spectrobench.diagnosis.recipe import GEOMETRY, Recipe
 from spectrobench.stages import TorchPadMode, TorchWindow
 from spectrobench.transforms.chain import Chain
@@ -19,7 +20,7 @@ EPSILONS = (*(float(f"1e-{digits}") for digits in range(3, 13)), 2.0**-23)
 # These are tried together: while one is wrong, getting another right gains nothing.
 BANKS: dict[str, tuple[Any, ...]] = {
     "mel_scale": ("slaney", "htk"),
-    "f_min": (0.0, 20.0, 40.0, 50.0, 60.0, 80.0, 125.0),
+    "f_min": USUAL_F_MINS,
     "f_max": (None, 7600.0, 8000.0, 12000.0),
 }
 

@@ -8,7 +8,7 @@ from spectrobench.diagnosis.recipe import ROLES
 # For each view, in tiers from the usual to the rare. A tier is tried once none before it helps any more.
 CONVENTIONS: dict[View, list[list[Convention]]] = {
     View.SHAPE: [
-        [shape.usual_f_max, shape.centring, shape.bank, shape.window, shape.exponent, shape.filters, shape.padding],
+        [shape.usual_edges, shape.centring, shape.bank, shape.window, shape.exponent, shape.filters, shape.padding],
         [energy.placement, energy.floor],
         [shape.band_edges],
         [shape.shape_numbers, gains.normalisation, guards.peak],

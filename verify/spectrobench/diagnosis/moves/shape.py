@@ -15,6 +15,7 @@ RATES = (8000, 16000, 22050, 24000, 32000, 44100, 48000)
 SCALES = ("htk", "slaney", "linear")
 TRIANGLES = ("hz", "mel", "symmetric")
 BAND_COUNTS = (20, 23, 24, 26, 30, 32, 40, 48, 60, 64, 80, 96, 100, 128, 160, 256)
+USUAL_F_MINS = (0.0, 20.0, 40.0, 50.0, 60.0, 80.0, 125.0)
 BAND_EDGES: tuple[Number, ...] = (("mel", "f_min"), ("mel", "f_max"))
 COEFFICIENTS = ("preemphasis", "coefficient"), ("frame_preemphasis", "coefficient")
 
@@ -72,9 +73,10 @@ def bank(recipe: Recipe) -> Iterator[Recipe]:
         yield recipe.set("mel", mel_scale=scale, triangles=triangles)
 
 
-def usual_f_max(recipe: Recipe) -> Offers:
-    """Bands end at Nyquist, or at 8 kHz as in a vocoder."""
+def usual_edges(recipe: Recipe) -> Offers:
+    """Try the usual ends of a bank, which costs far less than fitting them. A vocoder's ends at 8 kHz."""
     if "mel" in recipe:
+        yield from varied(recipe, "mel", "f_min", USUAL_F_MINS)
         nyquist = recipe["mel"].sample_rate / 2
         yield from varied(recipe, "mel", "f_max", {min(USUAL_F_MAX, nyquist), nyquist})
 
