@@ -21,30 +21,45 @@ benchmarks:
     params: {n_fft: [256, 400, 512, 1024, 2048, 4096], n_mels: 40}
     input: {batch: 4, samples: 16000}
 """
-# Only the forward pass of one size slows down, by a share of whatever it took.
+# Only the forward pass of one size slows down, by a share of whatever it took. The extra work of `every` calls
+# falls on the last of them.
 FEATURES = """
+import itertools
 import time
 import torchaudio
 
 def build(**keywords):
     transform = torchaudio.transforms.MelSpectrogram(**keywords)
     factor = {factor} if keywords["n_fft"] == 1024 else 1.0
+    calls = itertools.count(1)
 
     def call(x):
         start = time.perf_counter()
         y = transform(x)
-        end = start + factor * (time.perf_counter() - start)
+        extra = {every} * (factor - 1) if next(calls) % {every} == 0 else 0
+        end = start + (1 + extra) * (time.perf_counter() - start)
         while time.perf_counter() < end:
             pass
         return y
 
     return call
 """
-SCENARIOS = {  # slowdown, threshold, whether another process loads one core
-    "identical code": (1.0, 10, False),
-    "identical code, one core loaded": (1.0, 10, True),
-    "one case 20% slower": (1.2, 10, False),
-    "one case 10% slower, threshold 5": (1.1, 5, False),
+
+
+class Scenario(NamedTuple):
+    factor: float = 1.0  # on the mean time
+    every: int = 1  # one call in this many is slower
+    threshold: int = 10
+    is_loaded: bool = False  # whether another process keeps one core busy
+
+
+SCENARIOS = {
+    "identical code": Scenario(),
+    "identical code, one core loaded": Scenario(is_loaded=True),
+    "one case 20% slower": Scenario(1.2),
+    "one case 10% slower, threshold 5": Scenario(1.1, threshold=5),
+    "one case 4.7 times slower, all in every tenth call": Scenario(4.7, every=10),
+    "one case 30% slower, all in every tenth call": Scenario(1.3, every=10),
 }
 
 
@@ -56,17 +71,17 @@ class Trial(NamedTuple):
 
 
 @contextlib.contextmanager
-def repository(factor: float, loaded: bool) -> Iterator[Path]:
+def repository(scenario: Scenario) -> Iterator[Path]:
     with tempfile.TemporaryDirectory() as scratch, contextlib.ExitStack() as stack:
         folder = Path(scratch)
         git(folder, "init")
         (folder / "spectrobench.yaml").write_text(SUITE)
         timed(folder, "spectrobench", "init")
-        for each in (1.0, factor):
-            (folder / "features.py").write_text(FEATURES.format(factor=each))
+        for each in (1.0, scenario.factor):
+            (folder / "features.py").write_text(FEATURES.format(factor=each, every=scenario.every))
             git(folder, "add", ".")
             git(folder, "commit", "--allow-empty", "-m", f"factor {each}")
-        if loaded:
+        if scenario.is_loaded:
             stack.callback(subprocess.Popen([sys.executable, "-c", "while True: pass"]).kill)
         yield folder
 
@@ -97,15 +112,16 @@ def is_planted(text: str, factor: float) -> bool:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--gates", type=int, default=20, help="per slowdown; identical code splits them by load")
-    parser.add_argument("--continuous", type=int, default=20, help="the same for asv continuous")
+    parser.add_argument("--gates", type=int, default=10, help="for each scenario")
+    parser.add_argument("--continuous", type=int, default=2, help="the same for asv continuous")
     options, rows = parser.parse_args(), []
-    for name, (factor, threshold, loaded) in SCENARIOS.items():
+    for name, scenario in SCENARIOS.items():
+        factor = scenario.factor
         for tool, count in ((gate, options.gates), (continuous, options.continuous)):
-            if not (count := count // 2 if factor == 1 else count):
+            if not count:
                 continue
-            with repository(factor, loaded) as folder:
-                trials = [tool(folder, threshold) for _ in range(count)]
+            with repository(scenario) as folder:
+                trials = [tool(folder, scenario.threshold) for _ in range(count)]
             hits = sum(any(is_planted(text, factor) for text in trial.slower) for trial in trials)
             alarms = sum(not all(is_planted(text, factor) for text in trial.objections) for trial in trials)
             caught, undecided = f"{hits} of {count}" if factor > 1 else "-", sum(t.inconclusive for t in trials)

@@ -70,11 +70,12 @@ def repeats(folder: Path) -> None:
 def against_itself() -> None:
     rows: list[list[object]] = []
     for name, is_loaded in {"idle": False, "one core loaded": True}.items():
-        with gate.repository(1.0, is_loaded) as folder:
+        with gate.repository(gate.Scenario(is_loaded=is_loaded)) as folder:
             (folder / "spectrobench.yaml").write_text(TWINS)
             runs = [measured(folder, "compare") for _ in range(2)]
             git(folder, "commit", "-am", "twins")
-            gating = timed(folder, "spectrobench", "gate", "--baseline", "HEAD")[1]
+            git(folder, "commit", "--allow-empty", "-m", "the same code")
+            gating = timed(folder, "spectrobench", "gate", "--baseline", "HEAD~1")[1]
         cells = [each for timings, _ in runs for each in timings.values() if each["speedup"]]
         covered = sum(each["speedup_low"] <= 1 <= each["speedup_high"] for each in cells)
         rows.append([name, f"{covered} of {len(cells)}", f"{runs[0][1]:.0f} s", f"{gating:.0f} s"])
@@ -82,9 +83,10 @@ def against_itself() -> None:
 
 
 def regression_list() -> None:
-    with gate.repository(1.0, False) as folder:
+    with gate.repository(gate.Scenario()) as folder:
         for index in range(COMMITS):
-            (folder / "features.py").write_text(gate.FEATURES.format(factor=1.2 if index >= PLANTED_AT else 1.0))
+            factor = 1.2 if index >= PLANTED_AT else 1.0
+            (folder / "features.py").write_text(gate.FEATURES.format(factor=factor, every=1))
             git(folder, "commit", "--allow-empty", "-am", str(index))
             measured(folder, "run")
         listed = json.loads((folder / ".asv/html/regressions.json").read_text())["regressions"]

@@ -13,7 +13,7 @@ from spectrobench.suite.json_schema import json_schema
 from spectrobench.suite.load import load
 from spectrobench.transforms.named import NAMED
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
 EXAMPLES = [
     pytest.param(text, id=f"{page.name}-{index}")
     for page in PAGES

@@ -5,12 +5,12 @@ import sys
 
 import psutil
 import pytest
+import torch
 
 from helpers import make_case
 from spectrobench.errors import SuiteError
 from spectrobench.isolation.interpreter import Interpreter
 from spectrobench.system import host
-from spectrobench.verification import installation
 
 GB = 10**9
 CONTAINERS = {
@@ -140,13 +140,7 @@ def test_torchaudio_that_does_not_match_torch_exits_4_and_takes_no_other_library
     with contextlib.closing(Interpreter(variables={"PYTHONPATH": str(folder.path.parent / "site-packages")})) as python:
         output = folder.call("verify", "--case", "stock", "--case", "builtin", expect=4, on=python)
         assert "1 passed, 0 failed, 1 skipped" in output and "undefined symbol" in output
-        assert f"{sys.executable} -m pip install --force-reinstall --no-deps" in output
+        wanted = f"'torchaudio<={torch.__version__.partition('+')[0]}'"
+        assert f"{sys.executable} -m pip install --force-reinstall --no-deps {wanted}" in output
         assert "undefined symbol" not in folder.call("verify", "--case", "nnAudio", expect=1, on=python)  # its own NaN
         assert "pip install" in folder.call("identify", factories["stock"], "--sample-rate", 16000, expect=4, on=python)
-
-
-@pytest.mark.parametrize(
-    ("torch", "wanted"), [("2.8.0+cu126", " torchaudio==2.8.0"), ("2.14.1", " 'torchaudio>=2.11'")]
-)
-def test_command_names_the_torchaudio_of_that_torch(torch, wanted):
-    assert installation._command("python", torch).endswith(wanted)

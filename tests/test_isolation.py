@@ -64,12 +64,13 @@ def test_interruption_leaves_no_process_and_no_half_written_file(folder, number)
             time.sleep(600)
     """)  # fmt: skip
     folder.write("spectrobench.yaml", "benchmarks: {s: {transform: spectrogram, implementations: {slow: slow:build}}}")
-    folder.write("out.json", "earlier")
+    earlier = '{"schema": 1, "exit_code": 0, "environment": {}, "cases": []}'
+    folder.write("out.json", earlier)
     process = folder.start("spectrobench", "run", "--json", "out.json")
     output, children = folder.stop_once(folder.path / "started", process, number)
     assert len(children) >= 4
     assert all(child.status() == psutil.STATUS_ZOMBIE for child in psutil.wait_procs(children, timeout=5)[1])
-    assert (folder.path / "out.json").read_text() == "earlier"
+    assert (folder.path / "out.json").read_text() == earlier
     if number == signal.SIGINT:
         assert (process.returncode, "Traceback" in output) == (130, False)
         assert not list(folder.temporary.glob("spectrobench-*"))

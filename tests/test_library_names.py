@@ -111,7 +111,6 @@ def test_variable_may_have_either_name_or_stand_for_a_whole_mapping():
         ("vocoder_mel", "{n_mels: 20, num_mels: 20}", ".num_mels: n_mels and num_mels set the same parameter. Remove"),
         ("mel_loss", "{fmax: 8000, fmax_for_loss: null}", ".fmax_for_loss: fmax and fmax_for_loss set the same"),
         ("nemo", "{features: 64, nfilt: 64}", ".nfilt: features and nfilt set the same"),
-        ("nemo", "{window_size: 0.02, n_window_size: 320}", ".window_size: window_size and n_window_size set the same"),
         ("nemo", "{window_stride: null}", ".window_stride: it comes to 0 samples. Raise it, or give n_window_stride."),
         ("spectrogram", "{window: hann, window_fn: hann}", ".window_fn: window and window_fn set the same"),
         ("mfcc", "{n_fft: 256, melkwargs: {n_fft: 256}}", ".melkwargs.n_fft: n_fft and melkwargs.n_fft set the same"),
@@ -144,7 +143,7 @@ def test_advice_on_the_rate_uses_the_librarys_name():
         make_case(None, "vocoder_mel", {"num_mels": 20}, input={"sample_rate": 24000})
 
 
-@pytest.mark.parametrize("transform", [*NAMED, "[stft]", "{loss: [distance: l1]}", "{reference: 'a:b'}"])
+@pytest.mark.parametrize("transform", NAMED)
 def test_empty_list_under_params_is_refused_at_any_depth(loaded, transform):
     for params, place in (
         ("{fft_sizes: []}", "fft_sizes"),
@@ -153,6 +152,14 @@ def test_empty_list_under_params_is_refused_at_any_depth(loaded, transform):
     ):
         with pytest.raises(SuiteError, match=f"params.{place}: the list is empty"):
             loaded(f"benchmarks: {{a: {{transform: {transform}, params: {params}}}}}")
+
+
+@pytest.mark.parametrize("transform", ["[stft]", "{loss: [distance: l1]}", "{reference: 'a:b'}"])
+def test_own_parameter_may_be_an_empty_list_but_not_an_empty_axis(loaded, transform):
+    (case,) = loaded(f"benchmarks: {{a: {{transform: {transform}, params: {{taps: [[]]}}}}}}")
+    assert case.arguments == {"taps": []}
+    with pytest.raises(SuiteError, match="params.taps"):
+        loaded(f"benchmarks: {{a: {{transform: {transform}, params: {{taps: []}}}}}}")
 
 
 def test_json_schema_knows_the_librarys_names():

@@ -123,8 +123,9 @@ def test_compiled_module_that_pip_installed_from_the_repository_is_a_copy(folder
 
 def test_suite_of_third_party_code_alone_passes_and_says_so(folder):
     folder.write("spectrobench.yaml", SUITE.replace("mylib.features:build", "torchaudio.transforms:Spectrogram"))
+    earlier = folder.commit()
     folder.commit()
-    assert "uses no code of this repository" in folder.call(*GATE, "HEAD")
+    assert "uses no code of this repository" in folder.call(*GATE, earlier)
 
 
 def library_then_adapter(folder, adapter):
@@ -170,7 +171,8 @@ def test_submodules_come_from_their_local_copies_with_uncommitted_edits(folder, 
     assert not folder.shell(
         f"(cd ../gone; git init; git add .; git commit -m one) && {add} && rm -rf ../gone"
     ).returncode
+    earlier = folder.commit()
     folder.commit()
-    folder.call(*GATE, "HEAD")
+    folder.call(*GATE, earlier)
     folder.write("src/vendored/kernel.py", FEATURES.format(fault="gradient"))
     assert "gradient: error" in folder.call("verify", *ONE, expect=1)

@@ -24,6 +24,7 @@ def render(report: Report) -> str:
         _bullets([reason for _, reason in report.objections]),
         _bullets(report.gaps),
         wording.counts(report) + ".",
+        f"Left out: {_code(left_out)}" if (left_out := wording.left_out(report).removeprefix("; ")) else "",
         wording.tally(report) + "." if report.baseline else "",
         "\n".join(f"| {' | '.join(row)} |" for row in table) if rows else "",
         f"{len(rows) - MAX_ITEMS} more cases are in the JSON report." if len(rows) > MAX_ITEMS else "",

@@ -6,7 +6,7 @@ from typing import Any
 from spectrobench.catalog import ON_DEVICE, PASSES
 from spectrobench.report import failures, plots, png, svg, wording
 from spectrobench.report.archive import Archive
-from spectrobench.results import Check, Report, Verdict, speedup
+from spectrobench.results import WITHOUT_EVIDENCE, Check, Report, Verdict, speedup
 from spectrobench.results.json_report import CaseSummary, Summary
 from spectrobench.results.standings import standings
 
@@ -16,7 +16,7 @@ MOST_PICTURES = 24
 _COPIED = (
     "id benchmark transform params chain status reason warnings rerun graph against gpu gpu_state origins strict_mode"
 )
-_GRAVITY = ("slower", "lost", "not compared", "inconclusive")
+_GRAVITY = ("slower", *WITHOUT_EVIDENCE, "inconclusive")
 
 
 class PageData:

@@ -46,7 +46,8 @@ class Points:
         self._grids: dict[Location, dict[str, list[Any]]] = {}
         self._namings: dict[Location, Naming] = {}
         for location, written in places.items():
-            _refuse_empty_lists(written, location)
+            if transform.definition.params:  # those of a chain or reference are the user's own, and may be anything
+                _refuse_empty_lists(written, location)
             mapping, self._namings[location] = under_our_names(transform.definition.params, written, location)
             with errors_in_the_suites_names(self._namings[location], location):
                 self._grids[location] = transform.axes(mapping, location)
@@ -120,5 +121,5 @@ def _text(value: Any) -> str:
         options = value.given if isinstance(value, Section) else value
         return "+".join(f"{key}:{_text(option)}" for key, option in options.items()) or "default"
     if isinstance(value, list):
-        return "+".join(map(_text, value))
+        return "+".join(map(_text, value)) or "empty"
     return value if isinstance(value, str) else str(value).lower().removesuffix(".0")

@@ -156,7 +156,7 @@ def _announce(report: Report) -> None:
     for note in wording.notes(report):
         log.info(note)
     _announce_failures(case for case in report.cases if case.faulty)
-    log.info("; ".join([f"spectrobench: {wording.counts(report)}", *report.gaps]))
+    log.info("; ".join([f"spectrobench: {wording.counts(report)}{wording.left_out(report)}", *report.gaps]))
 
 
 def _announce_failures(verdicts: Iterable[Verdict]) -> None:

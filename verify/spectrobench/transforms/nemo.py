@@ -5,7 +5,7 @@ The defaults are Parakeet's values.
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 from spectrobench.stages import Log, Normalize, Pad, Power, Preemphasis, Problems, Stage, Valid
 from spectrobench.stages.keys import Amount, Count, Length, Positive, Size, Whole
@@ -57,12 +57,6 @@ class NemoParams(ChainParams):
 
     renames = {"f_min": "lowfreq", "f_max": "highfreq"}
     library_names = {("nfilt",): "features"}
-
-    @classmethod
-    def conflicts(cls, keywords: dict[str, Any]) -> Problems:
-        for key in ("window_size", "window_stride"):
-            if keywords.get(key) and keywords.get(f"n_{key}"):
-                yield key, f"{key} and n_{key} set the same length. Set one of them to null."
 
     def __post_init__(self) -> None:
         self._length = self.n_window_size = self.n_window_size or self._samples(self.window_size)

@@ -8,9 +8,6 @@ from spectrobench.isolation.interpreter import Interpreter
 from spectrobench.results import Imported, Sources
 from spectrobench.results.messages import ImportModule
 
-# Up to this version each torchaudio works with the torch of its own number alone. This one works with later ones too.
-FIRST_STABLE = (2, 11)
-
 
 def broken_torchaudio(loaded: Iterable[Imported], python: Interpreter, sources: Sources) -> str | None:
     """If a worker that stopped had loaded torchaudio, and that cannot be imported alone: why, and how to mend it."""
@@ -32,7 +29,6 @@ def _is_the_project(file: Imported, sources: Sources) -> bool:
 
 
 def _command(python: str, torch: str) -> str:
-    major, minor, patch = torch.partition("+")[0].split(".")[:3]
-    is_stable = (int(major), int(minor)) >= FIRST_STABLE
-    wanted = "torchaudio>={}.{}".format(*FIRST_STABLE) if is_stable else f"torchaudio=={major}.{minor}.{patch}"
+    """Up to 2.10, a torchaudio works with the torch of its own number alone. From 2.11 it works with later ones too."""
+    wanted = f"torchaudio<={torch.partition('+')[0]}"
     return shlex.join([python, "-m", "pip", "install", "--force-reinstall", "--no-deps", wanted])
