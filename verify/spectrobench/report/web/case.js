@@ -33,7 +33,9 @@ function checks(row) {
     const figures = error == null ? "" : `error ${exponent(error)}, limit ${exponent(limit)}; `;
     return [element("b", {}, `${name}: ${status}. `), figures + words];
   });
-  const clock = row.gpu_state?.clock_mhz ? ` at ${row.gpu_state.clock_mhz} of ${row.gpu_state.max_clock_mhz ?? "?"} MHz` : "";
+  const clock = row.gpu_state?.clock_mhz
+    ? ` at ${row.gpu_state.clock_mhz} of ${row.gpu_state.max_clock_mhz ?? "?"} MHz`
+    : "";
   const origins = Object.entries(row.origins).map(([name, origin]) => `${name} from ${origin}`);
   const strict = row.strict_mode && `strict deterministic mode: ${row.strict_mode}`;
   return part("Checks", list([...lines, ...row.warnings, strict, row.gpu && row.gpu + clock, ...origins]));
