@@ -149,7 +149,8 @@ def test_declared_gap_shows_as_unsupported_never_as_passed(factory, feature, che
 def test_backward_that_refuses_to_run_twice_is_noted_not_failed():
     verdict = check_here(make_case("misbehaving:backward_only_once", declares={"unsupported": ["second_order"]}))
     assert verdict.status == "pass", verdict.reason
-    assert verdict.check("purity").notes == ("a second backward through one graph: IndexError: pop from empty list",)
+    (note,) = verdict.check("purity").notes
+    assert note == "it refuses a second backward through one graph: IndexError: pop from empty list"
 
 
 def test_declared_gaps_make_whole_cases_unsupported(isolated):

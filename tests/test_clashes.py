@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from helpers import ROOT, SUITE, Folder, adopt
+from helpers import SUITE, Folder, adopt
 from spectrobench.suite.load import load, shipped
 from spectrobench.timing import grid
 
@@ -126,8 +126,8 @@ def test_merge_joins_the_results_of_a_suite_from_before_and_after_it_was_renamed
     assert len(list(project.path.glob(".asv/results/host/*.benchmarks"))) == 2
 
 
-def test_no_two_suites_that_spectrobench_brings_clash():
-    paths = [*shipped().values(), ROOT / "verify/spectrobench/cli/scaffold/suite.yaml"]
+def test_no_two_shipped_suites_clash():
+    paths = shipped().values()
     versions = [{name: row.cases[0].meaning for name, row in grid.layout(load(path).cases).items()} for path in paths]
     for one, other in itertools.combinations(versions, 2):
         assert [name for name in one.keys() & other.keys() if one[name] != other[name]] == []

@@ -20,7 +20,9 @@ OTHER_CHECKS |= {"live_results", "non_finite", "process", "life"}
 def diagnosed(case):
     failed = tuple(check.name for check in check_here(case, without=OTHER_CHECKS).checks if check.status == "fail")
     assert failed
-    return diagnose(Diagnose(case, failed, seconds=1.5))
+    found = diagnose(Diagnose(case, failed, seconds=1.5))
+    assert found.error is None  # or a test that expects no cause would pass on a crash
+    return found
 
 
 @pytest.mark.parametrize("name", causes.CAUSES)

@@ -130,7 +130,7 @@ def test_variable_may_have_either_name_or_stand_for_a_whole_mapping():
         ),
         ("stft_loss", "{reduction: sum}", ".reduction: only the mean is supported"),
     ],
-    ids=range(18),
+    ids=range(17),
 )
 def test_mistake_is_told_in_the_names_that_were_written(loaded, transform, params, message):
     with pytest.raises(SuiteError) as raised:

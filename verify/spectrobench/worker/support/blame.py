@@ -18,6 +18,7 @@ _TORCH_LACKS_A_KERNEL = re.compile(
     r"|does not have a deterministic implementation|Unsupported dtype|FFT doesn't support tensors of type"
     r"|cuFFT (only supports|doesn't support)|only supported for half, float and double"
     r"|Expected both inputs to be Half, Float or Double"
+    r"|must have a storage_offset divisible by 2"  # in the backward of view_as_real too, which no user can mend
 )
 
 
