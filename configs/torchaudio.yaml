@@ -79,3 +79,11 @@ known_issues:
   - case: InverseMelScale
     check: quiet_cells
     reason: its QR factorisation spreads a loud band's rounding over the quiet ones
+  - case: Resample
+    check: views
+    probe: permuted leading axes
+    reason: it flattens its input with `view`, which raises for permuted axes
+  - case: Fade
+    check: shapes
+    probe: negative dimension
+    reason: it asks for a tensor of negative size on a clip that is shorter than a fade

@@ -112,12 +112,14 @@ def is_planted(text: str, factor: float) -> bool:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--gates", type=int, default=10, help="for each scenario")
-    parser.add_argument("--continuous", type=int, default=2, help="the same for asv continuous")
+    parser.add_argument("--gates", type=int, default=10, help="for each slowdown")
+    parser.add_argument("--identical", type=int, default=10, help="gates on identical code, idle and again loaded")
+    parser.add_argument("--continuous", type=int, default=2, help="runs of asv continuous for each scenario")
     options, rows = parser.parse_args(), []
     for name, scenario in SCENARIOS.items():
         factor = scenario.factor
-        for tool, count in ((gate, options.gates), (continuous, options.continuous)):
+        gates = options.gates if factor > 1 else options.identical
+        for tool, count in ((gate, gates), (continuous, options.continuous)):
             if not count:
                 continue
             with repository(scenario) as folder:

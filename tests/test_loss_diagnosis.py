@@ -12,12 +12,18 @@ from spectrobench.diagnosis import relations
 from spectrobench.report import failures
 from spectrobench.results.messages import Diagnose
 from spectrobench.stages import Port
-from spectrobench.worker.inquiry.diagnose import diagnose
+from spectrobench.worker.inquiry import diagnose as inquiry
 
 SMALL = {"input": {"batch": 2, "samples": 4000}}
 AMPLE = 60  # seconds, so that no result depends on the machine's speed
 RESOLUTIONS = {"sizes": [list(sizes) for sizes in zip(*SIZES.values())]}
 FIT = "on short clips it matches with "
+
+
+def diagnose(task):
+    found = inquiry.diagnose(task)
+    assert found.error is None  # or a test that expects no cause would pass on a crash
+    return found
 
 
 def task_for(case):

@@ -143,3 +143,9 @@ def test_gate_borrows_a_reference_that_the_baseline_lacks(folder):
 def test_bad_entry_names_its_cause(loaded, transform, message):
     with pytest.raises(SuiteError, match=message):
         loaded(f"benchmarks: {{mine: {{transform: {transform}}}}}")
+
+
+@pytest.mark.parametrize(("pattern", "name"), [("Resample/*/new_freq=8000/cpu", "views"), ("Fade/*/cpu", "shapes")])
+def test_torchaudios_exceptions_that_are_no_refusals_are_known_issues(pattern, name):
+    (case,) = select(load("torchaudio").cases, [pattern])
+    assert check_only(case, name).status == "known"
