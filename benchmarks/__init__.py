@@ -10,14 +10,14 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from spectrobench.worker import asv_cell
+from spectrobench.worker.sampling import asv_runner_hook
 
 
 def generate() -> dict[str, Callable[..., None]]:
-    if asv_cell.PLAN_VARIABLE not in os.environ:
-        raise RuntimeError(asv_cell.NO_PLUGIN)
-    plan = json.loads(Path(os.environ[asv_cell.PLAN_VARIABLE]).read_bytes())
-    names = [asv_cell.granted[0]] if asv_cell.granted else plan  # a worker needs only its own
+    if asv_runner_hook.PLAN_VARIABLE not in os.environ:
+        raise RuntimeError(asv_runner_hook.NO_PLUGIN)
+    plan = json.loads(Path(os.environ[asv_runner_hook.PLAN_VARIABLE]).read_bytes())
+    names = [asv_runner_hook.granted[0]] if asv_runner_hook.granted else plan  # a worker needs only its own
     return {f"benchmark_{index}": _benchmark(plan[name]) for index, name in enumerate(names)}
 
 
@@ -25,13 +25,13 @@ def _benchmark(attributes: dict[str, Any]) -> Callable[..., None]:
     """asv reruns `setup` before every call, and does not time it."""
 
     def setup(*_: object) -> None:
-        if not asv_cell.granted:
-            raise RuntimeError(asv_cell.NO_PLUGIN)
-        asv_cell.granted[1].prepare()
+        if not asv_runner_hook.granted:
+            raise RuntimeError(asv_runner_hook.NO_PLUGIN)
+        asv_runner_hook.granted[1].prepare()
 
     def benchmark(*_: object) -> None:
-        assert asv_cell.granted
-        asv_cell.granted[1].run()
+        assert asv_runner_hook.granted
+        asv_runner_hook.granted[1].run()
 
     vars(setup).update(pretty_source="")
     vars(benchmark).update(attributes, setup=setup)

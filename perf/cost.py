@@ -13,7 +13,7 @@ from unittest import mock
 
 from perf.common import show, timed
 from perf.front_ends import verify
-from spectrobench.isolation.interpreter import Interpreter
+from spectrobench.verification.interpreter import Interpreter
 
 ROOT = Path(__file__).parents[1]
 FIRST_RELEASE = "b7d2e35"

@@ -7,10 +7,10 @@ from collections.abc import Callable
 from pathlib import Path
 
 from perf.common import show, timed
-from spectrobench.isolation.interpreter import Interpreter
 from spectrobench.results import Sources
 from spectrobench.suite.document import Document
 from spectrobench.suite.load import build
+from spectrobench.verification.interpreter import Interpreter
 from spectrobench.verification.verifier import Verifier
 
 TESTS = Path(__file__).parents[1] / "tests"

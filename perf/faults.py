@@ -13,14 +13,14 @@ from pathlib import Path
 import torch
 
 from perf.common import show
-from spectrobench.catalog import Tier, in_tier
-from spectrobench.isolation.interpreter import Interpreter
 from spectrobench.report import failures
 from spectrobench.results import Sources
 from spectrobench.suite.case import Case, Implementation, Suite
+from spectrobench.suite.checks import Tier, in_tier
 from spectrobench.system.host import cores
+from spectrobench.verification.interpreter import Interpreter
 from spectrobench.verification.verifier import Verifier
-from spectrobench.worker.workload.training_call import workload_for
+from spectrobench.worker.subjects.workload import workload_for
 
 TESTS = str(Path(__file__).parents[1] / "tests")
 FAILED_BY_TORCH = (
@@ -42,7 +42,7 @@ def assert_close(case: Case) -> None:
     """Value and gradient at the timed shape, against torchaudio in float64, with default tolerances."""
     reference = replace(case, dtype="float64", implementation=Implementation("torchaudio", "algorithms:stock"))
     x = workload_for(case).sample(0)
-    g, results = case.transform.cotangent(case.signals, x.shape), []
+    g, results = case.transform.upstream_gradient(case.signals, x.shape), []
     for each in (case, reference):
         workload = workload_for(each)
         leaf = workload.tensor(x.astype(each.dtype))

@@ -9,10 +9,10 @@ import psutil
 
 from perf.common import show
 from perf.targets import HERE, cost
-from spectrobench.isolation.interpreter import Interpreter
 from spectrobench.suite.document import Document
 from spectrobench.suite.load import build
 from spectrobench.transforms.named import BUILTIN, DEFAULT_TRANSFORM, NAMED
+from spectrobench.verification.interpreter import Interpreter
 from spectrobench.verification.verifier import Verifier
 
 TURNS = 3

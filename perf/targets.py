@@ -16,16 +16,15 @@ from pathlib import Path
 import psutil
 
 from perf.common import git, show, timed
-from spectrobench.catalog import PASSES
-from spectrobench.isolation.client import ALLOCATOR
-from spectrobench.isolation.interpreter import Interpreter
 from spectrobench.project.project import Project
 from spectrobench.results import Sources
-from spectrobench.suite.case import Case
+from spectrobench.suite.case import PASSES, Case
 from spectrobench.suite.load import load
 from spectrobench.suite.select import select
 from spectrobench.timing.cells import Cells
 from spectrobench.timing.session import Session
+from spectrobench.verification.client import ALLOCATOR
+from spectrobench.verification.interpreter import Interpreter
 from spectrobench.verification.verifier import Verifier
 
 Rows = Iterator[list[object]]
@@ -128,7 +127,7 @@ def agreement(python: Interpreter, folder: Path) -> Rows:
                 for _ in range(TURNS):
                     cells = Cells("", session.entries, session.plan, verifier)
                     cells.run([f"{entry.name}-{entry.cases.index(case)}", "{}", "None", str(folder / "result")])
-                    timing = cells.verdict(case.id).timing(name)
+                    timing = cells.verdict(case.id).speed.timing(name)
                     assert timing
                     turns.append(timing.median / _by_torch(case, name))
                 ratios.append(statistics.median(turns))
@@ -140,8 +139,8 @@ def _by_torch(case: Case, name: str) -> float:
     import torch
     from torch.utils.benchmark import Timer
 
-    from spectrobench.worker.workload.timed_pass import Pass
-    from spectrobench.worker.workload.training_call import workload_for
+    from spectrobench.worker.sampling.timed_pass import Pass
+    from spectrobench.worker.subjects.workload import workload_for
 
     each = Pass(workload_for(case), name)
     y = each.workload.record(each.x) if name == "backward" else None

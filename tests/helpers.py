@@ -12,19 +12,20 @@ import subprocess
 import sys
 import textwrap
 import time
+from dataclasses import replace
 from pathlib import Path
 from unittest import mock
 
 import psutil
 import torch
 
-from spectrobench.catalog import Tier, in_tier
 from spectrobench.cli import main
-from spectrobench.isolation.interpreter import Interpreter
 from spectrobench.results import Check, Sources
 from spectrobench.results.messages import Verify, VerifySmall
+from spectrobench.suite.checks import Tier, in_tier
 from spectrobench.suite.document import Document
 from spectrobench.suite.load import build
+from spectrobench.verification.interpreter import Interpreter
 from spectrobench.verification.judgement import judge
 from spectrobench.verification.verifier import Verifier
 from spectrobench.worker import tasks
@@ -78,6 +79,10 @@ def check_seed(case):
     return check_here(case, without=NOT_NUMERICAL if case.seed > 1 else ())
 
 
+def renamed(verdict, **names):
+    return replace(verdict, case=replace(verdict.case, **names))
+
+
 def failed(verdict):
     return {check.name for check in verdict.checks if check.status == "fail"}
 
@@ -93,7 +98,7 @@ def verify_on(python, *arguments, suite=None, **keywords):
     verdicts = [each.verdict for each in Verifier(python, SOURCES, suite).verify(suite.cases, None)]
     # Otherwise a test that expects no cause, or no failure, would pass on a crash of ours.
     assert [verdict.reason for verdict in verdicts if verdict.was_prevented] == []
-    assert [verdict.diagnosis_error for verdict in verdicts if verdict.diagnosis_error] == []
+    assert [verdict.failure.diagnosis_error for verdict in verdicts if verdict.failure.diagnosis_error] == []
     return verdicts
 
 

@@ -10,7 +10,7 @@ import algorithms
 from helpers import check_here, check_only, make_case
 from spectrobench.errors import CannotRun
 from spectrobench.results.messages import Diagnose
-from spectrobench.worker.inquiry import diagnose
+from spectrobench.worker.causes import diagnose
 
 TILES = [1] * 8
 
@@ -137,7 +137,7 @@ def test_fault_in_a_step_of_the_diagnosis_is_told_and_the_next_step_still_runs()
     task = Diagnose(make_case("misbehaving:negative_bands"), ("value",), 0.1)
     with mock.patch.object(diagnose.fitting, "near", None):
         found = diagnose.diagnose(task)
-    assert "spectrobench itself failed at worker/inquiry/diagnose.py" in found.error
+    assert "spectrobench itself failed at worker/causes/diagnose.py" in found.error
     assert found.cause == diagnose.diagnose(task).cause != ""
 
 
@@ -153,8 +153,8 @@ benchmarks:
 BREAKING = """
 import torchaudio
 from spectrobench.worker.checks import levels
-from spectrobench.worker.inquiry import diagnose
-from spectrobench.worker.support import expected
+from spectrobench.worker.causes import diagnose
+from spectrobench.worker.checks import expected
 
 def build(n_fft):
     right = torchaudio.transforms.Spectrogram(n_fft)

@@ -5,9 +5,9 @@ import torch
 
 import algorithms
 from helpers import check_fully, check_here, check_only, failed, make_case
-from spectrobench.catalog import Tier, in_tier
-from spectrobench.worker.workload.timed_pass import Pass
-from spectrobench.worker.workload.training_call import workload_for
+from spectrobench.suite.checks import Tier, in_tier
+from spectrobench.worker.sampling.timed_pass import Pass
+from spectrobench.worker.subjects.workload import workload_for
 
 
 def only_contiguous(n_fft):

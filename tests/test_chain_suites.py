@@ -161,7 +161,7 @@ def test_any_name_and_text_may_be_an_axis(loaded):
     ],
 )
 def test_history_continues_only_while_the_meaning_does(loaded, old, new, kept):
-    assert (loaded(CHAIN)[0].meaning == loaded(CHAIN.replace(old, new))[0].meaning) == kept
+    assert (loaded(CHAIN)[0].version_hash == loaded(CHAIN.replace(old, new))[0].version_hash) == kept
 
 
 def test_run_times_and_publishes_chains_and_says_in_every_report_that_clips_are_coupled(folder):

@@ -10,8 +10,8 @@ from helpers import check_fully, check_here, failed, make_case
 from spectrobench.report import failures
 from spectrobench.suite.load import load
 from spectrobench.suite.select import select
-from spectrobench.worker.support.trial import Trial
-from spectrobench.worker.workload.training_call import workload_for
+from spectrobench.worker.checks.trial import Trial
+from spectrobench.worker.subjects.workload import workload_for
 
 SCALED = "faults:gradient_scaled_by_a_twentieth_of_a_percent"
 MEL = {"n_fft": 200, "n_mels": 64}
@@ -214,7 +214,7 @@ def test_builtin_passes_the_opt_in_checks(transform):
 
 
 def test_findings_suite_reproduces_each_defect(isolated):
-    found = {verdict.benchmark: failed(verdict) for verdict in isolated(suite=load("findings"))}
+    found = {verdict.case.benchmark: failed(verdict) for verdict in isolated(suite=load("findings"))}
     assert found.pop("subnormal_tail") <= {"subnormals"}  # only where torch uses AVX-512
     assert found == {
         "odd_mel_bank": {"value", "gradient"},
@@ -230,7 +230,7 @@ def test_findings_suite_reproduces_each_defect(isolated):
 
 def test_real_libraries_pass_with_their_declarations():
     verdicts = [check_fully(case) for case in select(load("libraries").cases, ["n_fft=512/cpu"])]
-    assert {v.implementation: v.status for v in verdicts} == {
+    assert {v.case.implementation: v.status for v in verdicts} == {
         "torchaudio": "pass",
         "nnaudio": "known",
         "auraloss": "pass",

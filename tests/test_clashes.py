@@ -88,7 +88,7 @@ def test_suite_of_another_machine_whose_file_is_absent_clashes_until_its_list_is
 def test_editing_or_renaming_a_suite_is_no_clash(project, edit, suite):
     project.shell(edit)
     project.call("run", suite, *BRIEF)
-    meaning = load(project.path / suite).cases[0].meaning
+    meaning = load(project.path / suite).cases[0].version_hash
     assert project.json(".asv/html/index.json")["benchmarks"][TIME]["version"] == meaning
 
 
@@ -128,6 +128,8 @@ def test_merge_joins_the_results_of_a_suite_from_before_and_after_it_was_renamed
 
 def test_no_two_shipped_suites_clash():
     paths = shipped().values()
-    versions = [{name: row.cases[0].meaning for name, row in grid.layout(load(path).cases).items()} for path in paths]
+    versions = [
+        {name: row.cases[0].version_hash for name, row in grid.layout(load(path).cases).items()} for path in paths
+    ]
     for one, other in itertools.combinations(versions, 2):
         assert [name for name in one.keys() & other.keys() if one[name] != other[name]] == []

@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from spectrobench.worker.workload import clock
+from spectrobench.worker.sampling import clock
 
 
 class Machine:

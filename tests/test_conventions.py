@@ -6,8 +6,8 @@ import conventions
 import spectrobench
 from helpers import check_here, make_case
 from spectrobench.report import failures
-from spectrobench.worker.workload.timed_pass import Pass
-from spectrobench.worker.workload.training_call import workload_for
+from spectrobench.worker.sampling.timed_pass import Pass
+from spectrobench.worker.subjects.workload import workload_for
 
 OPTIONS = {"sizes": ["$n_fft", "10ms"], "rate": "$sample_rate", "name": "a b", "gain": "1.0", "norm": "None"}
 NEEDS = {

@@ -4,7 +4,7 @@ import pytest
 
 from helpers import ONE_SHAPE, SUITE, adopt, failed, make_case
 from spectrobench.report import failures
-from spectrobench.results.messages import Open, TakeMeasures, TimeFor
+from spectrobench.results.sampling_tasks import Open, TakeMeasures, TimeFor
 
 pytestmark = pytest.mark.xdist_group("cuda")  # one worker, so that the fork servers start once
 

@@ -5,8 +5,8 @@ import math
 import numpy as np
 import pytest
 
-from spectrobench.catalog import PASSES
-from spectrobench.pairs.intervals import LOOKS, PairRatio, Rule, Sequential
+from spectrobench.measure.intervals import LOOKS, PairRatio, Rule, Sequential
+from spectrobench.suite.case import PASSES
 
 
 def even(**log_ratios):

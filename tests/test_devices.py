@@ -8,12 +8,12 @@ import pynvml
 import pytest
 
 from helpers import ONE_SHAPE, Runtime, make_case, make_suite
-from spectrobench.isolation import nvml
 from spectrobench.report import terminal
 from spectrobench.results import GpuState, Report, Timing, Verdict, worst_state
-from spectrobench.results.messages import TakeMeasures
+from spectrobench.results.sampling_tasks import TakeMeasures
+from spectrobench.verification import nvml
 from spectrobench.verification.verifier import Verifier
-from spectrobench.worker.support.limits import Limits
+from spectrobench.worker.checks.limits import Limits
 
 pytestmark = pytest.mark.xdist_group("cuda")
 
@@ -26,7 +26,7 @@ def test_worker_of_a_cpu_case_leaves_the_driver_alone(simulated):
 
 def test_each_device_is_named_after_its_own_card(simulated):
     second, third = simulated.verify(devices=["cuda:1", "cuda:2"])
-    assert (second.status, second.gpu) == ("pass", "simulated (second card)")
+    assert (second.status, second.run.gpu) == ("pass", "simulated (second card)")
     assert (third.status, third.reason) == ("skipped", "only 2 CUDA device(s) are visible")
     named = [simulated.interpreter.environment(make_suite(devices=each))["gpu"] for each in ("cpu", "cuda", "cuda:1")]
     assert named == ["simulated", "simulated", "simulated (second card)"]
@@ -109,7 +109,7 @@ def test_nvml_call_that_fails_is_named_and_drops_no_other_reading(card, monkeypa
     card.reasons = 0x4
     state = worst_state(nvml.read("GPU-0", own_processes=1))
     assert state == GpuState(None, 1980, ("power cap",), 0, unread=("clock",))
-    report = Report("suite.yaml", {}, (Verdict.of(make_case(), "pass", gpu_state=state),), "host")
+    report = Report("suite.yaml", {}, (Verdict.of(make_case(), "pass").with_speed(gpu_state=state),), "host")
     assert "NVML could not read the card's clock" in terminal.render(report)
 
 
@@ -118,7 +118,7 @@ def test_nvml_reading_flags_a_throttled_or_shared_card(card):
     vars(card).update(reasons=0x4, clock=1200, processes=["ours", "theirs"])
     state = worst_state(quiet, nvml.read("GPU-0", own_processes=1), None)
     assert (quiet.disturbances, state) == ([], GpuState(1200, 1980, ("power cap",), 1))
-    verdict = Verdict.of(make_case(), "pass", timings={"forward": Timing.of([0.002] * 3)}, gpu_state=state)
+    verdict = Verdict.of(make_case(), "pass").with_speed(timings={"forward": Timing.of([0.002] * 3)}, gpu_state=state)
     text = terminal.render(Report("suite.yaml", {}, (verdict,), "host"))
     assert all(part in text for part in ("!2.00 ms", "throttled (power cap)", "1 other process"))
 

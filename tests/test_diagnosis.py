@@ -1,17 +1,15 @@
 """A failure names its cause, once, and names none that is not true."""
 
-from dataclasses import replace
-
 import pytest
 
 import causes
 import random_front_ends
 from front_ends import OTHERS
-from helpers import check_here, make_case, make_suite
+from helpers import check_here, make_case, make_suite, renamed
 from spectrobench.report import failures, png
 from spectrobench.results import Check, Verdict
 from spectrobench.results.messages import Diagnose
-from spectrobench.worker.inquiry.diagnose import diagnose
+from spectrobench.worker.causes.diagnose import diagnose
 
 OTHER_CHECKS = {"purity", "zero_gradient", "second_order", "finite_differences", "layout", "ranks", "shapes", "views"}
 OTHER_CHECKS |= {"live_results", "non_finite", "process", "life"}
@@ -66,22 +64,22 @@ def test_one_cause_is_told_once_for_all_checks_and_cases_and_has_a_picture(isola
     (text,) = failures.told(verdicts)
     assert text.count("it matches with `power: 1`") == 1 and "also failed: gradient" in text
     assert f"the same in:\n    {verdicts[1].id}" in text
-    assert png.render(verdicts[0].picture).startswith(b"\x89PNG")
+    assert png.render(verdicts[0].failure.picture).startswith(b"\x89PNG")
 
 
 def test_failures_without_a_known_cause_are_not_folded():
     verdict = Verdict.of(make_case(), "fail", checks=(Check("fail", 1.0, 0.1, name="value"),))
-    assert len(failures.told([verdict, replace(verdict, id="another")])) == 2
+    assert len(failures.told([verdict, renamed(verdict, id="another")])) == 2
 
 
 def test_exception_comes_with_the_users_frames_and_what_was_printed(isolated):
     (verdict,) = isolated("causes:raising")
     text = failures.failure(verdict)
-    assert [frame.split(" in ")[1] for frame in verdict.frames] == [
+    assert [frame.split(" in ")[1] for frame in verdict.failure.frames] == [
         "call: return helper(x)", 'helper: raise ValueError("no such band")',
     ]  # fmt: skip
     assert "tests/causes.py:" in text and "| built \\x1b[31m<b>" in text and "| line 4999" in text
-    assert len(verdict.printed) <= 21
+    assert len(verdict.failure.printed) <= 21
 
 
 @pytest.mark.parametrize(("name", "is_advised"), [("stale_in_float64", False), ("float32_alone", True)])

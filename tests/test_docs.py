@@ -7,10 +7,11 @@ import pytest
 
 import tutorial
 from helpers import ROOT
-from spectrobench.catalog import FEATURES, MODES, PLAIN, QUESTIONS
 from spectrobench.stages import STAGES
+from spectrobench.suite.checks import CHECKS, FEATURES
 from spectrobench.suite.json_schema import json_schema
 from spectrobench.suite.load import load
+from spectrobench.suite.modes import MODES, PLAIN
 from spectrobench.transforms.named import NAMED
 
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -67,8 +68,8 @@ def table(page, title):
 
 def test_table_of_checks_asks_the_catalogues_questions_in_its_order():
     rows = table("checks.md", "Check")
-    assert list(rows) == list(QUESTIONS)
-    assert [name for name, text in rows.items() if not text.startswith(QUESTIONS[name].asks)] == []
+    assert list(rows) == list(CHECKS)
+    assert [name for name, text in rows.items() if not text.startswith(CHECKS[name].asks)] == []
 
 
 def test_tables_of_modes_transforms_and_features_are_complete():
@@ -78,6 +79,6 @@ def test_tables_of_modes_transforms_and_features_are_complete():
 
 
 def test_each_hint_names_a_feature_that_its_check_needs_and_a_suite_can_declare():
-    hinted = [question for question in QUESTIONS.values() if question.hint]
+    hinted = [question for question in CHECKS.values() if question.hint]
     assert hinted
     assert all(question.hint in question.needs and question.hint in FEATURES for question in hinted)

@@ -7,11 +7,12 @@ from types import SimpleNamespace
 import numpy as np
 
 from helpers import make_suite
-from spectrobench.catalog import PASSES
 from spectrobench.gate.coverage import with_gaps_marked
-from spectrobench.pairs.intervals import LOOKS, PairRatio, Rule, Sequential
+from spectrobench.measure.intervals import LOOKS, PairRatio, Rule, Sequential
 from spectrobench.report import terminal
-from spectrobench.results import Baseline, Check, Comparison, Report, Verdict, json_report
+from spectrobench.results import Baseline, Check, Comparison, Report, Verdict
+from spectrobench.store import json_report
+from spectrobench.suite.case import PASSES
 
 SUITE = make_suite(implementations={"library": "library:build", "mine": "mine:build"}, devices=["cpu", "cuda"])
 STATUSES = ["pass"] * 24 + ["fail", "error", "known", "known", "unsupported", "unsupported", "prevented"]
@@ -37,7 +38,7 @@ def random_verdict(rng, case, has_gpu, has_baseline):
     if case.device == "cuda" and not has_gpu:
         return Verdict.of(case, "skipped", "no GPU"), 0
     if status == "prevented":
-        return Verdict.of(case, "skipped", "a fault of ours", stopped_in="spectrobench"), 0
+        return Verdict.of(case, "skipped", "a fault of ours", kind="internal_error"), 0
     checks = [Check("known", name=rng.choice(["value", "levels"]))] if status == "known" else []
     checks += [Check("pass", name="shapes", refused=("a batch of 33",))] if rng.random() < 0.1 else []
     verdict = Verdict.of(case, status, checks=tuple(checks))
@@ -56,7 +57,7 @@ def random_gate(rng):
     verdicts, truths = zip(*(random_verdict(rng, case, has_gpu, has_baseline) for case in cases))
     python = SimpleNamespace(why_absent=lambda device: None if has_gpu or device == "cpu" else "no GPU")
     verdicts = with_gaps_marked(verdicts, replace(SUITE, cases=tuple(cases)), python)
-    own = tuple(v.id for v in verdicts if v.implementation == "mine" and v.ran and "mine" not in accepted)
+    own = tuple(v.id for v in verdicts if v.case.implementation == "mine" and v.ran and "mine" not in accepted)
     baseline = Baseline("v1", 10, strict=rng.random() < 0.2, own_cases=own) if has_baseline else None
     return Report("suite", {}, tuple(verdicts), "host", baseline=baseline, command="gate"), accepted, max(truths)
 
@@ -64,7 +65,7 @@ def random_gate(rng):
 def assert_each_case_has_evidence(report):
     compared = [case for case in report.cases if case.comparison and case.comparison.passes]
     assert compared
-    assert not report.baseline.own_cases or any(case.implementation == "mine" for case in compared)
+    assert not report.baseline.own_cases or any(case.case.implementation == "mine" for case in compared)
     for case in report.cases:
         ratios = case.comparison.passes.values() if case.comparison else ()
         if not case.counts:
@@ -89,7 +90,7 @@ def test_no_set_of_outcomes_gives_0_without_evidence(tmp_path):
         if report.exit_code:
             continue
         assert not any(case.was_prevented for case in report.cases)
-        assert {case.implementation for case in report.cases if case.ran} | accepted == {"library", "mine"}
+        assert {case.case.implementation for case in report.cases if case.ran} | accepted == {"library", "mine"}
         assert slowdown < 1
         if report.baseline:
             assert_each_case_has_evidence(report)

@@ -20,7 +20,7 @@ def test_planted_fault_is_caught_by_its_check(name, isolated):
         (verdict,) = isolated(factory, **arguments)
     else:
         verdict = check_here(make_case(factory, **arguments), without=spared - {check})
-    failing = (failed(verdict) | {verdict.stopped_in}) - {None}
+    failing = (failed(verdict) | {verdict.failure.stopped_in}) - {None}
     assert check in failing, verdict.reason
     assert not verdict.counts
     if name in FAILING_CHECKS.keys() - BY_CHANCE:

@@ -8,20 +8,10 @@ from xml.etree import ElementTree
 
 import pytest
 
-from helpers import ROOT, make_suite
+from helpers import ROOT, make_suite, renamed
 from spectrobench.report import junit, markdown, terminal, wording
-from spectrobench.results import (
-    Baseline,
-    Check,
-    Comparison,
-    Ratio,
-    Report,
-    Selection,
-    Timing,
-    Verdict,
-    json_report,
-    speedup,
-)
+from spectrobench.results import Baseline, Check, Comparison, Ratio, Report, Selection, Timing, Verdict, speedup
+from spectrobench.store import json_report
 from spectrobench.system.files import write_atomically
 
 CASES = make_suite(devices=["cpu", "cuda"], input={"batch": [1, 4, 16]}, threads=2).cases
@@ -80,7 +70,7 @@ def test_nan_never_passes_and_json_stays_strict(error):
 
 
 def test_users_text_stays_text_in_junit_and_markdown():
-    given = report(replace(FAILED, id=HOSTILE, benchmark=HOSTILE, status="error", reason=HOSTILE))
+    given = report(replace(renamed(FAILED, id=HOSTILE, benchmark=HOSTILE), status="error", reason=HOSTILE))
     test = ElementTree.fromstring(junit.render(given)).findall("testsuite/testcase")[1]
     assert test.get("name") == test.find("error").get("message") == HOSTILE
     lines = markdown.render(given).splitlines()
@@ -94,7 +84,7 @@ def test_users_text_stays_text_in_junit_and_markdown():
 )
 def test_every_format_gives_the_reason_before_the_cases_and_names_its_origin(render):
     text = render(
-        report(compared("same"), replace(compared("slower"), id="late"), baseline=Baseline("v1", 10, commit="def456"))
+        report(compared("same"), renamed(compared("slower"), id="late"), baseline=Baseline("v1", 10, commit="def456"))
     )
     assert text.index("30% slower") < text.index(PASSED.id)
     assert all(word in text for word in ("abc123", "def456", "2.11", "host"))
@@ -103,7 +93,7 @@ def test_every_format_gives_the_reason_before_the_cases_and_names_its_origin(ren
 def test_junit_names_differ_between_shards_and_a_slower_case_has_its_figures():
     names = []
     for index in (1, 2):
-        case, shard = replace(compared("slower"), id=f"case {index}"), Selection("s", shard=(index, 2))
+        case, shard = renamed(compared("slower"), id=f"case {index}"), Selection("s", shard=(index, 2))
         tests = ElementTree.fromstring(junit.render(report(case, baseline=V1, selections=(shard,)))).iter("testcase")
         decision, slower = tests
         names += [decision.get("name"), slower.get("name")]
@@ -120,7 +110,7 @@ def test_gates_last_line_counts_each_kind_of_case():
 
 def timed(case, seconds, with_copies=None):
     timings = {"forward": Timing.of([seconds] * 3)}
-    return replace(Verdict.of(case, "pass"), timings=timings, measures={"forward": {"with_copies": with_copies}})
+    return Verdict.of(case, "pass").with_speed(timings=timings, measures={"forward": {"with_copies": with_copies}})
 
 
 SWEEP = [timed(c, c.batch * 1e-3) if c.device == "cpu" else timed(c, 2e-3, 8e-3) for c in CASES]
@@ -147,7 +137,7 @@ def test_speed_up_needs_both_sides_verified():
 
 def test_uncertain_timing_is_marked_with_a_remedy():
     timing = replace(Timing.of([0.002]), relative=1.0, relative_low=0.8, relative_high=1.25)
-    text = terminal.render(report(replace(PASSED, timings={"forward": timing})))
+    text = terminal.render(report(PASSED.with_speed(timings={"forward": timing})))
     assert "~2.00 ms" in text and "1.00 ±25%" in text and "raise --budget" in text
 
 

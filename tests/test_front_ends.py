@@ -170,7 +170,7 @@ def test_shipped_suite_passes_or_fails_for_a_finding():
     verdicts = [check_here(case) for case in load("front-ends").cases if case.device == "cpu"]
     assert {v.id: v.status for v in verdicts if v.status != "pass"} == {"mfcc/nnaudio/n_fft=512/cpu/float32": "known"}
     assert all(verdict.counts for verdict in verdicts)
-    coupled = {v.implementation for v in verdicts if any("clips are coupled" in text for text in v.warnings)}
+    coupled = {v.case.implementation for v in verdicts if any("clips are coupled" in text for text in v.warnings)}
     assert coupled == {"openai", "librosa"}
 
 

@@ -5,8 +5,8 @@ import json
 import pytest
 
 from helpers import ROOT
-from spectrobench.results import json_report
 from spectrobench.stages import Mel
+from spectrobench.store import json_report
 from spectrobench.suite.load import load
 from spectrobench.timing import grid
 from spectrobench.transforms.named import Definition
@@ -42,13 +42,13 @@ def test_version_hash_is_that_of_1698b44_unless_the_computation_was_corrected(be
     assert [case.id for case in cases] == pinned["ids"]
     assert f"{pinned['asv_name']}.time_forward" in grid.layout(cases)
     f_max = [next((each.f_max for each in case.transform.every_stage if isinstance(each, Mel)), None) for case in cases]
-    (version,) = {case.meaning for case in cases}
+    (version,) = {case.version_hash for case in cases}
     assert (version == pinned["version"]) == (f_max == pinned["f_max"]) == benchmark.startswith("kept_")
 
 
 def test_corrected_history_continues_when_its_axis_gains_a_rate(loaded):
     suite = "benchmarks: {a: {transform: vocoder_mel, params: {sample_rate: [22050, 24000]}}}"
-    assert loaded(suite)[0].meaning == loaded(suite.replace("24000", "24000, 44100, 8000"))[0].meaning
+    assert loaded(suite)[0].version_hash == loaded(suite.replace("24000", "24000, 44100, 8000"))[0].version_hash
 
 
 def test_results_under_the_old_hash_still_publish_and_stay_out_of_the_new_history(folder, monkeypatch):
@@ -71,12 +71,14 @@ def test_results_under_the_old_hash_still_publish_and_stay_out_of_the_new_histor
     with monkeypatch.context() as earlier_release:
         earlier_release.setattr(Definition, "correction", lambda *_: None)
         old = run()
-    assert stored_case(old).meaning == NAMED["corrected_loss"]["version"]
+    assert stored_case(old).case.version_hash == NAMED["corrected_loss"]["version"]
     assert "warning" not in folder.call("publish")
     (old_point,) = points()
 
     new = run()
-    assert stored_case(old).meaning == NAMED["corrected_loss"]["version"] != stored_case(new).meaning
-    assert stored_case(old).timings
+    assert (
+        stored_case(old).case.version_hash == NAMED["corrected_loss"]["version"] != stored_case(new).case.version_hash
+    )
+    assert stored_case(old).speed.timings
     (new_point,) = points()
     assert new_point != old_point

@@ -9,8 +9,8 @@ import torch
 
 from helpers import make_case
 from spectrobench.errors import SuiteError
-from spectrobench.isolation.interpreter import Interpreter
 from spectrobench.system import host
+from spectrobench.verification.interpreter import Interpreter
 
 GB = 10**9
 CONTAINERS = {

@@ -9,7 +9,7 @@ from front_ends import OTHERS
 from helpers import ROOT, make_case
 from spectrobench.diagnosis.recipe import Recipe
 from spectrobench.suite.chain import WrittenChain
-from spectrobench.worker.inquiry.identify import identify
+from spectrobench.worker.causes.identify import identify
 
 
 def identified(entry, rate=16000):

@@ -33,7 +33,7 @@ def test_misbehaviour_is_that_cases_error_and_the_others_go_on(isolated, factory
 @pytest.mark.parametrize("factory", ["nowhere:build", "algorithms:nothing"])
 def test_missing_factory_is_an_error_that_names_it(isolated, factory):
     (verdict,) = isolated(factory)
-    assert (verdict.status, verdict.stopped_in) == ("error", "lookup")
+    assert (verdict.status, verdict.failure.stopped_in) == ("error", "lookup")
     assert factory.partition(":")[0] in verdict.reason
 
 
@@ -80,6 +80,6 @@ def test_importing_the_workers_code_leaves_cuda_untouched():
     code = """
 import torch
 torch._C._cuda_getDeviceCount = torch._C._cuda_init = lambda: print("touched")
-import spectrobench.worker.life, torch.fx.experimental.symbolic_shapes, asv_runner.run
+import spectrobench.worker.main, torch.fx.experimental.symbolic_shapes, asv_runner.run
 """
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == ""

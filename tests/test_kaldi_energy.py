@@ -14,7 +14,7 @@ from spectrobench.errors import SuiteError
 from spectrobench.report import failures
 from spectrobench.results.messages import Diagnose
 from spectrobench.transforms.transform import Row
-from spectrobench.worker.inquiry.diagnose import diagnose
+from spectrobench.worker.causes.diagnose import diagnose
 
 FUNCTIONS = {"kaldi_fbank": kaldi.fbank, "kaldi_mfcc": kaldi.mfcc}
 SHORT = {"batch": 2, "samples": 4000}

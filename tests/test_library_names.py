@@ -12,8 +12,8 @@ from spectrobench.report import failures
 from spectrobench.results.messages import Diagnose
 from spectrobench.suite.json_schema import json_schema
 from spectrobench.transforms.named import NAMED
+from spectrobench.worker.causes.diagnose import diagnose
 from spectrobench.worker.checks.siblings import _siblings
-from spectrobench.worker.inquiry.diagnose import diagnose
 
 SHORT = {"batch": 2, "samples": 4000, "seed": 2}  # from this seed on, `check_seed` runs only the numerical checks
 HIFI_GAN = {"n_fft": 256, "num_mels": 20, "sampling_rate": 24000, "hop_size": 64, "win_size": 200, "fmin": 30}
@@ -76,7 +76,7 @@ def test_gradcheck_works_with_a_librarys_names(name):
 )
 def test_either_name_gives_the_same_case_and_history(transform, theirs, ours):
     def essentials(params):
-        return [(case.id, case.meaning, case.transform) for case in make_suite(None, transform, params).cases]
+        return [(case.id, case.version_hash, case.transform) for case in make_suite(None, transform, params).cases]
 
     assert essentials(theirs) == essentials(ours)
 

@@ -12,7 +12,7 @@ from spectrobench.diagnosis import relations
 from spectrobench.report import failures
 from spectrobench.results.messages import Diagnose
 from spectrobench.stages import Port
-from spectrobench.worker.inquiry import diagnose as inquiry
+from spectrobench.worker.causes import diagnose as inquiry
 
 SMALL = {"input": {"batch": 2, "samples": 4000}}
 AMPLE = 60  # seconds, so that no result depends on the machine's speed

@@ -94,7 +94,7 @@ def test_terms_take_their_variables_from_params(loaded):
         ("l1", 1, 1024),
     ]
     assert loaded(SUITE.replace("L1,", "l1, weight: 1.0,")) == (small, large)
-    assert loaded(SUITE.replace("L1", "l2"))[0].meaning != small.meaning
+    assert loaded(SUITE.replace("L1", "l2"))[0].version_hash != small.version_hash
 
 
 def test_only_a_list_of_lists_of_sizes_is_an_axis(loaded):

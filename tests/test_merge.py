@@ -13,19 +13,8 @@ from asv.results import Results
 
 from helpers import ROOT, adopt, change, make_suite
 from spectrobench.project.workspace import PLUGIN
-from spectrobench.report import archive
-from spectrobench.results import (
-    Baseline,
-    Comparison,
-    Ratio,
-    Report,
-    Selection,
-    Timing,
-    Verdict,
-    gate_records,
-    json_report,
-    records,
-)
+from spectrobench.results import Baseline, Comparison, Ratio, Report, Selection, Timing, Verdict
+from spectrobench.store import archive, gate_records, json_report, records
 from spectrobench.suite.select import select
 from spectrobench.timing import grid
 from spectrobench.timing.merge import Merge
@@ -41,8 +30,8 @@ def part(shard=(1, 1), patterns=(), wrong=(), slower=(), commit="c" * 40, second
     for case in select(SUITE.cases, patterns, shard):
         outcome = "slower" if case.transform.n_fft in slower else "same"
         comparison = Comparison(outcome, passes={"forward": Ratio(outcome, 1.0, 1.0, 1.0, 4, 0.0)})
-        found = {"timings": {"forward": Timing.of([seconds])}, "comparison": comparison}
-        cases.append(Verdict.of(case, "fail") if case.transform.n_fft in wrong else Verdict.of(case, "pass", **found))
+        passed = Verdict.of(case, "pass", comparison=comparison).with_speed(timings={"forward": Timing.of([seconds])})
+        cases.append(Verdict.of(case, "fail") if case.transform.n_fft in wrong else passed)
     selection = replace(Selection.of("s", suite, {case.id for case in cases}), created=created)
     return Report("s", {}, tuple(cases), machine, commit, created=created, selections=(selection,), **fields)
 
@@ -54,8 +43,10 @@ def gate(*arguments, **keywords):
 def store_run(folder, report):
     results, by_id = Results({"machine": "host"}, {}, report.commit, 0, "3", "env", {}), {c.id: c for c in report.cases}
     cells = (by_id.get(case.id) for case in ROW.cases)
-    results._results[ROW.name] = [math.nan if not c else None if c.wrong else c.timing("forward").median for c in cells]
-    results._stats[ROW.name], results._benchmark_version[ROW.name] = None, ROW.cases[0].meaning
+    results._results[ROW.name] = [
+        math.nan if not c else None if c.wrong else c.speed.timing("forward").median for c in cells
+    ]
+    results._stats[ROW.name], results._benchmark_version[ROW.name] = None, ROW.cases[0].version_hash
     results._benchmark_params[ROW.name] = [list(map(repr, axis)) for axis in ROW.axes.values()]
     results.save(str(folder))
     records.write((folder / results._filename).with_suffix(records.RUN), report)
@@ -87,7 +78,7 @@ def test_merging_in_any_order_or_twice_gives_one_result_that_keeps_every_failure
     newest = {case.id: case for report in reports for case in report.cases}
     for case, value in zip(ROW.cases, json.loads(files["cccccccc-env.json"])["results"][ROW.name][0]):
         if case.id in newest:
-            assert value == (None if case.id in failed else newest[case.id].timing("forward").median)
+            assert value == (None if case.id in failed else newest[case.id].speed.timing("forward").median)
     missing = [f"{index}/3" for index in (1, 2, 3) if (index, 3) not in {r.selections[0].shard for r in reports}]
     assert sum(f"Missing shards: {', '.join(missing)}" in line for line in lines) == (2 if missing else 0)
     assert bool(joined.gaps) == bool(decision.gaps) == bool(missing)

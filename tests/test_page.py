@@ -8,9 +8,9 @@ import pytest
 
 from browser import chromium, open_report
 from helpers import FEATURES, ROOT, Folder
-from spectrobench.report.archive import Archive
 from spectrobench.report.page import render
-from spectrobench.results import gate_records, json_report
+from spectrobench.store import gate_records, json_report
+from spectrobench.store.archive import Archive
 from test_formats import SWEEP, report
 
 pytestmark = pytest.mark.xdist_group("site")  # one worker, so that the fixtures are made once
@@ -191,7 +191,7 @@ def test_records_of_the_first_release_show_whole(made_up):
     stored, history = json_report.read(run), [json_report.read_summary(run)]
     page = made_up(Archive([stored], {stored.machine: history}, [gate_records.read(gate).report], {}))
     assert set(ids(page)) == {case.id for case in stored.cases if case.status != "skipped"}
-    assert set(ids(page, "time")) == {case.id for case in stored.cases if case.timings}
+    assert set(ids(page, "time")) == {case.id for case in stored.cases if case.speed.timings}
     assert (
         "wall time" in page.inner_text("#history") and "n_fft" in page.inner_text("#benchmarks") and ids(page, "gate")
     )

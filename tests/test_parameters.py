@@ -8,8 +8,8 @@ from helpers import NOT_NUMERICAL, check_here, check_seed, failed, make_case
 from learnable import FAULTS
 from spectrobench.suite.load import load
 from spectrobench.suite.select import select
-from spectrobench.worker.workload.timed_pass import Pass
-from spectrobench.worker.workload.training_call import workload_for
+from spectrobench.worker.sampling.timed_pass import Pass
+from spectrobench.worker.subjects.workload import workload_for
 
 SIZES = {"n_fft": 128, "n_mels": 10}
 
@@ -46,7 +46,7 @@ def test_timed_backward_includes_them_only_when_the_suite_asks(asked):
     timed.time_once()
     assert len(timed.workload.learned) == (3 if asked else 0)
     assert ("determinism" in failed(check_here(case))) == asked
-    assert (case.meaning == case_of(fault="bank_gradient_wanders").meaning) != asked
+    assert (case.version_hash == case_of(fault="bank_gradient_wanders").version_hash) != asked
 
 
 @pytest.mark.parametrize("asked", [False, True])

@@ -8,10 +8,9 @@ import pytest
 
 from helpers import FEATURES, SUITE, adopt, change, make_case
 from spectrobench.errors import Unproven
-from spectrobench.isolation.interpreter import Interpreter
-from spectrobench.project.copies import refuse_copies
-from spectrobench.project.provenance import Ledger
+from spectrobench.project.provenance import Ledger, refuse_copies
 from spectrobench.results import Imported, Sources
+from spectrobench.verification.interpreter import Interpreter
 
 ONE = ("--case", "n_fft=64/cpu")
 GATE = ("gate", *ONE, "--threshold", "100", "--json", "../gate.json", "--baseline")

@@ -122,7 +122,7 @@ def test_channels_that_cancel_are_named_and_one_can_be_chosen(loaded):
     assert "cancel" in check_here(mixed[0]).warnings[0]
     chosen = loaded(suite("batch: 1, file: clip.wav, channel: 1"))
     assert np.array_equal(chosen[0].signals.audio(0)[0], -AUDIO[:2000, 0])
-    assert (said(chosen), chosen[0].meaning == mixed[0].meaning) == ("", False)
+    assert (said(chosen), chosen[0].version_hash == mixed[0].version_hash) == ("", False)
 
 
 def test_leading_silence_is_named_with_the_offset_that_passes_it(loaded):

@@ -10,7 +10,7 @@ import pytest
 
 from helpers import FEATURES, SUITE, Folder, adopt
 from spectrobench.report.privacy import PathHider
-from spectrobench.results.picture import Picture
+from spectrobench.results.check import Picture
 
 pytestmark = pytest.mark.xdist_group("published")  # one worker, so that the fixture is made once
 

@@ -87,7 +87,7 @@ def draw(kind, seed):
     signals = Signals(seed, "float64", (2, SAMPLES))
     x, v = signals.audio(0)
     chain = random_chain(signals.generator("chain"), kind, x)
-    return chain, x, chain.cotangent(signals, (SAMPLES,)), v
+    return chain, x, chain.upstream_gradient(signals, (SAMPLES,)), v
 
 
 @pytest.fixture(autouse=True)

@@ -7,13 +7,14 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from helpers import FEATURES, make_case
-from spectrobench.pairs.intervals import interval
+from helpers import FEATURES, make_case, renamed
+from spectrobench.measure.intervals import interval
 from spectrobench.report import tables, wording
-from spectrobench.results import Interval, Timing, records
-from spectrobench.results.standings import standings
+from spectrobench.results import Interval, Timing
+from spectrobench.results.speedup import standings
+from spectrobench.store import records
 from spectrobench.timing import grid
-from spectrobench.worker.workload import yardstick
+from spectrobench.worker.sampling import yardstick
 from test_formats import PASSED, report
 
 SUITE = """
@@ -61,10 +62,12 @@ def test_only_a_wide_interval_is_flagged_and_one_around_1_shows_no_difference():
 
 def test_speed_up_goes_when_the_other_side_fails_later():
     timing = Timing.of([1.0]).with_interval("speedup", Interval(2, 1.9, 2.1))
-    ours = replace(PASSED, id="ours", implementation="ours", against=PASSED.implementation, timings={"forward": timing})
+    ours = renamed(PASSED, id="ours", implementation="ours").with_speed(
+        against=PASSED.case.implementation, timings={"forward": timing}
+    )
     assert "2.00 times as fast" in str(tables.standing(*standings([PASSED, ours])).rows)
     joined = records.join([report(PASSED, ours), report(replace(PASSED, status="fail"))])
-    assert [case.ratio("forward", "speedup") for case in joined.cases] == [None, None]
+    assert [case.speed.ratio("forward", "speedup") for case in joined.cases] == [None, None]
 
 
 def test_compare_needs_no_git_sees_a_sleep_and_gives_a_wrong_case_no_ratio(folder):
@@ -110,4 +113,4 @@ def test_wall_time_leaves_the_regression_list_only_from_where_relative_exists(fo
 def test_relative_has_a_version_of_its_own():
     case = make_case()
     versions = {name.rpartition(".")[2]: entry.attributes()["version"] for name, entry in grid.layout([case]).items()}
-    assert versions["time_forward"] == case.meaning != versions["track_forward_relative"]
+    assert versions["time_forward"] == case.version_hash != versions["track_forward_relative"]

@@ -9,9 +9,9 @@ import torch
 from perf.gpu.summary import microseconds, table
 from spectrobench.suite.document import Document
 from spectrobench.suite.load import build
-from spectrobench.worker.workload.device_time import DeviceTimer
-from spectrobench.worker.workload.timed_pass import Pass, sample_for
-from spectrobench.worker.workload.training_call import workload_for
+from spectrobench.worker.sampling.device_time import DeviceTimer
+from spectrobench.worker.sampling.timed_pass import Pass, sample_for
+from spectrobench.worker.subjects.workload import workload_for
 
 TURNS = 5
 BENCHMARK = {

@@ -7,11 +7,11 @@ import sys
 from pathlib import Path
 
 from perf.gpu.summary import table
-from spectrobench.isolation.interpreter import Interpreter
 from spectrobench.report import failures
 from spectrobench.results import Sources
 from spectrobench.suite.document import Document
 from spectrobench.suite.load import build
+from spectrobench.verification.interpreter import Interpreter
 from spectrobench.verification.verifier import Verifier
 
 TESTS = str(Path(__file__).parents[2] / "tests")
@@ -32,10 +32,10 @@ def main() -> int:
         verdicts = [each.verdict for each in Verifier(python, Sources(TESTS, (TESTS,)), suite).verify(suite.cases)]
     missed, accused = [], []
     for verdict in verdicts:
-        objecting = {check.name for check in verdict.checks if check.status == "fail"} | {verdict.stopped_in}
-        if verdict.benchmark in planted and planted[verdict.benchmark].check not in objecting:
+        objecting = {check.name for check in verdict.checks if check.status == "fail"} | {verdict.failure.stopped_in}
+        if verdict.case.benchmark in planted and planted[verdict.case.benchmark].check not in objecting:
             missed.append(verdict)
-        elif verdict.benchmark not in planted and verdict.status != "pass":
+        elif verdict.case.benchmark not in planted and verdict.status != "pass":
             accused.append(verdict)
     print(*map(failures.failure, missed + accused), sep="\n")
     row = [f"{len(planted) - len(missed)} of {len(planted)}", f"{len(accused)} of {len(verdicts) - len(planted)}"]

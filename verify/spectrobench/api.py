@@ -17,7 +17,7 @@ from spectrobench.suite.select import select
 from spectrobench.transforms.named import CHAIN, DEFAULT_TRANSFORM, LOSS, REFERENCE
 
 if TYPE_CHECKING:
-    from spectrobench.isolation.interpreter import Interpreter
+    from spectrobench.verification.interpreter import Interpreter
 
 
 class VerificationError(AssertionError):
@@ -106,7 +106,7 @@ def _verify(suite: Suite, patterns: Sequence[str], require: Sequence[str]) -> Re
             # pytest puts the folders of its test modules on the path, and may mean to test an installed copy.
             verifier = Verifier(python, replace(sources, other_roots=tuple(map(os.path.abspath, sys.path))), suite)
             found = verifier.verify(select(suite.cases, patterns), title=None)
-            project.vouch(verifier.ledger, verifier.sources, may_be_installed=True)
+            project.check_provenance(verifier.ledger, verifier.sources, may_be_installed=True)
     except BaseException:
         _interpreter.cache_clear()
         python.close()
@@ -118,7 +118,7 @@ def _verify(suite: Suite, patterns: Sequence[str], require: Sequence[str]) -> Re
 @functools.cache
 def _interpreter() -> "Interpreter":
     """Kept between calls: importing torch takes longer than verifying a small case."""
-    from spectrobench.isolation.interpreter import Interpreter
+    from spectrobench.verification.interpreter import Interpreter
 
     python = Interpreter()
     atexit.register(python.close)

@@ -5,8 +5,8 @@ import re
 import traceback
 from enum import IntEnum
 
-# How torch, cuFFT, cuBLAS, cuDNN and the driver's own watch say it.
-_OUT_OF_MEMORY = re.compile(r"out of memory|MemoryError|can't allocate memory|lack of memory|_ALLOC(ATION)?_FAILED")
+# How torch, cuFFT, cuBLAS and cuDNN say it. Most of them have no exception type for it.
+_OUT_OF_MEMORY = re.compile(r"out of memory|MemoryError|can't allocate memory|_ALLOC(ATION)?_FAILED")
 
 
 class Exit(IntEnum):
@@ -88,8 +88,8 @@ class Malformed(Exception):
     """A result of the wrong type, shape, dtype or device. It fails the check that met it."""
 
 
-def is_out_of_memory(error: BaseException | str) -> bool:
-    return bool(_OUT_OF_MEMORY.search(error if isinstance(error, str) else describe(error)))
+def is_out_of_memory(error: BaseException) -> bool:
+    return bool(_OUT_OF_MEMORY.search(describe(error)))
 
 
 def is_card_busy(error: BaseException) -> bool:

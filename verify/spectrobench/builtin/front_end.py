@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from spectrobench.builtin.twins import TWINS, Extras, fused_stft
+from spectrobench.builtin.torch_stages import TWINS, Extras, fused_stft
 from spectrobench.stages import Fourier, Frame, Pad, Stage, Window
 
 

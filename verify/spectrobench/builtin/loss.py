@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from spectrobench.builtin.front_end import FrontEnd
-from spectrobench.builtin.twins import root, squared
+from spectrobench.builtin.torch_stages import root, squared
 from spectrobench.stages import Stage
 
 _DISTANCES: dict[str, Callable[[Tensor, Tensor], Tensor]] = {

@@ -8,14 +8,14 @@ from spectrobench.cli.choice import Choice
 from spectrobench.cli.execution import Outcome, execute
 from spectrobench.cli.outputs import present
 from spectrobench.errors import SpectrobenchError
-from spectrobench.isolation.client import WorkerError
-from spectrobench.isolation.interpreter import Interpreter
-from spectrobench.pairs import ratios
+from spectrobench.measure import ratios
 from spectrobench.project.project import Project
 from spectrobench.results import Measures, Verdict
-from spectrobench.results.messages import Recheck, TakeMeasures
-from spectrobench.results.standings import without_orphans
+from spectrobench.results.sampling_tasks import Recheck, TakeMeasures
+from spectrobench.results.speedup import without_orphans
 from spectrobench.suite.case import Case
+from spectrobench.verification.client import WorkerError
+from spectrobench.verification.interpreter import Interpreter
 from spectrobench.verification.judgement import Crash
 from spectrobench.verification.verifier import Verifier
 from spectrobench.verification.working_tree import keep_failures, working_tree_verifier
@@ -54,13 +54,13 @@ def _measures(verifier: Verifier, case: Case) -> Measures:
                 found = worker.call(TakeMeasures(case))
                 verifier.amend(case, worker.call(Recheck(verified.evidence)))
     except WorkerError as error:
-        verifier.amend(case, Crash("timing", str(error), error.frames))
+        verifier.amend(case, Crash.of(error, "timing"))
     return found
 
 
-def _timed(verdict: Verdict, entrant: ratios.Entrant | None, measures: Measures, first: Case | None) -> Verdict:
-    verdict = replace(verdict, against=first.implementation.name if first else None)
+def _timed(verdict: Verdict, entrant: ratios.TimedCase | None, measures: Measures, first: Case | None) -> Verdict:
+    verdict = verdict.with_speed(against=first.implementation.name if first else None)
     if not (entrant and verdict.counts):
         return verdict
-    verdict = replace(verdict, warnings=verdict.warnings + measures.notes, gpu_state=entrant.gpu_state)
-    return replace(verdict, timings=dict(entrant.timings()), measures=measures.figures)
+    verdict = replace(verdict, warnings=verdict.warnings + measures.notes)
+    return verdict.with_speed(gpu_state=entrant.gpu_state, timings=dict(entrant.timings()), measures=measures.figures)

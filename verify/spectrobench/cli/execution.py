@@ -9,13 +9,13 @@ from typing import Any, NamedTuple
 from spectrobench.cli.choice import Choice
 from spectrobench.cli.outputs import Delivery, refuse_to_overwrite
 from spectrobench.errors import SpectrobenchError, Unproven
-from spectrobench.isolation.interpreter import Interpreter
 from spectrobench.project.project import Project
 from spectrobench.project.workspace import Workspace
 from spectrobench.report import failures
 from spectrobench.results import Baseline, Report, Verdict
 from spectrobench.suite.case import Case
 from spectrobench.system import console
+from spectrobench.verification.interpreter import Interpreter
 
 
 class Outcome(NamedTuple):

@@ -15,8 +15,6 @@ from spectrobench.cli.choice import Choice
 from spectrobench.cli.explain_folder import ARRAYS, PICTURE, SCRIPT
 from spectrobench.cli.templates import filled
 from spectrobench.errors import Exit, NotMeasured, SpectrobenchError, printable
-from spectrobench.isolation.client import Server, WorkerError
-from spectrobench.isolation.interpreter import Interpreter
 from spectrobench.project.project import Project
 from spectrobench.report import failures, png, terminal
 from spectrobench.results import Sources, Verdict
@@ -24,6 +22,8 @@ from spectrobench.results.messages import Replay, Replayed
 from spectrobench.suite.case import Case
 from spectrobench.system.files import write_atomically
 from spectrobench.transforms.transform import BY_TARGET
+from spectrobench.verification.client import Server, WorkerError
+from spectrobench.verification.interpreter import Interpreter
 from spectrobench.verification.working_tree import working_tree_verifier
 
 WRONG = "WRONG"  # what the script says
@@ -40,7 +40,7 @@ def main(options: Namespace, choice: Choice) -> int:
         foreground = stack.enter_context(contextlib.closing(Server(variables={"PYTHONUNBUFFERED": "1"}, attached=True)))
         verifier = stack.enter_context(working_tree_verifier(project, python))
         rival = profile.rival(options, choice, project, verifier, stack) if is_profiled else None
-        verdict = replace(verifier.verify([case], title=None)[0].verdict, printed=())
+        verdict = verifier.verify([case], title=None)[0].verdict.with_failure(printed=())
         if verdict.status in ("skipped", "unsupported"):
             raise NotMeasured(f"{printable(case.id)} is {verdict.status}: {verdict.reason}")
         print(
@@ -73,7 +73,7 @@ def _replay(case: Case, verdict: Verdict, server: Server, sources: Sources, fold
         yield f"It stopped: {error}"
         return
     yield from ("", f"arrays:  {folder / ARRAYS}")
-    if picture := replayed.picture or verdict.picture:
+    if picture := replayed.picture or verdict.failure.picture:
         (folder / PICTURE).write_bytes(png.render(picture))
         yield f"picture: {folder / PICTURE}"
     write_atomically(folder / SCRIPT, _script(case, check, replayed, sources))
@@ -96,7 +96,7 @@ def _reproduces(script: Path, case: Case, verdict: Verdict) -> bool:
             command, env=variables, stdin=subprocess.DEVNULL, capture_output=True, timeout=case.timeout
         )
     except subprocess.TimeoutExpired:
-        return bool(verdict.stopped_in)
+        return bool(verdict.failure.stopped_in)
     said = re.findall(rf"^({WRONG}|\w+(?=: ))", done.stderr.decode(errors="replace"), re.MULTILINE)
     told = " ".join([WRONG, str(verdict.reason), *(check.probe for check in verdict.checks)])
     return done.returncode > 0 and any(word in told for word in said)

@@ -10,7 +10,7 @@ from pathlib import Path
 from PIL import Image
 
 from spectrobench.errors import SpectrobenchError
-from spectrobench.results.records import create_results_folder
+from spectrobench.store.records import create_results_folder
 from spectrobench.system.files import write_atomically
 
 ARRAYS, SCRIPT, PICTURE = NAMES = "arrays.npz", "reproduce.py", "picture.png"

@@ -8,11 +8,12 @@ from spectrobench.cli.execution import Outcome, execute
 from spectrobench.cli.outputs import present
 from spectrobench.cli.verify import verify_only
 from spectrobench.gate import coverage, release
-from spectrobench.isolation.interpreter import Interpreter
 from spectrobench.project.project import Project
 from spectrobench.project.workspace import Workspace
-from spectrobench.results import Report, gate_records
+from spectrobench.results import Report
+from spectrobench.store import gate_records
 from spectrobench.suite.case import Case
+from spectrobench.verification.interpreter import Interpreter
 
 
 def main(options: Namespace, choice: Choice) -> int:

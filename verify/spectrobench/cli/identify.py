@@ -8,20 +8,20 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from spectrobench.catalog import ABOUT_THE_TIMED_CALL, QUESTIONS
 from spectrobench.cli.templates import filled
 from spectrobench.errors import Exit, FactoryNotFound, NotMeasured, SpectrobenchError, Unsupported
-from spectrobench.isolation.client import WorkerError
-from spectrobench.isolation.interpreter import Interpreter
 from spectrobench.project.project import Project
 from spectrobench.report import failures
 from spectrobench.results import Check, Imported, Sources, Verdict
 from spectrobench.results.messages import Identify
 from spectrobench.suite import document
 from spectrobench.suite.case import Convention, Suite
+from spectrobench.suite.checks import ABOUT_THE_TIMED_CALL, CHECKS
 from spectrobench.suite.load import build
 from spectrobench.system import console
-from spectrobench.verification.installation import broken_torchaudio
+from spectrobench.verification.causes import broken_torchaudio
+from spectrobench.verification.client import WorkerError
+from spectrobench.verification.interpreter import Interpreter
 from spectrobench.verification.verifier import Verifier
 
 TIMEOUT = 180  # seconds for all probes
@@ -59,7 +59,7 @@ def main(options: Namespace) -> int:
     if verdict.was_prevented:
         raise NotMeasured(verdict.reason)
     faults = [check for check in verdict.checks if check.status == "fail"]
-    if verdict.stopped_in or any(map(_is_a_misfit, faults)):
+    if verdict.failure.stopped_in or any(map(_is_a_misfit, faults)):
         print(found.text(leftover=failures.failure(verdict).split("\n")[1:]), end="")
         console.tell("No chain fits. The suite holds the nearest, and says what is left over.")
         return Exit.WRONG
@@ -123,4 +123,4 @@ def _known_issue(implementation: str, check: Check) -> dict[str, object]:
 def _is_a_misfit(check: Check) -> bool:
     """As opposed to a fault that it would have under any chain, such as a NaN gradient or a stale cache."""
     values_differ = any(each.probe.startswith(("value", "non-finite value")) for each in check.failures)
-    return check.name in ABOUT_THE_TIMED_CALL or (QUESTIONS[check.name].is_about_the_chain and values_differ)
+    return check.name in ABOUT_THE_TIMED_CALL or (CHECKS[check.name].is_about_the_chain and values_differ)

@@ -12,7 +12,8 @@ from pathlib import Path
 from spectrobench.errors import SpectrobenchError
 from spectrobench.report import junit, markdown, terminal
 from spectrobench.report.recognition import is_report
-from spectrobench.results import Report, json_report, records
+from spectrobench.results import Report
+from spectrobench.store import json_report, records
 from spectrobench.system import console
 from spectrobench.system.files import is_stream, write_atomically
 

@@ -9,11 +9,11 @@ from typing import NamedTuple
 from spectrobench.cli.choice import Choice
 from spectrobench.errors import NotMeasured, SpectrobenchError
 from spectrobench.gate import baseline
-from spectrobench.isolation.client import WorkerError
 from spectrobench.project.project import Project
 from spectrobench.report import terminal
-from spectrobench.results.messages import Open, Operator, Profile
+from spectrobench.results.sampling_tasks import Open, Operator, Profile
 from spectrobench.suite.case import Case
+from spectrobench.verification.client import WorkerError
 from spectrobench.verification.verifier import Verifier
 
 ROUNDS = 5
@@ -36,7 +36,7 @@ def rival(
         else:
             older = baseline.open_python(stack, project, options.baseline_python)
         baseline.verify(older, [case])
-        project.vouch(older.verifier.ledger, older.verifier.sources)
+        project.check_provenance(older.verifier.ledger, older.verifier.sources)
         if case.id not in older.verifier.verified:
             raise NotMeasured(f"the baseline's suite does not have {case.id}")
         return Profiled(older.verifier, older.verifier.verified[case.id].case, "baseline")

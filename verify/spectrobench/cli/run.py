@@ -8,11 +8,11 @@ from spectrobench.cli import publish
 from spectrobench.cli.choice import Choice
 from spectrobench.cli.execution import Outcome, execute
 from spectrobench.cli.outputs import present
-from spectrobench.isolation.interpreter import Interpreter
 from spectrobench.project.project import Project
 from spectrobench.project.workspace import Workspace
 from spectrobench.suite.case import Case
 from spectrobench.timing import drive
+from spectrobench.verification.interpreter import Interpreter
 
 
 def main(options: Namespace, choice: Choice) -> int:

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from spectrobench.cli.choice import Choice
 from spectrobench.cli.execution import Outcome, execute
 from spectrobench.cli.outputs import present
-from spectrobench.isolation.interpreter import Interpreter
 from spectrobench.project.project import Project
 from spectrobench.suite.case import Case
+from spectrobench.verification.interpreter import Interpreter
 from spectrobench.verification.working_tree import working_tree_verifier
 
 

@@ -4,7 +4,7 @@ import base64
 
 import numpy as np
 
-from spectrobench.results.picture import ERROR_RANGE, LEVELS, Picture
+from spectrobench.results.check import ERROR_RANGE, LEVELS, Picture
 from spectrobench.stages import Array, Frame, Port
 
 ROWS, COLUMNS = 48, 72

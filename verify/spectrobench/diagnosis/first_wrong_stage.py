@@ -4,12 +4,12 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from spectrobench.catalog import MODES
 from spectrobench.diagnosis import probes
 from spectrobench.diagnosis.observations import EXACT, Clips
 from spectrobench.diagnosis.recipe import Recipe
 from spectrobench.diagnosis.relations import counted
 from spectrobench.stages import Array, Frame, Stage, Window
+from spectrobench.suite.modes import MODES
 
 LEFT_OVER = 0.02  # of the error. A stage is blamed only if measuring it explains all but this
 MOST_INPUTS = 2049  # of a projection that is measured

@@ -9,8 +9,7 @@ from typing import Any
 from spectrobench.diagnosis.recipe import GEOMETRY, Change, Recipe
 from spectrobench.stages import Stage
 from spectrobench.transforms.loss import Loss
-from spectrobench.transforms.naming import Naming
-from spectrobench.transforms.params import SpectrogramParams
+from spectrobench.transforms.params import Naming, SpectrogramParams
 from spectrobench.transforms.transform import Transform
 
 Entry = tuple[str, dict[str, Any]]  # a stage's word and keys

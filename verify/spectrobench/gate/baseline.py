@@ -9,10 +9,10 @@ from pathlib import Path
 
 from spectrobench.errors import NotMeasured, SuiteError, one_line
 from spectrobench.gate.predecessors import predecessors
-from spectrobench.isolation.interpreter import Interpreter
 from spectrobench.project.project import Project
 from spectrobench.suite.case import Case
 from spectrobench.suite.load import load
+from spectrobench.verification.interpreter import Interpreter
 from spectrobench.verification.verifier import Verifier
 
 

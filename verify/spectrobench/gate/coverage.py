@@ -4,10 +4,10 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
-from spectrobench.catalog import PLAIN
-from spectrobench.isolation.interpreter import Interpreter
 from spectrobench.results import Comparison, Verdict
 from spectrobench.suite.case import Case, Suite
+from spectrobench.suite.modes import PLAIN
+from spectrobench.verification.interpreter import Interpreter
 
 ACCEPT = "To go without it, list it under `gate.accept`"
 

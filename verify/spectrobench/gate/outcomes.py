@@ -2,13 +2,13 @@
 
 from dataclasses import dataclass, replace
 
-from spectrobench.catalog import PLAIN
 from spectrobench.gate.baseline import Older
 from spectrobench.gate.coverage import needing_acceptance
 from spectrobench.project import provenance
 from spectrobench.results import Comparison, Verdict
 from spectrobench.suite.case import Case
-from spectrobench.verification.verifier import NOT_IN_COMMIT, Verified, Verifier
+from spectrobench.suite.modes import PLAIN
+from spectrobench.verification.verifier import Verified, Verifier
 
 # Each side may be off by its limit, in opposite directions, while the reference stays as it was.
 MOVED_LIMITS = 2
@@ -62,7 +62,7 @@ class Sides:
             return needing_acceptance(case, "not compared", reason)
         if not theirs or theirs.case.declared_unsupported:
             return Comparison("new", "the baseline's suite does not have it")
-        if theirs.verdict.reason == NOT_IN_COMMIT or self._is_all_new(case):
+        if theirs.verdict.kind == "not_in_commit" or self._is_all_new(case):
             return Comparison("new", "it uses none of the baseline's code")
         if _is_shown_wrong(theirs.verdict):
             return Comparison("wrong in baseline", theirs.verdict.reason)
@@ -119,7 +119,7 @@ def _feature(case: Case, ours: Verdict) -> str:
 def _is_shown_wrong(verdict: Verdict) -> bool:
     """Whether a result was wrong. An exception may be the environment's doing, and shows nothing."""
     failures = [each for check in verdict.checks for each in check.failures]
-    return not verdict.stopped_in and any(not each.probe.startswith("raised ") for each in failures)
+    return not verdict.failure.stopped_in and any(each.kind != "exception" for each in failures)
 
 
 def _moved_with_the_reference(old: Verified, new: Verified) -> str | None:

@@ -5,20 +5,20 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from spectrobench.catalog import ON_DEVICE
 from spectrobench.errors import NotMeasured, SpectrobenchError
 from spectrobench.gate import baseline
 from spectrobench.gate.outcomes import Sides, runs_own_code
-from spectrobench.isolation.interpreter import Interpreter
-from spectrobench.pairs.intervals import Rule, Sequential
-from spectrobench.pairs.process_pair import run_pair
-from spectrobench.pairs.turns import Side
+from spectrobench.measure.intervals import Rule, Sequential
+from spectrobench.measure.process_pair import run_pair
+from spectrobench.measure.turns import Side
 from spectrobench.project import provenance
 from spectrobench.project.project import Project
-from spectrobench.report.progress import Progress
 from spectrobench.results import Baseline, Comparison, Timing, Verdict
+from spectrobench.results.measurements import ON_DEVICE
 from spectrobench.suite.case import Case
 from spectrobench.system import console
+from spectrobench.system.progress import Progress
+from spectrobench.verification.interpreter import Interpreter
 from spectrobench.verification.verifier import Verifier
 from spectrobench.verification.working_tree import keep_failures, working_tree_verifier
 
@@ -57,7 +57,7 @@ def compare(
             about = replace(about, commit=older.commit, notes=older.notes)
             about = replace(about, environment=older.verifier.interpreter.environment(project.suite))
             baseline.verify(older, cases)
-            project.vouch(older.verifier.ledger, older.verifier.sources)
+            project.check_provenance(older.verifier.ledger, older.verifier.sources)
         except SpectrobenchError as error:
             console.tell(f"spectrobench: the baseline is unusable: {error}")
             return [each.verdict for each in candidate.verify(cases)], replace(about, unusable=str(error))
@@ -65,7 +65,7 @@ def compare(
         keep_failures(project, candidate)
         sides = Sides(older, candidate)
         verdicts = _contend(cases, sides, options)
-        project.vouch(older.verifier.ledger, older.verifier.sources)
+        project.check_provenance(older.verifier.ledger, older.verifier.sources)
         about = replace(about, dropped=sides.dropped())
         if options.revision:  # under another interpreter, third-party code is the very thing that is compared
             about = replace(about, own_cases=_own_cases(cases, verdicts, candidate))
@@ -90,7 +90,7 @@ def _with_origins(about: Baseline, older: baseline.Older) -> Baseline:
             notes.append(f"the baseline lacks the module of {name}, so that came from the working tree")
         elif not any(file.place == "checkout" for file in files):
             notes.append(f"{name} uses no code of this repository, so both sides ran the same code")
-    origins = {name: origin for each in verifier.verified.values() for name, origin in each.verdict.origins.items()}
+    origins = {name: origin for each in verifier.verified.values() for name, origin in each.verdict.run.origins.items()}
     return replace(about, origins=origins, notes=about.notes + tuple(dict.fromkeys(notes)))
 
 
@@ -155,5 +155,5 @@ def _conclude(contest: Contest, sides: Sides) -> Verdict:
         for label, side in (("baseline", contest.old), ("candidate", contest.new))
         for name, reason in side.unmeasurable.items()
     )
-    found = replace(new.verdict, comparison=comparison, timings=timings, warnings=warnings)
-    return replace(found, gpu_state=contest.new.gpu_state)
+    found = replace(new.verdict, comparison=comparison, warnings=warnings)
+    return found.with_speed(timings=timings, gpu_state=contest.new.gpu_state)

@@ -8,13 +8,12 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from importlib.resources import files
 from pathlib import Path
+from typing import Protocol
 
 from spectrobench.errors import NotMeasured
-from spectrobench.isolation.interpreter import Interpreter
 from spectrobench.project import checkouts
-from spectrobench.project.copies import refuse_copies
 from spectrobench.project.git import git, listed, locate, object_store, tracked
-from spectrobench.project.provenance import Ledger
+from spectrobench.project.provenance import Ledger, refuse_copies
 from spectrobench.results import Report, Selection, Sources, Verdict, machine_name
 from spectrobench.suite.case import Suite
 from spectrobench.suite.load import shipped
@@ -24,6 +23,13 @@ from spectrobench.system import console
 NOT_CODE = re.compile(
     r"\.(ya?ml|wav|flac|json|xml|md|txt|log|out|html|pyc)$|\.egg-info/|(^|/)build/(lib|temp|bdist)[./]", re.IGNORECASE
 )
+
+
+class Python(Protocol):
+    """The interpreter that a build step runs with."""
+
+    python: str
+    variables: dict[str, str]
 
 
 def suite_file(key: str, top: Path) -> Path | None:
@@ -68,7 +74,7 @@ class Project:
             for change in listed(self.tree, "status", *options)
         )
 
-    def vouch(self, ledger: Ledger, sources: Sources, may_be_installed: bool = False) -> None:
+    def check_provenance(self, ledger: Ledger, sources: Sources, may_be_installed: bool = False) -> None:
         """To be called before anything found about these sources is shown or stored. Raises `Unproven`."""
         ledger.require_unchanged()
         if not may_be_installed:
@@ -100,7 +106,7 @@ class Project:
             raise NotMeasured(f"unknown revision {revision}. {remedy}") from None
 
     @contextlib.contextmanager
-    def code(self, interpreter: Interpreter, commit: str | None = None) -> Iterator[Sources]:
+    def code(self, interpreter: Python, commit: str | None = None) -> Iterator[Sources]:
         """A commit, or else the code as it is on disk. In a repository, a build step runs on a copy."""
 
         def built(folder: Path) -> str | None:

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
-from spectrobench.catalog import unless_plain
 from spectrobench.results import Check, Verdict
 from spectrobench.suite.case import BY_REFERENCE, join_axes
+from spectrobench.suite.modes import unless_plain
 
 NAMED_OTHERS = 12
 
@@ -12,11 +12,11 @@ NAMED_OTHERS = 12
 def grouped(cases: Iterable[Verdict]) -> list[list[Verdict]]:
     """Cases of one implementation that fail the same checks for the same known cause."""
     groups: dict[object, list[Verdict]] = {}
-    for index, case in enumerate(cases):
-        whys = {check.name: _why(check) for check in case.checks if check.passed is False}
-        whys |= {"": str(case.reason)} if case.stopped_in else {}
-        key = case.benchmark, case.implementation, case.status, tuple(whys.items())
-        groups.setdefault(key if any(whys.values()) else index, []).append(case)
+    for index, verdict in enumerate(cases):
+        whys = {check.name: _why(check) for check in verdict.checks if check.passed is False}
+        whys |= {"": str(verdict.reason)} if verdict.failure.stopped_in else {}
+        key = verdict.case.benchmark, verdict.case.implementation, verdict.status, tuple(whys.items())
+        groups.setdefault(key if any(whys.values()) else index, []).append(verdict)
     return list(groups.values())
 
 
@@ -24,25 +24,25 @@ def told(cases: Iterable[Verdict]) -> list[str]:
     return [failure(case, others) for case, *others in grouped(cases)]
 
 
-def failure(case: Verdict, others: Sequence[Verdict] = ()) -> str:
+def failure(verdict: Verdict, others: Sequence[Verdict] = ()) -> str:
     title = [
-        case.benchmark,
-        case.implementation,
-        join_axes(case.axes),
-        case.device,
-        case.dtype,
-        *unless_plain(case.mode),
+        verdict.case.benchmark,
+        verdict.case.implementation,
+        join_axes(verdict.case.axes),
+        verdict.case.device,
+        verdict.case.dtype,
+        *unless_plain(verdict.case.mode),
     ]
-    heading = f"{case.status.upper()}  {' / '.join(filter(None, title))} {case.variables}".rstrip()
-    return "\n  ".join([heading, *_body(case, others)])
+    heading = f"{verdict.status.upper()}  {' / '.join(filter(None, title))} {verdict.case.variables}".rstrip()
+    return "\n  ".join([heading, *_body(verdict, others)])
 
 
-def _body(case: Verdict, others: Sequence[Verdict]) -> Iterator[str]:
-    if case.status != "fail":
-        yield str(case.reason)
-    yield from (f"  {frame}" for frame in case.frames)
+def _body(verdict: Verdict, others: Sequence[Verdict]) -> Iterator[str]:
+    if verdict.status != "fail":
+        yield str(verdict.reason)
+    yield from (f"  {frame}" for frame in verdict.failure.frames)
     by_cause: dict[str, list[Check]] = {}
-    for check in case.checks:
+    for check in verdict.checks:
         if check.passed is False:
             alike = (why for why, (first, *_) in by_cause.items() if check.limit is None and first.probe == check.probe)
             by_cause.setdefault(next(alike, _why(check) or check.name), []).append(check)
@@ -50,22 +50,22 @@ def _body(case: Verdict, others: Sequence[Verdict]) -> Iterator[str]:
         yield from _of_a_check(first)
         if rest:
             yield f"for the same cause, also failed: {', '.join(check.name for check in rest)}"
-    for check in case.checks:
+    for check in verdict.checks:
         if any(each.status == "known" for each in check.probes):  # a waiver must show all that it covers
             yield from (f"{'waived' if p.status == 'known' else 'not waived'}: {p.summary}" for p in check.probes)
-    if case.diagnosis_error:
-        yield f"the search for a cause stopped: {case.diagnosis_error}"
-    if case.printed:
-        yield from ("it printed:", *(f"  | {line}" for line in case.printed))
-    if case.reference:
-        yield BY_REFERENCE.format(case.reference)
+    if verdict.failure.diagnosis_error:
+        yield f"the search for a cause stopped: {verdict.failure.diagnosis_error}"
+    if verdict.failure.printed:
+        yield from ("it printed:", *(f"  | {line}" for line in verdict.failure.printed))
+    if verdict.case.reference:
+        yield BY_REFERENCE.format(verdict.case.reference)
     if others:
         yield "the same in:"
         yield from (f"  {other.label}" for other in others[:NAMED_OTHERS])
         yield from [f"  and {len(others) - NAMED_OTHERS} more"] if len(others) > NAMED_OTHERS else []
-    if case.rerun:
-        yield f"rerun: {case.rerun}"
-        yield f"more:  {case.rerun.replace(' verify ', ' explain ', 1)}"
+    if verdict.links.rerun:
+        yield f"rerun: {verdict.links.rerun}"
+        yield f"more:  {verdict.links.rerun.replace(' verify ', ' explain ', 1)}"
 
 
 def _of_a_check(check: Check) -> Iterator[str]:

@@ -13,7 +13,7 @@ def render(report: Report) -> str:
     """The selection is part of two names, so that the files of several shards can be read together."""
     selection = "".join(f" ({each.label})" for each in report.selections if each.label)
     root, title = Element("testsuites"), one_line(f"spectrobench {report.suite}{selection}")
-    total = _time(sum(case.seconds or 0 for case in report.cases))
+    total = _time(sum(verdict.run.seconds or 0 for verdict in report.cases))
     suite = SubElement(
         root, "testsuite", name=title, timestamp=report.created[:19], hostname=report.machine, time=total
     )
@@ -26,10 +26,10 @@ def render(report: Report) -> str:
     if report.exit_code != Exit.PASSED:
         failure = SubElement(decision, "failure", message=wording.decision(report), type=_type(report.exit_code))
         failure.text = _lines(reason for _, reason in report.objections)
-    for case in report.cases:
-        test = SubElement(suite, "testcase", classname=case.benchmark, name=one_line(case.label))
-        test.set("time", _time(case.seconds or 0))
-        _describe(test, case, report)
+    for verdict in report.cases:
+        test = SubElement(suite, "testcase", classname=verdict.case.benchmark, name=one_line(verdict.label))
+        test.set("time", _time(verdict.run.seconds or 0))
+        _describe(test, verdict, report)
     SubElement(suite, "system-out").text = _lines([*report.gaps, *wording.notes(report)])
     for attribute, tag in {"failures": "failure", "errors": "error", "skipped": "skipped"}.items():
         suite.set(attribute, str(len(suite.findall(f"testcase/{tag}"))))
@@ -50,22 +50,22 @@ def _lines(lines: Iterable[str]) -> str:
     return "\n".join(map(printable, lines))
 
 
-def _describe(test: Element, case: Verdict, report: Report) -> None:
-    comparison, reasons = case.comparison, [reason for _, reason in report.objections_to(case)]
+def _describe(test: Element, verdict: Verdict, report: Report) -> None:
+    comparison, reasons = verdict.comparison, [reason for _, reason in report.objections_to(verdict)]
     passes = comparison.passes if comparison else {}
     ratios = [f"{name} {wording.ratio(ratio)}" for name, ratio in passes.items()]
-    if case.wrong:
-        tag = "failure" if case.status == "fail" else "error"
-        element = SubElement(test, tag, message=case.reason or "", type=_type(Exit.WRONG))
-        element.text = _lines(failures.failure(case).split("\n"))
+    if verdict.wrong:
+        tag = "failure" if verdict.status == "fail" else "error"
+        element = SubElement(test, tag, message=verdict.reason or "", type=_type(Exit.WRONG))
+        element.text = _lines(failures.failure(verdict).split("\n"))
     elif comparison and comparison.outcome == "slower":
-        times = [f"{name} takes {wording.seconds(t.median)}" for name, t in (case.timings or {}).items() if t]
+        times = [f"{name} takes {wording.seconds(t.median)}" for name, t in (verdict.speed.timings or {}).items() if t]
         message = f"slower than the baseline: {'; '.join(ratios)}"
         SubElement(test, "failure", message=message, type=_type(Exit.SLOWER)).text = _lines([*reasons, *ratios, *times])
     elif reasons:
         element = SubElement(test, "error", message=printable(reasons[0]), type=_type(Exit.NOT_MEASURED))
         element.text = _lines([*reasons, *ratios])
-    elif case.status != "pass":
-        SubElement(test, "skipped", message=f"{case.status}: {case.reason}")
+    elif verdict.status != "pass":
+        SubElement(test, "skipped", message=f"{verdict.status}: {verdict.reason}")
     elif comparison:
         SubElement(test, "system-out").text = f"{comparison.outcome}: {'; '.join(ratios) or comparison.reason}"

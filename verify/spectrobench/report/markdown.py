@@ -4,7 +4,7 @@ import re
 
 from spectrobench.report import failures, tables, wording
 from spectrobench.results import Report
-from spectrobench.results.standings import Standing, standings
+from spectrobench.results.speedup import Standing, standings
 
 MAX_ITEMS = 100  # GitHub refuses a comment of more than 65,536 characters
 

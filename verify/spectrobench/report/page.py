@@ -7,11 +7,11 @@ from pathlib import Path
 import jinja2
 
 from spectrobench.report import failures, wording
-from spectrobench.report.archive import Archive
 from spectrobench.report.page_data import PageData
 from spectrobench.report.privacy import PathHider
 from spectrobench.results import Report
-from spectrobench.results.json_report import CaseSummary
+from spectrobench.store.archive import Archive
+from spectrobench.store.json_report import CaseSummary
 
 WEB = Path(__file__).with_name("web")
 
@@ -56,5 +56,5 @@ def _without_paths(archive: Archive, hider: PathHider) -> Archive:
 
 
 def _with_environment(report: Report) -> str:
-    found, variables = report.environment, {case.variables for case in report.cases} - {""}
+    found, variables = report.environment, {verdict.case.variables for verdict in report.cases} - {""}
     return ", ".join([report.machine, f"torch {found.get('torch')}", f"GPU {found.get('gpu')}", *variables])

@@ -3,12 +3,13 @@
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from spectrobench.catalog import ON_DEVICE, PASSES
 from spectrobench.report import failures, plots, png, svg, wording
-from spectrobench.report.archive import Archive
 from spectrobench.results import WITHOUT_EVIDENCE, Check, Report, Verdict, speedup
-from spectrobench.results.json_report import CaseSummary, Summary
-from spectrobench.results.standings import standings
+from spectrobench.results.measurements import ON_DEVICE
+from spectrobench.results.speedup import standings
+from spectrobench.store.archive import Archive
+from spectrobench.store.json_report import CaseSummary, Summary
+from spectrobench.suite.case import PASSES
 
 Data = dict[str, Any]
 
@@ -32,10 +33,14 @@ class PageData:
             "hasSite": archive.has_site,
         }
 
-    def _picture(self, case: Verdict) -> str | None:
+    def _picture(self, verdict: Verdict) -> str | None:
         """Its URL, for as many as keep the page small."""
-        self._pictures += bool(case.picture)
-        return png.data_url(case.picture) if case.picture and self._pictures <= MOST_PICTURES else None
+        self._pictures += bool(verdict.failure.picture)
+        return (
+            png.data_url(verdict.failure.picture)
+            if verdict.failure.picture and self._pictures <= MOST_PICTURES
+            else None
+        )
 
     def _drawn(self, found: Iterable[svg.Plot]) -> int:
         self.drawings.append("".join(map(svg.figure, found)))
@@ -65,18 +70,21 @@ class PageData:
             "means": means,
         }
 
-    def _case(self, case: Verdict) -> Data:
-        return {name: getattr(case, name) for name in _COPIED.split()} | {
-            "device": case.device,
-            "point": repr(case.point),
-            "checks": {check.name: _check(check) for check in case.checks},
-            "timings": {name: _timing(case, name) for name in PASSES if case.counts and case.timing(name)},
-            "measures": {
-                name: {key: _short(v) for key, v in some.items()} for name, some in (case.measures or {}).items()
+    def _case(self, verdict: Verdict) -> Data:
+        return {name: getattr(verdict, name) for name in _COPIED.split()} | {
+            "device": verdict.case.device,
+            "point": repr(verdict.case.point),
+            "checks": {check.name: _check(check) for check in verdict.checks},
+            "timings": {
+                name: _timing(verdict, name) for name in PASSES if verdict.counts and verdict.speed.timing(name)
             },
-            "launchBound": case.launch_bound,
-            "failure": failures.failure(case) if case.faulty else None,
-            "picture": self._picture(case) if case.wrong else None,
+            "measures": {
+                name: {key: _short(v) for key, v in some.items()}
+                for name, some in (verdict.speed.measures or {}).items()
+            },
+            "launchBound": verdict.speed.launch_bound,
+            "failure": failures.failure(verdict) if verdict.faulty else None,
+            "picture": self._picture(verdict) if verdict.wrong else None,
         }
 
     def _history(self, machine: str, runs: list[Summary]) -> Iterator[Data]:
@@ -102,11 +110,11 @@ class PageData:
             1 + (report.baseline.threshold if report.baseline else 0) / 100,
             wording.absent_devices(report),
         )
-        cases = sorted((case for case in report.cases if case.device not in absent), key=_urgency)
+        cases = sorted((verdict for verdict in report.cases if verdict.case.device not in absent), key=_urgency)
         return {
             "machine": report.machine,
             "code": wording.code(report),
-            "cases": [_compared(case, threshold) for case in cases],
+            "cases": [_compared(verdict, threshold) for verdict in cases],
         }
 
 
@@ -122,13 +130,17 @@ def _commit(run: Summary) -> str:
 def _check(check: Check) -> list[Any]:
     also = [f"also {each.probe}" for each in check.probes if each.probe != check.probe]
     words = "; ".join(filter(None, [check.probe, check.detail, check.cause, *check.notes, *also]))
-    return [check.status, *map(_short, (check.share, check.error, check.limit)), words]
+    return [check.status, *map(_short, (check.fraction_of_limit, check.error, check.limit)), words]
 
 
-def _timing(case: Verdict, name: str) -> Data:
-    timing, relative, gain = case.timing(name), case.ratio(name, "relative"), case.ratio(name, "speedup")
+def _timing(verdict: Verdict, name: str) -> Data:
+    timing, relative, gain = (
+        verdict.speed.timing(name),
+        verdict.speed.ratio(name, "relative"),
+        verdict.speed.ratio(name, "speedup"),
+    )
     assert timing
-    found: Data = {"median": _short(timing.median), "sign": wording.sign(case, timing)}
+    found: Data = {"median": _short(timing.median), "sign": wording.sign(verdict, timing)}
     found |= {"relative": list(map(_short, relative))} if relative else {}
     return found | ({"speedup": [_short(gain.value), wording.speedup(gain)]} if gain else {})
 
@@ -136,7 +148,7 @@ def _timing(case: Verdict, name: str) -> Data:
 def _share(case: CaseSummary | None) -> Any:
     if not case:
         return None
-    percent = case.share and float(f"{100 * case.share:.2g}")
+    percent = case.fraction_of_limit and float(f"{100 * case.fraction_of_limit:.2g}")
     return percent if case.status == "pass" and percent is not None else [case.status, percent]
 
 
@@ -149,10 +161,10 @@ def _urgency(case: Verdict) -> tuple[bool, int, float]:
     )
 
 
-def _compared(case: Verdict, threshold: float) -> Data:
-    found: Data = {"id": case.id, "status": case.status, "rerun": case.rerun, "passes": {}, "moved": {}}
-    found["failure"] = failures.failure(case) if case.faulty else None
-    if not (comparison := case.comparison):
+def _compared(verdict: Verdict, threshold: float) -> Data:
+    found: Data = {"id": verdict.id, "status": verdict.status, "rerun": verdict.links.rerun, "passes": {}, "moved": {}}
+    found["failure"] = failures.failure(verdict) if verdict.faulty else None
+    if not (comparison := verdict.comparison):
         return found
     found |= {"outcome": comparison.outcome, "reason": comparison.reason, "moved": comparison.moved}
     if ratios := comparison.passes:

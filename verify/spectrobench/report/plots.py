@@ -4,11 +4,13 @@ import math
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from typing import NamedTuple, TypeVar
 
-from spectrobench.catalog import PASSES, YARDSTICK, unless_plain
 from spectrobench.report import wording
 from spectrobench.report.svg import Dot, Plot
 from spectrobench.results import Verdict, speedup
-from spectrobench.results.json_report import CaseSummary, Summary
+from spectrobench.results.measurements import YARDSTICK
+from spectrobench.store.json_report import CaseSummary, Summary
+from spectrobench.suite.case import PASSES
+from spectrobench.suite.modes import unless_plain
 
 T = TypeVar("T")
 K = TypeVar("K", bound=Hashable)
@@ -36,38 +38,53 @@ def times(ratio: float) -> str:
 
 def over_size(cases: Sequence[Verdict]) -> Iterator[Gallery]:
     """An axis that has one value at each n_fft stays on that line, as the hop of sizes that go together does."""
-    at_size = by(cases, lambda case: (case.benchmark, _size(case)))
+    at_size = by(cases, lambda verdict: (verdict.case.benchmark, _size(verdict)))
 
-    def title(case: Verdict) -> str:
+    def title(verdict: Verdict) -> str:
         following = (
-            n for n in case.together if len({c.axes.get(n) for c in at_size[case.benchmark, _size(case)]}) == 1
+            n
+            for n in verdict.case.together
+            if len({c.case.axes.get(n) for c in at_size[verdict.case.benchmark, _size(verdict)]}) == 1
         )
         shown = {*_SHAPE, *following}
-        axes = [f"{name}={label}" for name, label in case.axes.items() if name not in shown]
-        shape, threads = f"{case.batch} × {case.samples:,} samples", wording.plural(case.threads, "thread")
+        axes = [f"{name}={label}" for name, label in verdict.case.axes.items() if name not in shown]
+        shape, threads = (
+            f"{verdict.case.batch} × {verdict.case.samples:,} samples",
+            wording.plural(verdict.case.threads, "thread"),
+        )
+        case = verdict.case
         return f"{case.benchmark}: {', '.join([case.transform, *axes, shape, case.dtype, threads])}"
 
-    for text, group in by((case for case in cases if case.timings or case.faulty), title).items():
-        passes = [name for name in PASSES if any(case.timing(name) for case in group)] or PASSES[:1]
-        yield Gallery(text, [case.id for case in group], [_time(sorted(group, key=_size), name) for name in passes])
+    for text, group in by((verdict for verdict in cases if verdict.speed.timings or verdict.faulty), title).items():
+        passes = [name for name in PASSES if any(verdict.speed.timing(name) for verdict in group)] or PASSES[:1]
+        yield Gallery(
+            text, [verdict.id for verdict in group], [_time(sorted(group, key=_size), name) for name in passes]
+        )
 
 
-def _size(case: Verdict) -> int:
-    return case.params.get("n_fft") or 1  # a chain without an FFT still needs a place
+def _size(verdict: Verdict) -> int:
+    return verdict.case.params.get("n_fft") or 1  # a chain without an FFT still needs a place
 
 
 def _time(cases: list[Verdict], name: str) -> Plot:
-    def dot(case: Verdict) -> Dot | None:
-        if not (case.counts and (timing := case.timing(name))):
+    def dot(verdict: Verdict) -> Dot | None:
+        if not (verdict.counts and (timing := verdict.speed.timing(name))):
             return None
         return Dot(
-            math.log(_size(case)), timing.median, timing.q25, timing.q75, f"{case.id}: {wording.seconds(timing.median)}"
+            math.log(_size(verdict)),
+            timing.median,
+            timing.q25,
+            timing.q75,
+            f"{verdict.id}: {wording.seconds(timing.median)}",
         )
 
-    lines = by(cases, lambda case: ", ".join([case.implementation, case.device, *unless_plain(case.mode)]))
-    failed = by((case for case in cases if not case.counts), _size)
-    failures = [(math.log(size), "; ".join(case.id for case in some)) for size, some in failed.items()]
-    ticks = {math.log(_size(case)): str(case.params.get("n_fft") or "") for case in cases}
+    lines = by(
+        cases,
+        lambda verdict: ", ".join([verdict.case.implementation, verdict.case.device, *unless_plain(verdict.case.mode)]),
+    )
+    failed = by((verdict for verdict in cases if not verdict.counts), _size)
+    failures = [(math.log(size), "; ".join(verdict.id for verdict in some)) for size, some in failed.items()]
+    ticks = {math.log(_size(verdict)): str(verdict.case.params.get("n_fft") or "") for verdict in cases}
     series = {label: list(map(dot, line)) for label, line in lines.items()}
     return Plot(f"{TITLES[name]}, by n_fft", series, ticks, wording.seconds, failures)
 
@@ -99,8 +116,8 @@ def commit_label(run: Summary) -> str:
 
 def history(found: Sequence[CaseSummary | None], labels: Sequence[str]) -> list[Plot]:
     """Of one case, by run. Wall time is drawn only for a history in which some timing has no ratio."""
-    meaning = next(case.meaning for case in reversed(found) if case)
-    timings = [case.timings or {} if case and case.meaning == meaning else {} for case in found]
+    meaning = next(case.version_hash for case in reversed(found) if case)
+    timings = [case.timings or {} if case and case.version_hash == meaning else {} for case in found]
     failures = [
         (x, f"{labels[x]}: {case.status}") for x, case in enumerate(found) if case and case.status in ("fail", "error")
     ]

@@ -6,7 +6,7 @@ import io
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from spectrobench.results.picture import ERROR_RANGE, LEVELS, Picture
+from spectrobench.results.check import ERROR_RANGE, LEVELS, Picture
 
 WIDTH, HEIGHT, MARGIN, LINE = 288, 192, 12, 20
 # From dark to light, so that it reads without its colours too.

@@ -10,7 +10,7 @@ import re
 from pathlib import Path
 from typing import Any, TypeVar
 
-from spectrobench.results.picture import Picture
+from spectrobench.results.check import Picture
 from spectrobench.suite.case import digest
 
 T = TypeVar("T")

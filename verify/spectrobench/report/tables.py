@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass, replace
 
-from spectrobench.catalog import ON_DEVICE, PASSES
 from spectrobench.report import wording
 from spectrobench.results import Comparison, Report, Verdict, speedup
-from spectrobench.results.standings import Standing
-from spectrobench.suite.case import join_axes
+from spectrobench.results.measurements import ON_DEVICE
+from spectrobench.results.speedup import Standing
+from spectrobench.suite.case import PASSES, join_axes
 
 TITLES = dict(zip(PASSES, ("forward", "backward", "both")))
 
@@ -24,15 +24,15 @@ class Table:
 def cases(report: Report) -> Table:
     """An absent device has a note in place of its rows."""
     absent = wording.absent_devices(report)
-    report = replace(report, cases=tuple(case for case in report.cases if case.device not in absent))
-    columns = {"case": [case.label for case in report.cases]}
-    columns["verdict"] = [case.status for case in report.cases]
+    report = replace(report, cases=tuple(verdict for verdict in report.cases if verdict.case.device not in absent))
+    columns = {"case": [verdict.label for verdict in report.cases]}
+    columns["verdict"] = [verdict.status for verdict in report.cases]
     if report.baseline:
         return Table(columns | _comparisons(report), 3)
     checks = {"value": "value", "gradient": "gradient", "spread": "determinism"}
-    timed = any(case.timings for case in report.cases)
+    timed = any(verdict.speed.timings for verdict in report.cases)
     for title, name in (checks if timed else checks | {"catches": "sensitivity"}).items():
-        columns[title] = [wording.check_error(case, name) for case in report.cases]
+        columns[title] = [wording.check_error(verdict, name) for verdict in report.cases]
     return Table(columns | _timings(report) if timed else columns, 2)
 
 
@@ -51,38 +51,43 @@ def _comparisons(report: Report) -> dict[str, list[str]]:
     return columns
 
 
-def _noise(case: Verdict, comparison: Comparison) -> str:
+def _noise(verdict: Verdict, comparison: Comparison) -> str:
     if not comparison.passes:
         return "-"
-    return f"{'!' if case.disturbed else ''}{max(ratio.noise for ratio in comparison.passes.values()):.1%}"
+    return f"{'!' if verdict.speed.disturbed else ''}{max(ratio.noise for ratio in comparison.passes.values()):.1%}"
 
 
 def _timings(report: Report) -> dict[str, list[str]]:
-    columns = {title: [_time(case, name) for case in report.cases] for name, title in TITLES.items()}
-    if any(case.ratio(name, "relative") for case in report.cases for name in PASSES):
+    columns = {title: [_time(verdict, name) for verdict in report.cases] for name, title in TITLES.items()}
+    if any(verdict.speed.ratio(name, "relative") for verdict in report.cases for name in PASSES):
         columns["relative"] = [
-            " / ".join(_relative(case, name) for name in PASSES) if case.timings else "-" for case in report.cases
+            " / ".join(_relative(verdict, name) for name in PASSES) if verdict.speed.timings else "-"
+            for verdict in report.cases
         ]
-    on_device = [[case.measure(name, "device_time") for name in PASSES] for case in report.cases]
+    on_device = [[verdict.speed.measure(name, "device_time") for name in PASSES] for verdict in report.cases]
     if any(map(any, on_device)):
         columns["on device"] = [" / ".join(map(wording.seconds, times)) if any(times) else "-" for times in on_device]
     if pairs := speedup.speedups(report.cases):
-        columns["GPU speed-up"] = [_speedups([p for p in pairs if p.case == case.label]) for case in report.cases]
+        columns["GPU speed-up"] = [_speedups([p for p in pairs if p.case == verdict.label]) for verdict in report.cases]
     return columns
 
 
-def _time(case: Verdict, name: str) -> str:
-    return wording.sign(case, timing) + wording.seconds(timing.median) if (timing := case.timing(name)) else "-"
+def _time(verdict: Verdict, name: str) -> str:
+    return (
+        wording.sign(verdict, timing) + wording.seconds(timing.median)
+        if (timing := verdict.speed.timing(name))
+        else "-"
+    )
 
 
-def _relative(case: Verdict, name: str) -> str:
-    found = case.ratio(name, "relative")
+def _relative(verdict: Verdict, name: str) -> str:
+    found = verdict.speed.ratio(name, "relative")
     return f"{found.value:.2f} ±{found.margin:.0%}" if found else "-"
 
 
 def standing(found: Standing) -> Table:
     """A row for each size, and their geometric mean."""
-    columns = {"size": [join_axes(ours.axes) or "-" for ours, _ in found.pairs]}
+    columns = {"size": [join_axes(ours.case.axes) or "-" for ours, _ in found.pairs]}
     for name in found.passes or PASSES[:1]:
         speedups, mean = found.speedups(name), found.mean(name)
         columns[TITLES[name]] = [
@@ -92,7 +97,8 @@ def standing(found: Standing) -> Table:
     columns["size"].append("geometric mean" + ("" if found.compared == len(found.pairs) else f" of {found.compared}"))
     name = (found.passes or PASSES)[-1]
     peaks = (
-        [wording.size(case.measure(name, "peak_memory") if case else None) for case in pair] for pair in found.pairs
+        [wording.size(verdict.speed.measure(name, "peak_memory") if verdict else None) for verdict in pair]
+        for pair in found.pairs
     )
     return Table(columns | {"peak memory": [*map(" against ".join, peaks), ""]}, len(columns))
 

@@ -5,8 +5,8 @@ from tabulate import tabulate
 from spectrobench.errors import printable
 from spectrobench.report import failures, tables, wording
 from spectrobench.results import Report, Verdict, speedup
-from spectrobench.results.messages import Operator
-from spectrobench.results.standings import Standing, standings
+from spectrobench.results.sampling_tasks import Operator
+from spectrobench.results.speedup import Standing, standings
 
 MOST_OPERATORS = 15
 

@@ -3,9 +3,10 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
-from spectrobench.catalog import PASSES, PLAIN
 from spectrobench.errors import Exit, printable
 from spectrobench.results import RATIOS, WITHOUT_EVIDENCE, Interval, Ratio, Report, Timing, Verdict, versions
+from spectrobench.suite.case import PASSES
+from spectrobench.suite.modes import PLAIN
 
 UNCERTAIN = 0.10  # the margin of a ratio that could hide a change of the gate's default threshold
 BUSY = 0.10  # of wall time
@@ -44,12 +45,16 @@ def counts(report: Report) -> str:
 
 def left_out(report: Report) -> str:
     """What the last line adds, so that it never stands for more than has run. Empty if all ran."""
-    ran = [case for case in report.cases if case.ran]
-    others = [case for case in report.cases if not case.ran]
+    ran = [verdict for verdict in report.cases if verdict.ran]
+    others = [verdict for verdict in report.cases if not verdict.ran]
     implementations = _implementations(others) - _implementations(ran)
-    devices = {case.device for case in others} - {case.device for case in ran}
-    modes = {case.mode for case in others if case.status == "unsupported" and case.device not in devices}
-    refusing = [check for case in ran for check in case.checks if check.refused]
+    devices = {verdict.case.device for verdict in others} - {verdict.case.device for verdict in ran}
+    modes = {
+        verdict.case.mode
+        for verdict in others
+        if verdict.status == "unsupported" and verdict.case.device not in devices
+    }
+    refusing = [check for verdict in ran for check in verdict.checks if check.refused]
     parts = {
         "not run on": sorted(devices),
         "never run:": sorted(implementations),
@@ -60,7 +65,7 @@ def left_out(report: Report) -> str:
 
 
 def _implementations(cases: Iterable[Verdict]) -> set[str]:
-    return {f"{case.benchmark}/{case.implementation}" for case in cases}
+    return {f"{verdict.case.benchmark}/{verdict.case.implementation}" for verdict in cases}
 
 
 def _first_few(names: list[str]) -> str:
@@ -94,8 +99,8 @@ def is_uncertain(timing: Timing) -> bool:
     return any(found.margin > UNCERTAIN for ratio in RATIOS if (found := timing.interval(ratio)))
 
 
-def sign(case: Verdict, timing: Timing) -> str:
-    if case.disturbed:
+def sign(verdict: Verdict, timing: Timing) -> str:
+    if verdict.speed.disturbed:
         return "!"
     return "~" if is_uncertain(timing) else ""
 
@@ -103,13 +108,16 @@ def sign(case: Verdict, timing: Timing) -> str:
 def absent_devices(report: Report) -> dict[str, list[Verdict]]:
     """Those whose cases were all skipped, for one reason."""
     by_device: dict[str, list[Verdict]] = {}
-    for case in report.cases:
-        if case.device != "cpu" and case.status != "unsupported":
-            by_device.setdefault(case.device, []).append(case)
+    for verdict in report.cases:
+        if verdict.case.device != "cpu" and verdict.status != "unsupported":
+            by_device.setdefault(verdict.case.device, []).append(verdict)
     return {
         device: cases
         for device, cases in by_device.items()
-        if all((case.status, case.reason, case.comparison) == ("skipped", cases[0].reason, None) for case in cases)
+        if all(
+            (verdict.status, verdict.reason, verdict.comparison) == ("skipped", cases[0].reason, None)
+            for verdict in cases
+        )
     }
 
 
@@ -153,10 +161,10 @@ def _origins(origins: Iterable[tuple[str, str]]) -> str:
 
 
 def provenance(report: Report) -> dict[str, str]:
-    env, threads = report.environment, sorted({case.threads for case in report.cases})
+    env, threads = report.environment, sorted({verdict.case.threads for verdict in report.cases})
     found = {
         "Code": code(report),
-        "Imports": _origins(origin for case in report.cases for origin in case.origins.items()),
+        "Imports": _origins(origin for verdict in report.cases for origin in verdict.run.origins.items()),
         "Versions": versions(env),
         "Hardware": f"{report.machine}: {env.get('cpu')}, {env.get('cores')} cores, GPU: {env.get('gpu')}",
         "Threads": ", ".join(map(str, threads)),
@@ -172,9 +180,9 @@ def notes(report: Report) -> list[str]:
     """Everything that is neither a pass nor a failure, with equal notes folded together."""
     grouped: dict[str, list[str]] = {}
     absent = absent_devices(report)
-    for case in (case for case in report.cases if case.device not in absent):
-        for note in dict.fromkeys(_case_notes(case)):
-            grouped.setdefault(note, []).append(case.label)
+    for verdict in (verdict for verdict in report.cases if verdict.case.device not in absent):
+        for note in dict.fromkeys(_case_notes(verdict)):
+            grouped.setdefault(note, []).append(verdict.label)
     lines = [f"{device}: {len(cases)} skipped: {cases[0].reason}" for device, cases in absent.items()]
     lines += [f"{_first_and_more(labels)}: {note}" for note, labels in grouped.items()]
     if report.baseline:
@@ -186,32 +194,34 @@ def _first_and_more(labels: list[str]) -> str:
     return f"{labels[0]} and {len(labels) - 1} more" if len(labels) > 1 else labels[0]
 
 
-def _case_notes(case: Verdict) -> Iterator[str]:
-    yield from case.warnings
-    if not case.ran:
-        yield f"{case.status}: {case.reason}"
+def _case_notes(verdict: Verdict) -> Iterator[str]:
+    yield from verdict.warnings
+    if not verdict.ran:
+        yield f"{verdict.status}: {verdict.reason}"
     unsupported: dict[str, list[str]] = {}
-    for check in case.checks:
+    for check in verdict.checks:
         if check.status == "unsupported":
             unsupported.setdefault(check.detail, []).append(check.name)
         elif check.status == "undecided":
             yield f"{check.name}, {check.probe}: {check.detail}"
         yield from (f"{check.name}, {note}" for note in check.notes)
     yield from (f"{', '.join(names)} unsupported: {why}" for why, names in unsupported.items())
-    if case.strict_mode not in (None, "accepted"):
-        yield f"strict deterministic mode {case.strict_mode}"
-    timings = list(filter(None, map(case.timing, PASSES)))
+    if verdict.strict_mode not in (None, "accepted"):
+        yield f"strict deterministic mode {verdict.strict_mode}"
+    timings = list(filter(None, map(verdict.speed.timing, PASSES)))
     if any(map(is_uncertain, timings)):
         yield f"a ratio is uncertain by more than {UNCERTAIN:.0%} (marked ~). Stop other work, or raise --budget."
     if any((timing.busy or 0) > BUSY for timing in timings):
         yield "the machine was busy, which lengthens the times. The ratios allow for that."
-    if case.launch_bound:
-        yield f"launch-bound in {', '.join(case.launch_bound)}: the wall time is the host's. See the device time."
-    for disturbance in case.gpu_state.disturbances if case.gpu_state else ():
+    if verdict.speed.launch_bound:
+        passes = ", ".join(verdict.speed.launch_bound)
+        yield f"launch-bound in {passes}: the wall time is the host's. See the device time."
+    for disturbance in verdict.speed.gpu_state.disturbances if verdict.speed.gpu_state else ():
         yield f"disturbed timing (marked !): {disturbance}"
-    if case.gpu_state and case.gpu_state.unread:
-        yield f"NVML could not read the card's {', '.join(case.gpu_state.unread)}, so a disturbance may go unmarked"
-    if case.comparison and case.comparison.predecessor:
-        yield f"compared with {case.comparison.predecessor}, as it is called in the baseline"
-    if (comparison := case.comparison) and comparison.reason:
+    if verdict.speed.gpu_state and verdict.speed.gpu_state.unread:
+        unread = ", ".join(verdict.speed.gpu_state.unread)
+        yield f"NVML could not read the card's {unread}, so a disturbance may go unmarked"
+    if verdict.comparison and verdict.comparison.predecessor:
+        yield f"compared with {verdict.comparison.predecessor}, as it is called in the baseline"
+    if (comparison := verdict.comparison) and comparison.reason:
         yield f"{comparison.outcome}: {comparison.reason}"

@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, NamedTuple
 
+YARDSTICK = 1  # its version. Ratios to two yardsticks are never compared
+ON_DEVICE = "_on_device"  # after a pass's name: its device time, in place of its wall time
 RATIOS = ("relative", "speedup")
 WITHOUT_EVIDENCE = ("not compared", "lost", "moved", "not run")  # a gate's outcomes that exit 4
 
@@ -107,6 +109,37 @@ class Measures:
 
     figures: dict[str, dict[str, float]]
     notes: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Speed:
+    """Everything that was measured about how fast a case runs. It is empty for a case that was not timed."""
+
+    timings: dict[str, Timing | None] | None = None  # by pass
+    measures: dict[str, dict[str, float]] | None = None  # by pass and name
+    against: str | None = None  # the implementation that its speed-ups compare with
+    gpu_state: GpuState | None = None
+
+    def timing(self, pass_name: str) -> Timing | None:
+        return (self.timings or {}).get(pass_name)
+
+    def ratio(self, pass_name: str, ratio: str) -> Interval | None:
+        """Return the pass's "relative" or "speedup"."""
+        timing = self.timing(pass_name)
+        return timing.interval(ratio) if timing else None
+
+    def measure(self, pass_name: str, name: str) -> float | None:
+        return (self.measures or {}).get(pass_name, {}).get(name)
+
+    @property
+    def launch_bound(self) -> list[str]:
+        """The passes that take the host longer to launch than the device to run."""
+        on_device = {name: figures for name, figures in (self.measures or {}).items() if "launch_time" in figures}
+        return [name for name, figures in on_device.items() if figures["launch_time"] > figures["device_time"]]
+
+    @property
+    def disturbed(self) -> bool:
+        return bool(self.gpu_state and self.gpu_state.disturbances)
 
 
 @dataclass(frozen=True)

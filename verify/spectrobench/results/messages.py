@@ -1,16 +1,16 @@
 """All that passes between the driver and a worker.
 
-A task gets any headway, and then `Done`, `Raised` or `NotDone`.
+A task gets any event, and then `Done`, `Raised` or `NotDone`.
 """
 
 from dataclasses import dataclass
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, Generic, TypeVar
 
 from spectrobench.errors import NotMeasured, Refusal
-from spectrobench.results.check import Check, Evidence
-from spectrobench.results.measurements import Card, Measures
-from spectrobench.results.picture import Picture
+from spectrobench.results.check import Check, Evidence, Picture
+from spectrobench.results.measurements import Card
 from spectrobench.results.sources import Imported, Sources
+from spectrobench.results.verdict import VerdictKind
 from spectrobench.suite.case import Case
 
 Answer = TypeVar("Answer")
@@ -83,13 +83,13 @@ class Repeat(Task[Check]):
 
 
 @dataclass(frozen=True)
-class Met:
+class SiblingResult:
     check: Check | None  # None where no parameter can be changed
     suspects: tuple[Sibling, ...]  # that may share state with the case
 
 
 @dataclass(frozen=True)
-class MeetSiblings(Task[Met]):
+class CheckSiblings(Task[SiblingResult]):
     case: Case
 
 
@@ -159,86 +159,6 @@ class Replay(Task[Replayed]):
 
 
 @dataclass(frozen=True)
-class Operator:
-    calls: float
-    seconds: float  # its own, without those of operators inside it
-
-
-@dataclass(frozen=True)
-class Profile(Task[dict[str, Operator]]):
-    """For one call of an open pass."""
-
-    name: str
-
-
-@dataclass(frozen=True)
-class Open(Task[None]):
-    """Build and warm up these passes."""
-
-    case: Case
-    passes: list[str]
-    for_turns: bool = False  # with a yardstick for each, on a heap that need not grow
-
-
-@dataclass(frozen=True)
-class TimeFor(Task[list[float]]):
-    """Samples of an open pass's wall time."""
-
-    name: str
-    seconds: float
-
-
-class Reading(NamedTuple):
-    """The seconds of one call. `own` leaves out what a busy machine added."""
-
-    wall: float
-    own: float
-
-
-@dataclass(frozen=True)
-class TimeCalls(Task[list[Reading]]):
-    """Time consecutive calls of an open pass. If `name` ends in ON_DEVICE, both readings are its device time."""
-
-    name: str
-    count: int
-
-
-@dataclass(frozen=True)
-class Turn:
-    """Seconds of each call. The last two leave out what a busy machine added."""
-
-    wall: list[float]
-    own: list[float]
-    yardstick: list[float]
-
-
-@dataclass(frozen=True)
-class TakeTurn(Task[dict[str, Turn]]):
-    """By pass: on the CPU, a turn of backward is one of forward_backward too."""
-
-    name: str  # of an open pass
-
-
-@dataclass(frozen=True)
-class TimeWithAsv(Task[None]):
-    name: str  # of an open pass
-    plan: str
-    arguments: tuple[str, ...]  # of asv's runner
-
-
-@dataclass(frozen=True)
-class TakeMeasures(Task[Measures]):
-    case: Case
-
-
-@dataclass(frozen=True)
-class Recheck(Task[Check]):
-    """Of the passes that this worker has timed."""
-
-    verified: Evidence
-
-
-@dataclass(frozen=True)
 class Started:
     step: str  # to blame if the worker stops
 
@@ -250,6 +170,7 @@ class Done:
 
 @dataclass(frozen=True)
 class Raised:
+    kind: VerdictKind
     description: str
     refusal: Refusal | None  # other exceptions need not survive pickling
     frames: tuple[str, ...] = ()
@@ -262,5 +183,5 @@ class NotDone:
     error: NotMeasured
 
 
-Headway = Started | Check | Picture  # each restarts the time limit
-Message = Headway | Imported | Done | Raised | NotDone
+ProgressEvent = Started | Check | Picture  # each restarts the time limit
+Message = ProgressEvent | Imported | Done | Raised | NotDone

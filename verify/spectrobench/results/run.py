@@ -11,7 +11,7 @@ from pathlib import Path
 from spectrobench.errors import Exit
 from spectrobench.results.measurements import WITHOUT_EVIDENCE, Comparison
 from spectrobench.results.selection import Selection, gaps, now
-from spectrobench.results.standings import standings
+from spectrobench.results.speedup import standings
 from spectrobench.results.verdict import Verdict
 
 SCHEMA = 1
@@ -67,23 +67,25 @@ class Report:
         found += [(Exit.NOT_MEASURED, reason) for reason in (*self.problems, *self._not_measured())]
         return sorted(found, key=lambda objection: objection[0])
 
-    def objections_to(self, case: Verdict) -> list[tuple[Exit, str]]:
-        if case.wrong:
-            return [(Exit.WRONG, f"{case.label}: {case.reason}")]
-        if case.was_prevented:
-            return [(Exit.NOT_MEASURED, f"{case.label}: {case.reason}")]
-        comparison, found = case.comparison, []
+    def objections_to(self, verdict: Verdict) -> list[tuple[Exit, str]]:
+        if verdict.wrong:
+            return [(Exit.WRONG, f"{verdict.label}: {verdict.reason}")]
+        if verdict.was_prevented:
+            return [(Exit.NOT_MEASURED, f"{verdict.label}: {verdict.reason}")]
+        comparison, found = verdict.comparison, []
         if comparison is None:
-            needs_one = case.counts and self.baseline and not self.baseline.unusable
-            return [(Exit.NOT_MEASURED, f"{case.id}: not compared: there is no result")] if needs_one else []
-        if comparison.outcome == "not run" and self._has_run(case.benchmark, case.implementation):
+            needs_one = verdict.counts and self.baseline and not self.baseline.unusable
+            return [(Exit.NOT_MEASURED, f"{verdict.id}: not compared: there is no result")] if needs_one else []
+        if comparison.outcome == "not run" and self._has_run(verdict.case.benchmark, verdict.case.implementation):
             return []  # in another part of a joined decision
         if comparison.outcome in WITHOUT_EVIDENCE:
-            found.append((Exit.NOT_MEASURED, f"{case.id}: {comparison.outcome}: {comparison.reason}"))
-        return found + (_objections_to_speed(case.id, comparison, self.baseline) if self.baseline else [])
+            found.append((Exit.NOT_MEASURED, f"{verdict.id}: {comparison.outcome}: {comparison.reason}"))
+        return found + (_objections_to_speed(verdict.id, comparison, self.baseline) if self.baseline else [])
 
     def _has_run(self, benchmark: str, implementation: str) -> bool:
-        return any(c.ran and (c.benchmark, c.implementation) == (benchmark, implementation) for c in self.cases)
+        return any(
+            c.ran and (c.case.benchmark, c.case.implementation) == (benchmark, implementation) for c in self.cases
+        )
 
     def _not_measured(self) -> Iterator[str]:
         ran = [case for case in self.cases if case.ran]
@@ -129,9 +131,9 @@ def _objections_to_speed(case_id: str, comparison: Comparison, baseline: Baselin
     return slower or undecided
 
 
-def _is_on(case: Verdict, device: str) -> bool:
+def _is_on(verdict: Verdict, device: str) -> bool:
     """`cuda` is met by any CUDA device, and `cuda:0` by plain `cuda`."""
-    return device in (case.device, case.device.partition(":")[0], case.device + ":0")
+    return device in (verdict.case.device, verdict.case.device.partition(":")[0], verdict.case.device + ":0")
 
 
 def machine_name(given: str | None = None) -> str:

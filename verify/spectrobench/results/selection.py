@@ -23,7 +23,7 @@ class Selection:
 
     @classmethod
     def of(cls, key: str, suite: Suite, covered: set[str]) -> "Selection":
-        cases = digest([(case.id, case.meaning) for case in suite.cases])
+        cases = digest([(case.id, case.version_hash) for case in suite.cases])
         left_out = tuple(case.id for case in suite.cases if case.id not in covered)
         return cls(key, cases, len(suite.cases), left_out, suite.patterns, suite.shard)
 

@@ -1,19 +1,39 @@
-"""What was found about a case."""
+"""A verdict: everything that was found about one case, and so whether it may be timed."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
-from spectrobench.catalog import ABOUT_THE_TIMED_CALL
-from spectrobench.results.check import Check
-from spectrobench.results.measurements import Comparison, GpuState, Interval, Timing
-from spectrobench.results.picture import Picture
+from spectrobench.results.check import Check, Picture
+from spectrobench.results.measurements import Comparison, Speed
 from spectrobench.suite.case import Case, join_axes
+from spectrobench.suite.checks import CHECKS
 
 Status = Literal["pass", "fail", "error", "known", "unsupported", "skipped"]
 
+# Why a case got its status, where that was not decided by its checks. Code reads this, and people read `reason`.
+VerdictKind = Literal[
+    # The implementation stopped. The status is "error", or "known" if a known issue covers it.
+    "exception",
+    "crash",
+    "timeout",
+    "out_of_memory",
+    "factory_not_found",
+    "build_failed",
+    # The status is "unsupported".
+    "declared_unsupported",
+    "refused",
+    # The status is "skipped".
+    "device_absent",
+    "not_in_commit",
+    "broken_installation",
+    "internal_error",
+]
+
 
 @dataclass(frozen=True)
-class Verdict:
+class CaseInfo:
+    """What a report says about a case. Unlike a `Case`, it holds only plain values, so it can be stored."""
+
     id: str
     benchmark: str
     implementation: str
@@ -26,80 +46,111 @@ class Verdict:
     dtype: str
     mode: str
     threads: int
-    meaning: str
-    status: Status
-    reason: str | None = None
-    stopped_in: str | None = None  # the step that crashed, hung or raised
-    checks: tuple[Check, ...] = ()
-    warnings: tuple[str, ...] = ()
-    strict_mode: str | None = None  # whether torch's strict deterministic mode accepts the case
-    timings: dict[str, Timing | None] | None = None
-    measures: dict[str, dict[str, float]] | None = None
-    comparison: Comparison | None = None
-    rerun: str | None = None
-    suite: str | None = None  # the name of the file that it came from
-    graph: str | None = None  # the case's place on asv's site
-    gpu: str | None = None  # the card's name
-    gpu_state: GpuState | None = None
-    origins: dict[str, str] = field(default_factory=dict)  # packages, and where they were imported from
-    variables: str = ""  # those that asv's matrix set, as NAME=value
+    version_hash: str
     together: tuple[str, ...] = ()  # the axes of which only some combinations occur
     reference: str | None = None  # the user's factory, where that stood in for the oracle
     parameter_gradients: bool = False  # whether the timed backward includes them
-    created: str | None = None  # in a stored record, which may hold several runs
-    frames: tuple[str, ...] = ()  # of the user's code, if an exception stopped it
-    printed: tuple[str, ...] = ()  # by a case that is wrong: its first and last distinct lines
-    picture: Picture | None = None  # of the first failure that has one
-    against: str | None = None  # the implementation that its speed-ups compare with
     chain: tuple[str, ...] = ()  # its stages, or a loss's terms, as a suite writes them
-    diagnosis_error: str | None = None  # what stopped the search for a cause
-    seconds: float | None = None  # that verifying it took
+    suite: str | None = None  # the name of the file that it came from
+    variables: str = ""  # the environment variables that asv's matrix set, as NAME=value
 
     @classmethod
-    def of(cls, case: Case, status: Status, reason: str | None = None, **found: Any) -> "Verdict":
-        names = "id benchmark axes together batch samples device dtype threads meaning parameter_gradients".split()  # noqa: SIM905
-        found |= {name: getattr(case, name) for name in names}
-        found |= {"transform": case.definition.name, "implementation": case.implementation.name, "mode": case.mode.name}
-        params = {"n_fft": case.transform.n_fft, **case.keywords}
-        return cls(params=params, reference=case.transform.reference, status=status, reason=reason, **found)
-
-    @property
-    def label(self) -> str:
-        return f"{self.id} [{self.variables}]" if self.variables else self.id
+    def of(cls, case: Case) -> "CaseInfo":
+        return cls(
+            id=case.id,
+            benchmark=case.benchmark,
+            implementation=case.implementation.name,
+            transform=case.definition.name,
+            params={"n_fft": case.transform.n_fft, **case.keywords},
+            axes=case.axes,
+            batch=case.batch,
+            samples=case.samples,
+            device=case.device,
+            dtype=case.dtype,
+            mode=case.mode.name,
+            threads=case.threads,
+            version_hash=case.version_hash,
+            together=case.together,
+            reference=case.transform.reference,
+            parameter_gradients=case.parameter_gradients,
+        )
 
     @property
     def point(self) -> tuple[str | None, ...]:
-        """Equal for the verdicts that differ in their implementation alone."""
+        """This key is equal for cases that differ only in their implementation."""
         return self.suite, self.benchmark, join_axes(self.axes), self.device, self.dtype, self.mode, self.variables
+
+
+@dataclass(frozen=True)
+class Failure:
+    """What helps to debug a case that went wrong. It is empty for a case that passed."""
+
+    stopped_in: str | None = None  # the step that crashed, hung or raised
+    frames: tuple[str, ...] = ()  # the traceback through the user's code, if an exception stopped it
+    printed: tuple[str, ...] = ()  # the first and last distinct lines that the case printed
+    picture: Picture | None = None  # from the first failed check that has one
+    diagnosis_error: str | None = None  # what stopped the search for a cause
+
+
+@dataclass(frozen=True)
+class RunInfo:
+    """Where and when a case was verified."""
+
+    origins: dict[str, str] = field(default_factory=dict)  # packages, and where they were imported from
+    gpu: str | None = None  # the card's name
+    created: str | None = None  # set in a stored record, which may hold several runs
+    seconds: float | None = None  # how long verifying took
+
+
+@dataclass(frozen=True)
+class Links:
+    rerun: str | None = None  # the command that verifies this case alone
+    graph: str | None = None  # the case's page on asv's site
+
+
+@dataclass(frozen=True)
+class Verdict:
+    case: CaseInfo
+    status: Status
+    reason: str | None = None
+    kind: VerdictKind | None = None
+    checks: tuple[Check, ...] = ()
+    warnings: tuple[str, ...] = ()
+    strict_mode: str | None = None  # whether torch's strict deterministic mode accepts the case
+    failure: Failure = field(default_factory=Failure)
+    speed: Speed = field(default_factory=Speed)
+    comparison: Comparison | None = None  # with the baseline, in a gate
+    run: RunInfo = field(default_factory=RunInfo)
+    links: Links = field(default_factory=Links)
+
+    @classmethod
+    def of(cls, case: Case, status: Status, reason: str | None = None, **fields: Any) -> "Verdict":
+        return cls(CaseInfo.of(case), status, reason, **fields)
+
+    @property
+    def id(self) -> str:
+        return self.case.id
+
+    @property
+    def label(self) -> str:
+        """The id, followed by any environment variables that asv's matrix set."""
+        return f"{self.id} [{self.case.variables}]" if self.case.variables else self.id
 
     def check(self, name: str) -> Check | None:
         return next((check for check in self.checks if check.name == name), None)
 
-    def timing(self, name: str) -> Timing | None:
-        return (self.timings or {}).get(name)
+    def with_speed(self, **changes: Any) -> "Verdict":
+        return replace(self, speed=replace(self.speed, **changes))
 
-    def ratio(self, name: str, kind: str) -> Interval | None:
-        """A pass's "relative" or "speedup"."""
-        return timing.interval(kind) if (timing := self.timing(name)) else None
-
-    def measure(self, name: str, key: str) -> float | None:
-        return (self.measures or {}).get(name, {}).get(key)
+    def with_failure(self, **changes: Any) -> "Verdict":
+        return replace(self, failure=replace(self.failure, **changes))
 
     @property
-    def share(self) -> float | None:
-        """The largest share of its limit that value or gradient uses: the margin to watch for drift."""
-        shares = [c.share for c in self.checks if c.name in ("value", "gradient") and c.error is not None]
-        return min(max(shares), 1e30) if shares else None
-
-    @property
-    def launch_bound(self) -> list[str]:
-        """The passes that take the host longer to launch than the device to run."""
-        timed = {name: some for name, some in (self.measures or {}).items() if "launch_time" in some}
-        return [name for name, some in timed.items() if some["launch_time"] > some["device_time"]]
-
-    @property
-    def disturbed(self) -> bool:
-        return bool(self.gpu_state and self.gpu_state.disturbances)
+    def fraction_of_limit(self) -> float | None:
+        """How much of its tolerance the timed value or gradient uses, whichever is more. Watch this for drift."""
+        measured = [check for check in self.checks if check.error is not None and check.name in CHECKS]
+        fractions = [check.fraction_of_limit for check in measured if CHECKS[check.name].timed_quantity]
+        return min(max(fractions), 1e30) if fractions else None
 
     @property
     def ran(self) -> bool:
@@ -107,8 +158,8 @@ class Verdict:
 
     @property
     def was_prevented(self) -> bool:
-        """Whether a broken installation, or a fault of spectrobench itself, kept it from being verified."""
-        return self.status == "skipped" and self.stopped_in is not None
+        """Whether a broken installation, or a fault of spectrobench itself, kept the case from being verified."""
+        return self.kind in ("broken_installation", "internal_error")
 
     @property
     def wrong(self) -> bool:
@@ -116,15 +167,15 @@ class Verdict:
 
     @property
     def faulty(self) -> bool:
-        """Wrong, whether or not the suite knows."""
+        """Whether the case is wrong, even if the suite lists that as a known issue."""
         return self.wrong or self.status == "known"
 
     @property
     def counts(self) -> bool:
-        """Whether this case may be timed. Every timing passes through here."""
+        """Whether the case may be timed. Every timing depends on this one property."""
         if self.status != "known":
             return self.status == "pass"
-        waived = {check.name for check in self.checks if check.status == "known"}
-        if self.parameter_gradients and "parameters" in waived:
+        if self.failure.stopped_in:
             return False
-        return not self.stopped_in and not waived & ABOUT_THE_TIMED_CALL
+        waived = [CHECKS[check.name] for check in self.checks if check.status == "known" and check.name in CHECKS]
+        return not any(check.withholds_timing(self.case.parameter_gradients) for check in waived)

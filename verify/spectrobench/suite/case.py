@@ -9,13 +9,14 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from spectrobench.catalog import PASSES, PLAIN, Mode, unless_plain
 from spectrobench.stages import BelowPeak, PeakOver, Power, Reach, Stage
+from spectrobench.suite.modes import PLAIN, Mode, unless_plain
 from spectrobench.suite.values import resolved
 from spectrobench.transforms.named import Definition
 from spectrobench.transforms.signals import Signals
 from spectrobench.transforms.transform import Transform
 
+PASSES = ("forward", "backward", "forward_backward")  # what is timed of each case
 SMALL = {"n_fft": 16, "win_length": 16, "hop_length": 8, "n_mels": 3}
 COUPLED = "{}'s clips are coupled: the peak is taken over the batch, so a loud clip changes a quiet one"
 BY_REFERENCE = "the evidence is the reference {}, and not the independent oracle"
@@ -109,7 +110,7 @@ class Case:
     memory_limit: float
     parameter_gradients: bool = False  # whether a timed backward includes them
     accepted: str | None = None  # why a gate may leave it uncompared
-    meaning: str = ""  # hash of the benchmark's settings that are not axes; asv's `version`
+    version_hash: str = ""  # hash of the benchmark's settings that are not axes; asv's `version`
 
     @property
     def id(self) -> str:

@@ -9,16 +9,16 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from spectrobench.catalog import MODES, Mode
 from spectrobench.suite import recording, rules, schema
 from spectrobench.suite.case import Case, Convention, Implementation, Tolerance
 from spectrobench.suite.chain import WrittenChain
 from spectrobench.suite.loss import WrittenLoss
-from spectrobench.suite.meaning import meaning
+from spectrobench.suite.modes import MODES, Mode
 from spectrobench.suite.points import Point, Points, Written, axes_of, go_together, label
 from spectrobench.suite.reference import WrittenReference
 from spectrobench.suite.transform import NamedTransform
 from spectrobench.suite.values import BadValue
+from spectrobench.suite.version_hash import version_hash
 from spectrobench.system import host
 from spectrobench.transforms.named import LOSS
 
@@ -102,7 +102,7 @@ class _Benchmark:
         if corrections := {text for point in points if (text := point.definition.correction(point.keywords))}:
             fixed["transform.corrections"] = ", ".join(sorted(corrections))
         cases = [replace(case, recording=heard) for case in cases]
-        return [replace(case, meaning=meaning(case, fixed)) for case in cases]
+        return [replace(case, version_hash=version_hash(case, fixed)) for case in cases]
 
     def _product(self, points: list[Point]) -> Iterator[Case]:
         section, axes = self.section, axes_of(points)

@@ -9,7 +9,8 @@ from typing import Annotated, Any, Literal, TypeVar
 from pydantic import AfterValidator, BeforeValidator, Field, GetJsonSchemaHandler, GetPydanticSchema, WrapValidator
 from pydantic_core.core_schema import literal_schema
 
-from spectrobench.catalog import ALL, FEATURES, MODES, PLAIN, QUESTIONS, Tier, in_tier
+from spectrobench.suite.checks import ALL, CHECKS, FEATURES, Tier, in_tier
+from spectrobench.suite.modes import MODES, PLAIN
 from spectrobench.suite.values import DURATION, Duration
 from spectrobench.transforms.named import LOSS, NAMED, REFERENCE
 
@@ -188,6 +189,6 @@ ModeName = Annotated[str, one_of(MODES), Word]
 NameOrChain = Annotated[Any, BeforeValidator(_name_or_chain)]
 AnyTransform = Annotated[Any, BeforeValidator(_transform)]
 Feature = Annotated[str, one_of([*FEATURES, *(name for name in MODES if name != PLAIN.name)]), Word]
-CheckName = Annotated[str, one_of(QUESTIONS), Word]
+CheckName = Annotated[str, one_of(CHECKS), Word]
 ExtraCheck = Annotated[str, one_of([ALL, *(question.name for question in in_tier(Tier.OPT_IN))]), Word]
-ToleranceCheck = Annotated[str, one_of(name for name, question in QUESTIONS.items() if question.has_tolerance), Word]
+ToleranceCheck = Annotated[str, one_of(name for name, question in CHECKS.items() if question.has_tolerance), Word]

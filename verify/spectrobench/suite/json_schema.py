@@ -10,7 +10,7 @@ from spectrobench.suite.schema import SuiteSection
 from spectrobench.suite.section import Section
 from spectrobench.suite.values import VARIABLE
 from spectrobench.transforms.named import LOSS, NAMED
-from spectrobench.transforms.naming import KeyPath
+from spectrobench.transforms.params import KeyPath
 
 _A_VARIABLE = {"type": "string", "pattern": f"^{VARIABLE}$"}
 

@@ -9,8 +9,7 @@ from typing import Any
 from spectrobench.suite import keys
 from spectrobench.suite.section import UnknownKey, both_names, nearest
 from spectrobench.suite.values import BadValue, Location
-from spectrobench.transforms.naming import KeyPath, Naming
-from spectrobench.transforms.params import Params
+from spectrobench.transforms.params import KeyPath, Naming, Params
 
 
 def under_our_names(params: type[Params] | None, data: Any, location: Location) -> tuple[Any, Naming]:

@@ -17,7 +17,7 @@ from spectrobench.suite.section import Section
 from spectrobench.suite.transform import NamedTransform
 from spectrobench.suite.values import BadValue, Location
 from spectrobench.transforms.named import Definition
-from spectrobench.transforms.naming import Naming
+from spectrobench.transforms.params import Naming
 
 MAX_LABEL, MAX_NAMES = 60, 64
 OTHER_AXES = ("batch", "samples", "seconds", "threads", "device", "params")

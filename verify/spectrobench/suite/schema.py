@@ -5,11 +5,11 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from spectrobench.catalog import PLAIN
 from spectrobench.errors import one_line
 from spectrobench.stages import PeakOver
 from spectrobench.suite import fields
 from spectrobench.suite.fields import Amount, Axis, Count, Many, Numeric, Positive, Whole, Word
+from spectrobench.suite.modes import PLAIN
 from spectrobench.suite.section import Section, read
 from spectrobench.suite.values import BadValue
 from spectrobench.transforms.named import NAMED

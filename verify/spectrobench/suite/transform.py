@@ -10,7 +10,7 @@ from spectrobench.suite.schema import BenchmarkSection
 from spectrobench.suite.section import UnknownKey, read
 from spectrobench.suite.values import BadValue, Location
 from spectrobench.transforms.named import NAMED, Definition
-from spectrobench.transforms.network import Network
+from spectrobench.transforms.training import Network
 
 
 class NamedTransform:

@@ -12,12 +12,12 @@ from pathlib import Path
 from typing import Any
 
 from spectrobench.errors import NotMeasured
-from spectrobench.isolation.client import Worker, WorkerError
-from spectrobench.pairs import ratios
+from spectrobench.measure import ratios
 from spectrobench.results import GpuState, Measures, Timing, Verdict, worst_state
-from spectrobench.results.messages import Open, Recheck, TakeMeasures, TimeFor, TimeWithAsv
+from spectrobench.results.sampling_tasks import Open, Recheck, TakeMeasures, TimeFor, TimeWithAsv
 from spectrobench.suite.case import Case
 from spectrobench.timing.grid import REPEAT, Entry
+from spectrobench.verification.client import Worker, WorkerError
 from spectrobench.verification.judgement import Crash
 from spectrobench.verification.verifier import Verifier
 
@@ -39,7 +39,7 @@ class Cells:
         self.timed: dict[str, list[str]] = {}  # for each case, the names of its selected `time_` cells
         self.in_turns: list[tuple[Case, str]] = []  # the cases and passes whose `relative` is selected
         self.budget: float | None = None
-        self._entrants: dict[str, ratios.Entrant] = {}
+        self._entrants: dict[str, ratios.TimedCase] = {}
         self._first_of = ratios.firsts(verifier.suite.cases)
         self._ready: dict[str, Any] = {}
         self.on_timed: Callable[[str], None] = lambda text: None
@@ -76,7 +76,7 @@ class Cells:
         """With what has been measured so far, if it counts."""
         case, verdict = self.verified[case_id].case, self.verified[case_id].verdict
         if first := self._first_of.get(case_id):
-            verdict = replace(verdict, against=first.implementation.name)
+            verdict = verdict.with_speed(against=first.implementation.name)
         if not verdict.counts:
             return verdict
         entrant = self._entrants.get(case_id)
@@ -91,8 +91,8 @@ class Cells:
             if "floor" in some:
                 some["floor_ratio"] = timing.median / some["floor"]
         gpu_state = worst_state(self._gpu_states.get(case_id), entrant.gpu_state if entrant else None)
-        verdict = replace(verdict, warnings=verdict.warnings + measured.notes, gpu_state=gpu_state)
-        return replace(verdict, timings=dict(timings) or None, measures=measures or None)
+        verdict = replace(verdict, warnings=verdict.warnings + measured.notes)
+        return verdict.with_speed(gpu_state=gpu_state, timings=dict(timings) or None, measures=measures or None)
 
     def _locate(self, name: str) -> tuple[Entry, Case]:
         benchmark, _, index = name.partition("-")
@@ -151,6 +151,6 @@ class Cells:
         except WorkerError as error:
             if _NO_ROOM.match(str(error)):  # for asv's samples, which is not the case's fault
                 raise NotMeasured(f"cannot write the samples of {case_id}: {error}") from None
-            self.verifier.amend(verified.case, Crash("timing", str(error), error.frames))
+            self.verifier.amend(verified.case, Crash.of(error, "timing"))
         if not self.verified[case_id].verdict.counts:
             self.on_failed()

@@ -11,13 +11,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NoReturn
 
-from spectrobench.catalog import PASSES
 from spectrobench.errors import NotMeasured, SuiteError
 from spectrobench.project.git import git, locate
 from spectrobench.project.project import Project, suite_file
-from spectrobench.report import archive
-from spectrobench.results import json_report, machine_name, records
-from spectrobench.suite.case import Suite, digest
+from spectrobench.results import machine_name
+from spectrobench.store import archive, json_report, records
+from spectrobench.suite.case import PASSES, Suite, digest
 from spectrobench.suite.load import load
 from spectrobench.timing import grid, listing
 

@@ -11,7 +11,6 @@ from asv.config import Config
 from asv.util import ProcessError, UserError
 
 from spectrobench.errors import NotMeasured
-from spectrobench.isolation.interpreter import Interpreter
 from spectrobench.project.project import Project
 from spectrobench.project.workspace import ENVIRONMENT_TYPE, Workspace
 from spectrobench.results import WORKING_TREE, Verdict
@@ -22,6 +21,7 @@ from spectrobench.timing.bare_asv import interruptions_restored
 from spectrobench.timing.cells import BENCHMARKS
 from spectrobench.timing.history import History
 from spectrobench.timing.session import Session
+from spectrobench.verification.interpreter import Interpreter
 
 
 def run(

@@ -10,10 +10,10 @@ from dataclasses import dataclass
 from typing import Any
 from urllib.parse import quote, urlencode
 
-from spectrobench.catalog import PASSES, unless_plain
-from spectrobench.results import Verdict
-from spectrobench.results.json_report import CaseSummary
-from spectrobench.suite.case import BY_REFERENCE, Case, digest, join_axes
+from spectrobench.results import CaseInfo
+from spectrobench.store.json_report import CaseSummary
+from spectrobench.suite.case import BY_REFERENCE, PASSES, Case, digest, join_axes
+from spectrobench.suite.modes import unless_plain
 from spectrobench.timing import tracks
 
 ROUNDS = 2
@@ -21,7 +21,7 @@ REPEAT = (5, 10**6, 0.1)  # in each round: at least 5 calls, and as many as fit 
 # asv's pages treat names as HTML in some places and as text in others. Look-alikes are safe in both.
 INERT = str.maketrans("<>&\"'", "＜＞＆＂＇")
 
-Judged = Verdict | CaseSummary
+Judged = CaseInfo | CaseSummary
 Address = tuple[str, tuple[str, ...]]  # what a case's benchmark names start with, and its parameters
 
 
@@ -50,7 +50,9 @@ class Entry:
             "pretty_source": f"{title}: {case.definition.name} from {case.implementation.factory}{evidence}",
             "param_names": list(self.axes),
             "params": list(self.axes.values()),
-            "version": tracks.relative_version(case.meaning) if self.track and self.track.needs_turns else case.meaning,
+            "version": tracks.relative_version(case.version_hash)
+            if self.track and self.track.needs_turns
+            else case.version_hash,
             "timeout": case.timeout,
         }
         if self.track:

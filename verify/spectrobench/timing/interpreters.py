@@ -6,8 +6,8 @@ import sys
 
 from asv.environment import Environment, ExistingEnvironment
 
-from spectrobench.isolation.interpreter import Interpreter
 from spectrobench.project.workspace import ENVIRONMENT_TYPE
+from spectrobench.verification.interpreter import Interpreter
 
 
 class Interpreters:

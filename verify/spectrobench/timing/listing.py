@@ -9,7 +9,7 @@ from asv.benchmarks import Benchmarks
 from pydantic import BaseModel, TypeAdapter
 
 from spectrobench.errors import NotMeasured
-from spectrobench.report import archive
+from spectrobench.store import archive
 from spectrobench.suite.case import digest
 from spectrobench.system.files import write_atomically
 

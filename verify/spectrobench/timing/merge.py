@@ -9,9 +9,10 @@ from asv.results import Results
 
 from spectrobench.errors import SpectrobenchError
 from spectrobench.project.workspace import Workspace
-from spectrobench.report import archive, wording
-from spectrobench.results import Report, gate_records, json_report, records
-from spectrobench.results.records import create_results_folder, take_turn
+from spectrobench.report import wording
+from spectrobench.results import Report
+from spectrobench.store import archive, gate_records, json_report, records
+from spectrobench.store.records import create_results_folder, take_turn
 from spectrobench.system import console
 from spectrobench.system.files import write_atomically
 from spectrobench.timing import clashes, grid, listing, machines, plugin, stored
@@ -90,7 +91,11 @@ class Merge:
         parts: list[tuple[Results, Report | None]] = []
         for path, results in timings.items():
             report = reports.get(path.with_suffix(records.RUN))
-            proven = {(grid.address(case), case.meaning) for case in report.cases if case.counts} if report else set()
+            proven = (
+                {(grid.address(verdict.case), verdict.case.version_hash) for verdict in report.cases if verdict.counts}
+                if report
+                else set()
+            )
             if stored.withhold(results, list(results.get_all_result_keys()), proven) and not report:
                 self.skipped[str(path)] = "its timings have no verdicts"
             parts.append((results, report))
@@ -105,7 +110,7 @@ class Merge:
         if joined:
             yield f"run on {joined.machine}, {wording.code(joined)}: {wording.counts(joined)}"
             yield from (f"  {gap}" for gap in joined.gaps)
-            yield from (f"  {case.label}: {case.reason}" for case in joined.cases if case.wrong)
+            yield from (f"  {verdict.label}: {verdict.reason}" for verdict in joined.cases if verdict.wrong)
 
 
 def _misfiled(timings: dict[Path, Results], name: Path) -> list[Path]:

@@ -20,7 +20,7 @@ from asv.results import Results, get_existing_hashes
 from spectrobench.errors import NotMeasured, SuiteError
 from spectrobench.project.git import git
 from spectrobench.results import WORKING_TREE, machine_name
-from spectrobench.results.records import take_turn
+from spectrobench.store.records import take_turn
 from spectrobench.system.files import write_atomically
 from spectrobench.timing import clashes, site, skipping, stored, tracks
 from spectrobench.timing.bare_asv import UnreadableResults, our_exit_codes, session_of

@@ -9,10 +9,9 @@ from asv.benchmarks import Benchmarks
 from asv.commands.publish import Publish
 from asv.results import Results
 
-from spectrobench.report import archive
 from spectrobench.report.privacy import PathHider
-from spectrobench.results import records
-from spectrobench.results.json_report import Summary
+from spectrobench.store import archive, records
+from spectrobench.store.json_report import Summary
 from spectrobench.timing import grid, listing, machines, stored
 from spectrobench.timing.history import History
 
@@ -57,5 +56,5 @@ class ProvenResults:
     def _proven(self, summary: Summary | None) -> set[tuple[grid.Address, str]]:
         cases, addresses = summary.cases if summary else [], self._addresses
         addresses.update({case.id: grid.address(case) for case in cases if case.id not in addresses})
-        passed = {(addresses[case.id], case.meaning) for case in cases if case.status in ("pass", "known")}
-        return passed - {(addresses[case.id], case.meaning) for case in cases if case.status in ("fail", "error")}
+        passed = {(addresses[case.id], case.version_hash) for case in cases if case.status in ("pass", "known")}
+        return passed - {(addresses[case.id], case.version_hash) for case in cases if case.status in ("fail", "error")}

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from spectrobench.catalog import PASSES
+from spectrobench.suite.case import PASSES
 from spectrobench.timing import tracks
 
 THRESHOLD = 0.1  # as a gate's. asv's own 5% lies within what a ratio moves from run to run

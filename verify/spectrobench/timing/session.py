@@ -15,19 +15,19 @@ from asv.environment import Environment, ExistingEnvironment
 from asv.results import Results
 
 from spectrobench.errors import Unproven
-from spectrobench.isolation.interpreter import Interpreter
 from spectrobench.project.project import Project
 from spectrobench.report import failures, wording
-from spectrobench.report.progress import Progress
 from spectrobench.results import Report, Verdict
 from spectrobench.suite.case import Case
+from spectrobench.system.progress import Progress
 from spectrobench.timing import grid, listing, stored
 from spectrobench.timing.cells import Cells
-from spectrobench.timing.filing import Filing
 from spectrobench.timing.interpreters import Interpreters, is_ours
 from spectrobench.timing.listing import Listing
+from spectrobench.timing.recorder import RunRecorder
+from spectrobench.verification.interpreter import Interpreter
 from spectrobench.verification.verifier import Verifier
-from spectrobench.worker import asv_cell
+from spectrobench.worker.sampling import asv_runner_hook
 
 Original = Callable[..., Any]
 
@@ -46,7 +46,7 @@ class Session:
         self.project, self.chosen, self.entries = project, chosen, grid.layout(project.suite.cases)
         self.folder: str | None = None  # where asv is going to save results
         self.names_a_commit = False  # --set-commit-hash, without which asv saves nothing for an existing environment
-        self._runs: dict[tuple[str | None, str], Filing] = {}  # kept, so that a failure outlasts its round
+        self._runs: dict[tuple[str | None, str], RunRecorder] = {}  # kept, so that a failure outlasts its round
         self._listing: Listing = {}
         self.request = Request([], [], set())
         self._stack = contextlib.ExitStack()
@@ -54,7 +54,7 @@ class Session:
         self.scratch = Path(self._stack.enter_context(tempfile.TemporaryDirectory(prefix="spectrobench-")))
         plan = self.scratch / "plan.json"
         plan.write_text(json.dumps({name: entry.attributes() for name, entry in self.entries.items()}))
-        os.environ[asv_cell.PLAN_VARIABLE] = self.plan = str(plan)
+        os.environ[asv_runner_hook.PLAN_VARIABLE] = self.plan = str(plan)
 
     def __reduce__(self) -> tuple[Any, ...]:
         """It hangs on asv's configuration, which asv pickles for --parallel. Builds there need none."""
@@ -96,7 +96,7 @@ class Session:
         with self.project.code(python, commit) as sources:
             if (commit, env.name) not in self._runs:
                 cells = Cells(env.name, self.entries, self.plan, Verifier(python, sources, self.project.suite))
-                self._runs[commit, env.name] = Filing(self.project, cells, env, driven=self.chosen is not None)
+                self._runs[commit, env.name] = RunRecorder(self.project, cells, env, driven=self.chosen is not None)
             filing = self._runs[commit, env.name]
             filing.cells.verifier.sources = sources  # each round has a checkout of its own
             is_saved = self.names_a_commit or not isinstance(env, ExistingEnvironment)
@@ -124,7 +124,7 @@ class Session:
             filing.store(report, keep_older_timings=bool(options.get("quick")))
             listing.store(Path(filing.folder, results.params["machine"]), self.project.suite_key, self._listing)
 
-    def _verify_and_time(self, time: Original, ours: Benchmarks, filing: Filing, options: dict[str, Any]) -> None:
+    def _verify_and_time(self, time: Original, ours: Benchmarks, filing: RunRecorder, options: dict[str, Any]) -> None:
         cells, verifier = filing.cells, filing.cells.verifier
         selected = self._selected(ours)
         cases = {entry.cases[index].id: entry.cases[index] for entry, index in selected}

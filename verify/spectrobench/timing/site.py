@@ -13,10 +13,11 @@ from filelock import FileLock
 
 from spectrobench.errors import NotMeasured
 from spectrobench.project.git import git
-from spectrobench.report import archive, page
+from spectrobench.report import page
 from spectrobench.report.privacy import PathHider
-from spectrobench.results import WORKING_TREE, records
-from spectrobench.results.json_report import Summary
+from spectrobench.results import WORKING_TREE
+from spectrobench.store import archive, records
+from spectrobench.store.json_report import Summary
 from spectrobench.timing import graphs, machines, site_folder
 from spectrobench.timing.history import History
 from spectrobench.timing.proven import ProvenResults

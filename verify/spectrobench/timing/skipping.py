@@ -8,7 +8,8 @@ from asv.results import get_filename
 
 from spectrobench.errors import NotMeasured
 from spectrobench.report import failures
-from spectrobench.results import Verdict, json_report, records
+from spectrobench.results import Verdict
+from spectrobench.store import json_report, records
 from spectrobench.timing.session import Session
 
 OPTIONS = ("skip_successful", "skip_failed", "skip_existing_commits")
@@ -37,8 +38,8 @@ def _skipped_failures(session: Session, folder: Path, commit: str, in_any_enviro
         except ValueError as error:
             raise NotMeasured(f"{path}: {error}, so it may hold a failure. Run that commit again.") from None
         # Where suites share a case, this suite's own verdict stands.
-        by_id = {case.id: case for case in sorted(cases, key=lambda case: case.suite == suite)}
-        for case in by_id.values():
-            ran_again = session.has_verified(commit, environments.get(path.stem, ""), case.id)
-            if case.wrong and case.id in request.case_ids and not ran_again:
-                yield case
+        by_id = {verdict.id: verdict for verdict in sorted(cases, key=lambda verdict: verdict.case.suite == suite)}
+        for verdict in by_id.values():
+            ran_again = session.has_verified(commit, environments.get(path.stem, ""), verdict.id)
+            if verdict.wrong and verdict.id in request.case_ids and not ran_again:
+                yield verdict

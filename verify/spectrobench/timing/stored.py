@@ -83,7 +83,7 @@ def _is_real(value: Any) -> bool:
 
 def withdraw(results: Results, verdicts: Iterable[Verdict]) -> None:
     """Remove every timing of a case that does not count: earlier rounds, unselected passes, older runs."""
-    withdrawn = {grid.address(verdict): verdict for verdict in verdicts if not verdict.counts}
+    withdrawn = {grid.address(verdict.case): verdict for verdict in verdicts if not verdict.counts}
     for name, position, address in _gated_cells(results, results._results):
         if verdict := withdrawn.get(address):
             _put(results, name, position, (None if verdict.wrong else math.nan, None, None))
@@ -133,7 +133,11 @@ def join(parts: Sequence[tuple[Results, Report | None]]) -> Results:
     joined = blank(max((results for results, _ in parts), key=lambda each: (each.date, repr(each.params))))
     dated = []
     for results, report in parts:
-        dates = {grid.address(case): case.created or report.created for case in report.cases} if report else {}
+        dates = (
+            {grid.address(verdict.case): verdict.run.created or report.created for verdict in report.cases}
+            if report
+            else {}
+        )
         dated.append((results, dates))
     for name in sorted({name for results, _ in parts for name in results._results}):
         rows = [(results, dates) for results, dates in dated if name in results._results]

@@ -4,9 +4,9 @@ import functools
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from spectrobench.catalog import ON_DEVICE, PASSES, YARDSTICK
 from spectrobench.results import Verdict
-from spectrobench.suite.case import digest
+from spectrobench.results.measurements import ON_DEVICE, YARDSTICK
+from spectrobench.suite.case import PASSES, digest
 
 PREFIX, RELATIVE = "track_", "_relative"
 
@@ -27,15 +27,15 @@ def _error(name: str) -> Track:
 
 
 def _measure(name: str, key: str) -> Callable[[Verdict], float | None]:
-    return lambda verdict: verdict.measure(name, key)
+    return lambda verdict: verdict.speed.measure(name, key)
 
 
 def _relative(name: str) -> Callable[[Verdict], float | None]:
-    return lambda verdict: timing.relative if (timing := verdict.timing(name)) else None
+    return lambda verdict: timing.relative if (timing := verdict.speed.timing(name)) else None
 
 
 def _noise(verdict: Verdict) -> float | None:
-    timings = filter(None, map(verdict.timing, PASSES))
+    timings = filter(None, map(verdict.speed.timing, PASSES))
     return max((timing.noise for timing in timings if timing.noise is not None), default=None)
 
 
@@ -45,7 +45,8 @@ TRACKS = {
     "determinism_spread": _error("determinism"),
     "noise": Track("half IQR / median", _noise, needs_timing="forward"),
     "first_call": Track(
-        "seconds", lambda v: v.measure("forward_backward", "first_call") or v.measure("forward", "first_call")
+        "seconds",
+        lambda v: v.speed.measure("forward_backward", "first_call") or v.speed.measure("forward", "first_call"),
     ),
 }
 for _name in ("forward", "forward_backward"):

@@ -9,11 +9,17 @@ from spectrobench.stages import Log, Stage
 from spectrobench.transforms.auraloss import StftLossParams
 from spectrobench.transforms.chain import Chain
 from spectrobench.transforms.kaldi import KaldiFbankParams, KaldiMfccParams
-from spectrobench.transforms.naming import Naming
 from spectrobench.transforms.nemo import NemoParams
-from spectrobench.transforms.network import Network
-from spectrobench.transforms.params import InverseParams, LfccParams, MelParams, MfccParams, Params, SpectrogramParams
-from spectrobench.transforms.training import TrainingStep
+from spectrobench.transforms.params import (
+    InverseParams,
+    LfccParams,
+    MelParams,
+    MfccParams,
+    Naming,
+    Params,
+    SpectrogramParams,
+)
+from spectrobench.transforms.training import Network, TrainingStep
 from spectrobench.transforms.transform import Transform
 from spectrobench.transforms.vocoder import MelLossParams, VocoderParams
 from spectrobench.transforms.whisper import WhisperParams

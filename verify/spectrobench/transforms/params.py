@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from typing import Annotated, Any, ClassVar, Literal, TypeVar
 
 from spectrobench.stages import (
@@ -24,8 +24,10 @@ from spectrobench.stages import (
 )
 from spectrobench.stages.keys import Amount, Count, Positive, Size, Whole
 from spectrobench.transforms.chain import Chain
-from spectrobench.transforms.naming import KeyPath
 from spectrobench.transforms.transform import Transform
+
+KeyPath = tuple[str, ...]  # a key of `params`, or a mapping such as `melkwargs` and a key inside it
+
 
 Span = Annotated[Any, "span"]  # a length, a share of n_fft, or None for the usual one
 Exponent = Annotated[float | None, "exponent"]  # None keeps the spectrum complex
@@ -227,3 +229,26 @@ class LfccParams(BandParams):
 
 def _logarithm(natural: bool) -> list[Stage]:
     return [Log(offset=1e-6)] if natural else [Log(floor=1e-10, base=10, gain=10), BelowPeak(80)]
+
+
+@dataclass(frozen=True)
+class Naming:
+    """How one mapping under `params` names the parameters, including those that it leaves at their defaults."""
+
+    paths: dict[str, KeyPath] = field(default_factory=dict)  # by our name, where the suite has another
+    empty_mappings: dict[str, Any] = field(default_factory=dict)  # such as `melkwargs: null`, which is passed on
+
+    def path(self, key: str) -> KeyPath:
+        return self.paths.get(key, (key,))
+
+    def can_write(self, key: str) -> bool:
+        """Whether the suite has a name for this parameter. Ours may be the library's name for another one."""
+        return key in self.paths or (key,) not in self.paths.values()
+
+    def written(self, keywords: dict[str, Any]) -> dict[str, Any]:
+        """Return these parameters under the suite's names."""
+        found = dict(self.empty_mappings)
+        for key, value in keywords.items():
+            name, *inner = self.path(key)
+            found[name] = (found.get(name) or {}) | {inner[0]: value} if inner else value
+        return found

@@ -182,7 +182,7 @@ class Transform(ABC):
     def target(self, signals: Signals, shape: Shape) -> Array:
         return signals.noise("target", shape)
 
-    def cotangent(self, signals: Signals, input_shape: Shape, draw: int = 0) -> Array:
+    def upstream_gradient(self, signals: Signals, input_shape: Shape, draw: int = 0) -> Array:
         shape = self.output_shape(input_shape)
         real = signals.noise(f"cotangent {draw}", shape)
         return real + 1j * signals.noise(f"imaginary {draw}", shape) if self.output.is_complex else real

@@ -1,19 +1,22 @@
 """Having a failed case diagnosed, in processes of its own."""
 
+import shlex
 import time
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
 from spectrobench.errors import InternalError, declaration
-from spectrobench.isolation.client import WorkerError
-from spectrobench.results import Check, Verdict
-from spectrobench.results.messages import Diagnose, Diagnosis, RunsAtAll
+from spectrobench.results import Check, Imported, Sources, Verdict
+from spectrobench.results.messages import Diagnose, Diagnosis, ImportModule, RunsAtAll
 from spectrobench.suite.case import Case
+from spectrobench.suite.checks import CHECKS, Tier
+from spectrobench.verification.client import START_TIMEOUT, WorkerError
 from spectrobench.verification.fresh import Start
+from spectrobench.verification.interpreter import Interpreter
 
 SEARCH = 2.5  # seconds for all cases of one implementation. After that, they try only what was found before
-DIAGNOSED = {"value", "gradient", "determinism", "levels", "quiet_cells"}
 STALE = "it works in float64 in a fresh process, but not after float32. Look for a cache whose key lacks the dtype"
 SHOWN_LINES, LINE_LENGTH = 20, 200
 
@@ -28,13 +31,16 @@ class Causes:
     def added_to(self, case: Case, verdict: Verdict, start: Start) -> Verdict:
         failed = {check.name: check for check in verdict.checks if check.status == "fail"}
         causes: dict[str, str] = {}
-        if failed.keys() & DIAGNOSED:
+        if any(CHECKS[name].is_diagnosed for name in failed):
             found = self._diagnosis(case, tuple(failed), start)
             causes = dict.fromkeys(found.explains, found.cause)
-            verdict = replace(verdict, picture=verdict.picture or found.picture, diagnosis_error=found.error)
+            picture = verdict.failure.picture or found.picture
+            verdict = verdict.with_failure(picture=picture, diagnosis_error=found.error)
         failed = {name: replace(check, cause=causes.get(name, check.cause)) for name, check in failed.items()}
-        if (check := failed.get("finite_differences")) and check.limit is None:
-            failed[check.name] = _with_float64_as_cause(check, case, start)
+        for name, check in failed.items():
+            runs_in_float64 = "float64" in CHECKS[name].needs and CHECKS[name].tier is not Tier.SMALL
+            if runs_in_float64 and check.limit is None:
+                failed[name] = _with_float64_as_cause(check, case, start)
         return replace(verdict, checks=tuple(failed.get(check.name, check) for check in verdict.checks))
 
     def _diagnosis(self, case: Case, failed: tuple[str, ...], start: Start) -> Diagnosis:
@@ -68,3 +74,28 @@ def shown(output: str) -> tuple[str, ...]:
     lines = [line if count == 1 else f"{line} (repeated)" for line, count in counts.items()]
     half = SHOWN_LINES // 2
     return tuple(lines if len(lines) <= SHOWN_LINES else [*lines[:half], "...", *lines[-half:]])
+
+
+def broken_torchaudio(loaded: Iterable[Imported], python: Interpreter, sources: Sources) -> str | None:
+    """If a worker that stopped had loaded torchaudio, and that cannot be imported alone: why, and how to mend it."""
+    if not any(file.package == "torchaudio" and not _is_the_project(file, sources) for file in loaded):
+        return None
+    try:
+        with python.first.worker(sources, START_TIMEOUT) as worker:
+            worker.call(ImportModule("torchaudio"))
+    except WorkerError as error:
+        torch, torchaudio = (python.software.get(name, "unknown") for name in ("torch", "torchaudio"))
+        problem = f"torchaudio {torchaudio} cannot be imported beside torch {torch} ({error})"
+        return f"{problem}. Install the one that matches, from where torch came: {_command(python.python, torch)}"
+    return None
+
+
+def _is_the_project(file: Imported, sources: Sources) -> bool:
+    """Whether torchaudio is the very project under test, whose failure to import is its own fault."""
+    return bool(sources.tree) and file.place in ("tree", "checkout")
+
+
+def _command(python: str, torch: str) -> str:
+    """Up to 2.10, a torchaudio works with the torch of its own number alone. From 2.11 it works with later ones too."""
+    wanted = f"torchaudio<={torch.partition('+')[0]}"
+    return shlex.join([python, "-m", "pip", "install", "--force-reinstall", "--no-deps", wanted])

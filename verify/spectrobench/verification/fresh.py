@@ -4,10 +4,11 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 
-from spectrobench.isolation.client import Worker, WorkerError
 from spectrobench.results import Check
-from spectrobench.results.messages import FollowSibling, MeetSiblings, Met, Proof, Repeat
+from spectrobench.results.check import CheckKind
+from spectrobench.results.messages import CheckSiblings, FollowSibling, Proof, Repeat, SiblingResult
 from spectrobench.suite.case import Case
+from spectrobench.verification.client import Worker, WorkerError
 from spectrobench.verification.judgement import Crash
 
 Start = Callable[[], AbstractContextManager[Worker]]
@@ -18,7 +19,7 @@ KEPT = "it keeps what it made under inference_mode. Make that when it is built, 
 @dataclass
 class _SecondProcess:
     repeated: Check | None = None
-    met: Met | None = None
+    met: SiblingResult | None = None
     error: WorkerError | None = None
 
     @property
@@ -38,9 +39,13 @@ def in_fresh_processes(case: Case, proof: Proof, start: Start) -> Iterator[Check
         first, second = second, _second_process(Repeat(case, proof.first_run, after_inference=False), start)
         if second.agrees:
             what = "another result" if first.repeated else f"raised {first.error}"
+            kind: CheckKind = "comparison" if first.repeated else "exception"
             probe = f"{what}, after a process's first call was under inference_mode"
-            yield Check("fail", probe=probe, name="life", cause=KEPT, frames=first.frames)
-    yield second.repeated or Crash("determinism", str(second.error), second.frames)
+            yield Check("fail", probe=probe, name="life", cause=KEPT, frames=first.frames, kind=kind)
+    if second.repeated:
+        yield second.repeated
+    elif second.error:
+        yield Crash.of(second.error, "determinism")
     if second.met:
         yield from _after_suspects(case, second.met, start)
     elif second.agrees:
@@ -53,13 +58,13 @@ def _second_process(task: Repeat, start: Start) -> _SecondProcess:
         with start() as worker:
             found.repeated = worker.call(task)
             if found.agrees:
-                found.met = worker.call(MeetSiblings(task.case))
+                found.met = worker.call(CheckSiblings(task.case))
     except WorkerError as error:
         found.error = error
     return found
 
 
-def _after_suspects(case: Case, met: Met, start: Start) -> Iterator[Check]:
+def _after_suspects(case: Case, met: SiblingResult, start: Start) -> Iterator[Check]:
     if met.check:
         yield met.check
     for sibling in met.suspects:

@@ -9,25 +9,25 @@ from concurrent.futures import Future, ThreadPoolExecutor, as_completed
 from dataclasses import dataclass, field, replace
 from functools import partial
 
-from spectrobench.catalog import PLAIN, QUESTIONS, Tier
 from spectrobench.diagnosis.spelling import described
-from spectrobench.errors import CannotRun, CardBusy, FactoryNotFound, InternalError, is_out_of_memory
-from spectrobench.isolation.client import Worker, WorkerError
-from spectrobench.isolation.interpreter import Interpreter
+from spectrobench.errors import CannotRun, CardBusy, InternalError
 from spectrobench.project import provenance
-from spectrobench.report.progress import Progress
-from spectrobench.results import Check, Evidence, Sources, Verdict, worst
-from spectrobench.results.messages import Headway, Proof, Started, Verify, VerifySmall
-from spectrobench.results.picture import Picture
+from spectrobench.results import Check, Evidence, Failure, Links, RunInfo, Sources, Verdict
+from spectrobench.results.check import Picture
+from spectrobench.results.messages import ProgressEvent, Proof, Started, Verify, VerifySmall
 from spectrobench.suite.case import Case, Suite
+from spectrobench.suite.checks import CHECKS, Tier
+from spectrobench.suite.modes import PLAIN
 from spectrobench.suite.rules import memory_estimate
 from spectrobench.system import host
+from spectrobench.system.progress import Progress
 from spectrobench.verification import causes
+from spectrobench.verification.causes import broken_torchaudio
+from spectrobench.verification.client import Worker, WorkerError
 from spectrobench.verification.fresh import in_fresh_processes
-from spectrobench.verification.installation import broken_torchaudio
-from spectrobench.verification.judgement import Crash, amend, judge
+from spectrobench.verification.interpreter import Interpreter
+from spectrobench.verification.judgement import Crash, amend, judge, worst_of_each
 
-NOT_IN_COMMIT = "it uses none of this commit's code"
 MAX_JOBS = 8  # each holds its own CUDA context
 TORCH_BYTES = 10**9  # what a worker holds before any work: on the host, and on its card
 
@@ -52,19 +52,17 @@ class _Findings:
     output: str = ""
     picture: Picture | None = None
 
-    def add(self, headway: Headway) -> None:
-        if isinstance(headway, Started):
-            self.step = headway.step
-        elif isinstance(headway, Picture):
-            self.picture = self.picture or headway
+    def add(self, event: ProgressEvent) -> None:
+        if isinstance(event, Started):
+            self.step = event.step
+        elif isinstance(event, Picture):
+            self.picture = self.picture or event
         else:
-            self.checks.append(headway)
+            self.checks.append(event)
 
     @property
     def crash(self) -> Crash | None:
-        if self.error and isinstance(self.error.refusal, FactoryNotFound):
-            return Crash("lookup", str(self.error.refusal))
-        return Crash(self.step, str(self.error), self.error.frames) if self.error else None
+        return Crash.of(self.error, self.step) if self.error else None
 
 
 class Verifier:
@@ -103,17 +101,17 @@ class Verifier:
     def _annotated(self, case: Case, verdict: Verdict) -> Verdict:
         files = self.ledger.of(case)
         own = provenance.of_implementation(case, files)
-        if verdict.stopped_in != "import" and provenance.uses_none_of_the_commit(own, self.sources):
-            verdict = Verdict.of(case, "skipped", NOT_IN_COMMIT)
+        if verdict.failure.stopped_in != "import" and provenance.uses_none_of_the_commit(own, self.sources):
+            verdict = Verdict.of(case, "skipped", "it uses none of this commit's code", kind="not_in_commit")
         elif borrowed := provenance.borrowed(files, self.sources):
             note = f"{borrowed[-1].module} is not in this commit, so it came from the working tree"
             verdict = replace(verdict, warnings=(*verdict.warnings, note))
+        origins = provenance.origins(case, files, self.sources)
         return replace(
             verdict,
-            rerun=self._rerun(case) if self.suite.path else None,
-            chain=described(case.transform),
-            gpu=self.interpreter.card(case.device).name,
-            origins=provenance.origins(case, files, self.sources),
+            case=replace(verdict.case, chain=described(case.transform)),
+            run=replace(verdict.run, origins=origins, gpu=self.interpreter.card(case.device).name),
+            links=Links(rerun=self._rerun(case) if self.suite.path else None),
         )
 
     def _rerun(self, case: Case) -> str:
@@ -124,12 +122,12 @@ class Verifier:
         runnable: dict[int, list[Case]] = {}
         for case in cases:
             if self.sources.build_error:
-                yield Verified(case, judge(case, [], Crash("build", self.sources.build_error)))
+                yield Verified(case, judge(case, [], Crash("build_failed", "build", self.sources.build_error)))
             elif feature := case.declared_unsupported:
                 reason = f"the implementation declares {feature} unsupported"
-                yield Verified(case, Verdict.of(case, "unsupported", reason))
+                yield Verified(case, Verdict.of(case, "unsupported", reason, kind="declared_unsupported"))
             elif absent := self.interpreter.why_absent(case.device):
-                yield Verified(case, Verdict.of(case, "skipped", absent))
+                yield Verified(case, Verdict.of(case, "skipped", absent, kind="device_absent"))
             else:
                 runnable.setdefault(case.threads, []).append(case)
         for group in runnable.values():
@@ -162,8 +160,10 @@ class Verifier:
         try:
             result = self._with_causes(self.checked(case))
         except InternalError as error:
-            result = Verified(case, Verdict.of(case, "skipped", str(error), stopped_in="spectrobench"))
-        return replace(result, verdict=replace(result.verdict, seconds=round(time.monotonic() - start, 3)))
+            result = Verified(
+                case, Verdict.of(case, "skipped", str(error), kind="internal_error", failure=Failure("spectrobench"))
+            )
+        return replace(result, verdict=replace(result.verdict, run=RunInfo(seconds=round(time.monotonic() - start, 3))))
 
     def _with_causes(self, result: Verified) -> Verified:
         case = result.case
@@ -171,33 +171,35 @@ class Verifier:
             return result
         loaded = self.ledger.of(case) if _may_have_failed_to_import(result.verdict) else []
         if reason := broken_torchaudio(loaded, self.interpreter, self.sources):
-            return Verified(case, Verdict.of(case, "skipped", reason, stopped_in="import"))
+            return Verified(
+                case, Verdict.of(case, "skipped", reason, kind="broken_installation", failure=Failure("import"))
+            )
         verdict = self.causes.added_to(case, result.verdict, partial(self.worker, case))
-        return replace(result, verdict=replace(verdict, printed=causes.shown(result.output)))
+        return replace(result, verdict=verdict.with_failure(printed=causes.shown(result.output)))
 
     def checked(self, case: Case) -> Verified:
         """Without the causes of its failures."""
         found = self._ask(Verify(case))
         if found.error and isinstance(found.error.refusal, CannotRun):
-            return Verified(case, Verdict.of(case, "unsupported", str(found.error.refusal)))
+            return Verified(case, Verdict.of(case, "unsupported", str(found.error.refusal), kind="refused"))
         if not (proof := found.proof):
             return Verified(case, judge(case, found.checks, found.crash, picture=found.picture), output=found.output)
         shared = self._verify_small(case)
         later = list(in_fresh_processes(case, proof, partial(self.worker, case, second=True)))
         crash = next((each for each in later if isinstance(each, Crash)), shared.crash)
-        parts = found.checks + [each for each in later if isinstance(each, Check)]
-        names = dict.fromkeys(part.name for part in parts)
-        checks = [worst(name, [part for part in parts if part.name == name]) for name in names]
+        checks = worst_of_each(found.checks + [each for each in later if isinstance(each, Check)])
         verdict = judge(case, checks + shared.checks, crash, strict_mode=proof.strict_mode, picture=found.picture)
         evidence = replace(proof.first_run, checksums=proof.checksums)
         return Verified(case, verdict, evidence, found.output, proof.reference)
 
     def _verify_small(self, case: Case) -> _Findings:
         """Cases share a result only if they shrink to the same small case."""
-        key = repr(replace(case.small, axes={}, together=(), known_issues=(), accepted=None, meaning="", timeout=0))
+        key = repr(
+            replace(case.small, axes={}, together=(), known_issues=(), accepted=None, version_hash="", timeout=0)
+        )
         with self._locks.setdefault(key, threading.Lock()):
             found = self._shared.get(key) or self._ask(VerifySmall(replace(case, mode=PLAIN)))
-            if not (found.error and is_out_of_memory(str(found.error))):  # that may be another case's doing
+            if not (found.error and found.error.kind == "out_of_memory"):  # that may be another case's doing
                 self._shared[key] = found
             return found
 
@@ -205,7 +207,7 @@ class Verifier:
         found = _Findings()
         try:
             with self.worker(task.case) as worker:
-                worker.on_headway = found.add
+                worker.on_progress = found.add
                 try:
                     found.proof = worker.call(task)
                 finally:
@@ -220,12 +222,12 @@ class Verifier:
 
 def _may_have_failed_to_import(verdict: Verdict) -> bool:
     """Whether it crashed, or its reference gave no answer."""
-    premises = [check for check in verdict.checks if QUESTIONS[check.name].tier is Tier.PREMISE]
-    return bool(verdict.stopped_in) or any(check.passed is False for check in premises)
+    premises = [check for check in verdict.checks if CHECKS[check.name].tier is Tier.PREMISE]
+    return bool(verdict.failure.stopped_in) or any(check.passed is False for check in premises)
 
 
 def _was_crowded_out(future: Future[Verified]) -> bool:
     if isinstance(future.exception(), CardBusy):
         return True
     verdict = future.result().verdict
-    return verdict.status == "error" and is_out_of_memory(verdict.reason or "")
+    return verdict.status == "error" and verdict.kind == "out_of_memory"

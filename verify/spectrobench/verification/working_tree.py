@@ -4,8 +4,8 @@ import contextlib
 from collections.abc import Iterator
 
 from spectrobench.errors import Unproven
-from spectrobench.isolation.interpreter import Interpreter
 from spectrobench.project.project import Project
+from spectrobench.verification.interpreter import Interpreter
 from spectrobench.verification.verifier import Verifier
 
 
@@ -20,9 +20,9 @@ def working_tree_verifier(project: Project, interpreter: Interpreter) -> Iterato
             with contextlib.suppress(Unproven):
                 keep_failures(project, verifier)
             raise
-        project.vouch(verifier.ledger, sources)
+        project.check_provenance(verifier.ledger, sources)
 
 
 def keep_failures(project: Project, verifier: Verifier) -> None:
-    project.vouch(verifier.ledger, verifier.sources)
+    project.check_provenance(verifier.ledger, verifier.sources)
     project.failures |= {case_id: each.verdict for case_id, each in verifier.verified.items() if each.verdict.wrong}

@@ -12,38 +12,33 @@ from typing import Any
 import numpy as np
 import torch
 
-from spectrobench.catalog import ALL, ON_DEVICE, PLAIN, QUESTIONS, Question, Tier, in_tier
 from spectrobench.errors import CannotRun, Malformed, describe
-from spectrobench.results import Card, Check, Evidence, Measures, messages, worst
+from spectrobench.results import Card, Check, Evidence, messages, worst
 from spectrobench.results.messages import Message, Proof, Started, Task
+from spectrobench.results.sampling_tasks import SamplingTask
 from spectrobench.suite.case import Case
-from spectrobench.worker import asv_cell, finder, imports
-from spectrobench.worker.asking import ask
+from spectrobench.suite.checks import ALL, CHECKS, CheckDefinition, Tier, in_tier
+from spectrobench.suite.modes import PLAIN
+from spectrobench.worker import user_imports
+from spectrobench.worker.causes.diagnose import diagnose
+from spectrobench.worker.causes.identify import identify
+from spectrobench.worker.causes.replay import replay
 from spectrobench.worker.checks import determinism, siblings
-from spectrobench.worker.inquiry.diagnose import diagnose
-from spectrobench.worker.inquiry.identify import identify
-from spectrobench.worker.inquiry.operators import operators
-from spectrobench.worker.inquiry.replay import replay
-from spectrobench.worker.support.blame import is_deliberate, stops_the_case
-from spectrobench.worker.support.evidence import evidence
-from spectrobench.worker.support.exhibit import picture_of
-from spectrobench.worker.support.refusals import not_a_refusal
-from spectrobench.worker.support.trial import Trial
-from spectrobench.worker.workload import devices, factory, heap, measures
-from spectrobench.worker.workload.call import Workload, changed_by_importing
-from spectrobench.worker.workload.device_time import DeviceTimer
-from spectrobench.worker.workload.timed_pass import Pass, sample_for
-from spectrobench.worker.workload.training_call import workload_for
-from spectrobench.worker.workload.turn import Turns
+from spectrobench.worker.checks.asking import ask
+from spectrobench.worker.checks.blame import is_deliberate, stops_the_case
+from spectrobench.worker.checks.evidence import evidence
+from spectrobench.worker.checks.failure_data import picture_of
+from spectrobench.worker.checks.refusals import not_a_refusal
+from spectrobench.worker.checks.trial import Trial
+from spectrobench.worker.sampling.sampler import Sampler
+from spectrobench.worker.subjects import devices, factory
+from spectrobench.worker.subjects.workload import changed_by_importing, workload_for
 
 
 class Executor:
     def __init__(self, send: Callable[[Message], None]) -> None:
         self.send = send
-        self.workload: Workload | None = None  # of the passes
-        self.passes: dict[str, Pass] = {}
-        self.device_timers: dict[str, DeviceTimer] = {}
-        self.turns: dict[str, Turns] = {}
+        self.sampler = Sampler()
 
     @singledispatchmethod
     def perform(self, task: Task[Any]) -> Any:
@@ -55,8 +50,8 @@ class Executor:
             os.environ["CUDA_VISIBLE_DEVICES"] = ""
         np.random.seed()  # a fork would share its server's generators, and hide code that draws from them
         torch.default_generator.seed()
-        finder.enter(task.sources, task.factories)
-        imports.watch(task.sources, self.send)
+        user_imports.enter(task.sources, task.factories)
+        user_imports.watch(task.sources, self.send)
 
     @perform.register
     def _read_versions(self, task: messages.ReadVersions) -> dict[str, str]:
@@ -89,7 +84,7 @@ class Executor:
             self.send(failure)
             return None
         core = self._ask_all(trial, in_tier(Tier.CORE))
-        if any(check.status == "fail" and QUESTIONS[check.name].stops_the_rest for check in core):
+        if any(check.status == "fail" and CHECKS[check.name].stops_the_rest for check in core):
             return None
         first_run, strict_mode = evidence(trial.first_run), determinism.strict_mode(trial)
         reference = _answers_of_the_reference(trial)
@@ -108,12 +103,12 @@ class Executor:
             x = trial.workload.tensor(trial.x if trial.lacks("other_shapes") else trial.x[:1])
             with contextlib.suppress(Exception), torch.inference_mode():  # `life` reports a refusal
                 trial.workload.function(x)
-        return ask(QUESTIONS["determinism"], trial, task.first_run)
+        return ask(CHECKS["determinism"], trial, task.first_run)
 
     @perform.register
-    def _meet_siblings(self, task: messages.MeetSiblings) -> messages.Met:
+    def _meet_siblings(self, task: messages.CheckSiblings) -> messages.SiblingResult:
         trial, suspects = Trial(workload_for(task.case)), list[messages.Sibling]()
-        return messages.Met(ask(QUESTIONS["siblings"], trial, suspects), tuple(suspects))
+        return messages.SiblingResult(ask(CHECKS["siblings"], trial, suspects), tuple(suspects))
 
     @perform.register
     def _follow_sibling(self, task: messages.FollowSibling) -> Check:
@@ -137,53 +132,8 @@ class Executor:
         return replay(task)
 
     @perform.register
-    def _profile(self, task: messages.Profile) -> dict[str, messages.Operator]:
-        return operators(self.passes[task.name])
-
-    @perform.register
-    def _open(self, task: messages.Open) -> None:
-        self.workload = self.workload or workload_for(task.case)
-        if task.for_turns:
-            heap.reserve(task.case)
-        self.passes = {name: Pass(self.workload, name) for name in task.passes}
-        for timed in self.passes.values():
-            timed.warm_up()
-        self.turns = {name: Turns(timed) for name, timed in self.passes.items() if task.for_turns}
-
-    @perform.register
-    def _time_for(self, task: messages.TimeFor) -> list[float]:
-        return sample_for(task.seconds, self.passes[task.name].time_once)
-
-    @perform.register
-    def _time_calls(self, task: messages.TimeCalls) -> list[messages.Reading]:
-        timed = self.passes[task.name.removesuffix(ON_DEVICE)]
-        if task.name == timed.name:
-            return [timed.read_once() for _ in range(task.count)]
-        if task.name not in self.device_timers:
-            self.device_timers[task.name] = DeviceTimer(timed)
-        times = [self.device_timers[task.name].time_once() for _ in range(task.count)]
-        return [messages.Reading(seconds, seconds) for seconds in times]
-
-    @perform.register
-    def _take_turn(self, task: messages.TakeTurn) -> dict[str, messages.Turn]:
-        return self.turns[task.name].take()
-
-    @perform.register
-    def _time_with_asv(self, task: messages.TimeWithAsv) -> None:
-        asv_cell.run(task.plan, self.passes[task.name], task.arguments)
-
-    @perform.register
-    def _take_measures(self, task: messages.TakeMeasures) -> Measures:
-        devices.get(task.case.device).watch_memory()
-        self.workload = workload_for(task.case)
-        found, last = measures.measure(self.workload)
-        self.passes = {last.name: last}
-        return found
-
-    @perform.register
-    def _recheck(self, task: messages.Recheck) -> Check | None:
-        assert self.workload
-        return ask(QUESTIONS["after_timing"], Trial(self.workload), self.passes.values(), task.verified)
+    def _sample(self, task: SamplingTask) -> Any:
+        return self.sampler.perform(task)
 
     def _build(self, case: Case) -> Trial:
         self.send(Started("import"))
@@ -191,7 +141,7 @@ class Executor:
         self.send(Started("build"))
         return Trial(workload_for(case))
 
-    def _ask_all(self, trial: Trial, questions: list[Question]) -> list[Check]:
+    def _ask_all(self, trial: Trial, questions: list[CheckDefinition]) -> list[Check]:
         checks = []
         for question in questions:
             self.send(Started(question.name))

@@ -3,9 +3,9 @@
 from collections.abc import Iterable
 
 from spectrobench.results import Check, Evidence
-from spectrobench.worker.support.evidence import checksum, evidence
-from spectrobench.worker.support.trial import Answers, Trial
-from spectrobench.worker.workload.timed_pass import Pass
+from spectrobench.worker.checks.evidence import checksum, evidence
+from spectrobench.worker.checks.trial import Answers, Trial
+from spectrobench.worker.sampling.timed_pass import Pass
 
 
 def after_timing(trial: Trial, passes: Iterable[Pass], verified: Evidence) -> Answers:

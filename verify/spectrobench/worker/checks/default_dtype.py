@@ -2,8 +2,8 @@
 
 import torch
 
-from spectrobench.worker.support.refusals import required_probe
-from spectrobench.worker.support.trial import Answers, Trial
+from spectrobench.worker.checks.refusals import required_probe
+from spectrobench.worker.checks.trial import Answers, Trial
 
 
 def default_dtype(trial: Trial) -> Answers:

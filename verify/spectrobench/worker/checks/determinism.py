@@ -5,11 +5,11 @@ import numpy as np
 from spectrobench.errors import describe
 from spectrobench.results import Check, Evidence
 from spectrobench.stages import Array, Port
-from spectrobench.worker.support.calls import LEARNED
-from spectrobench.worker.support.evidence import checksum, evidence
-from spectrobench.worker.support.locate import locate
-from spectrobench.worker.support.trial import Answers, Trial
-from spectrobench.worker.workload import flags
+from spectrobench.worker.checks.calls import LEARNED
+from spectrobench.worker.checks.evidence import checksum, evidence
+from spectrobench.worker.checks.locate import locate
+from spectrobench.worker.checks.trial import Answers, Trial
+from spectrobench.worker.subjects import flags
 
 INFERRED = "value without grad mode"
 

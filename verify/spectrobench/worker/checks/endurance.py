@@ -7,8 +7,8 @@ from collections.abc import Iterable
 import torch
 
 from spectrobench.results import Check, worst
-from spectrobench.worker.support.refusals import refusable_probe
-from spectrobench.worker.support.trial import Answers, Trial
+from spectrobench.worker.checks.refusals import refusable_probe
+from spectrobench.worker.checks.trial import Answers, Trial
 
 FILLING, WATCHED = 270, 150  # lengths. A cache of up to 256 entries is full before memory is watched
 EVERY = 30  # of the new lengths, this often one is held against the oracle
@@ -50,7 +50,7 @@ def _one_length(trial: Trial, index: int, shape: tuple[int, int], is_judged: boo
         yield from trial.both_ways("endurance", "one of hundreds of lengths", x)
     else:
         trial.infer(x)
-        trial.run(x, trial.cotangent(x.shape))
+        trial.run(x, trial.upstream_gradient(x.shape))
 
 
 def _bytes_held() -> int:

@@ -5,9 +5,9 @@ from collections.abc import Callable
 import numpy as np
 
 from spectrobench.results import Check
-from spectrobench.worker.support.expected import ILL_CONDITIONED
-from spectrobench.worker.support.limits import FINITE_DIFFERENCES, WEIGHT_DIFFERENCES
-from spectrobench.worker.support.trial import Answers, Trial
+from spectrobench.worker.checks.expected import ILL_CONDITIONED
+from spectrobench.worker.checks.limits import FINITE_DIFFERENCES, WEIGHT_DIFFERENCES
+from spectrobench.worker.checks.trial import Answers, Trial
 
 STEP = 1e-6
 DIRECTIONS = 3
@@ -27,7 +27,7 @@ def _slope(function: Callable[[np.ndarray], np.ndarray], x: np.ndarray, v: np.nd
 
 def _along_directions(trial: Trial) -> Answers:
     x = trial.noise("differences", trial.probe_shape(1))
-    g = trial.cotangent(x.shape)
+    g = trial.upstream_gradient(x.shape)
     gradient, exact = trial.run(x, g)["gradient"], trial.expected(x, g).stacked("gradient")
     declared, probe = trial.limits.declared("finite_differences"), "central differences in float64"
     size = float(np.linalg.norm(exact)) or 1.0  # the typical slope along a random direction

@@ -4,8 +4,8 @@ import torch
 from torch.autograd import forward_ad
 
 from spectrobench.results import Check
-from spectrobench.worker.support.refusals import optional_probe
-from spectrobench.worker.support.trial import Answers, Trial
+from spectrobench.worker.checks.refusals import optional_probe
+from spectrobench.worker.checks.trial import Answers, Trial
 
 
 def forward_mode(trial: Trial) -> Answers:

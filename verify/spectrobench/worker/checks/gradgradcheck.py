@@ -2,8 +2,8 @@
 
 import torch
 
-from spectrobench.worker.support.torchs_checks import ask_torch
-from spectrobench.worker.support.trial import Answers, Trial
+from spectrobench.worker.checks.torchs_checks import ask_torch
+from spectrobench.worker.checks.trial import Answers, Trial
 
 
 def gradgradcheck(trial: Trial) -> Answers:

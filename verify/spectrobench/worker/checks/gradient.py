@@ -7,8 +7,8 @@ import numpy as np
 
 from spectrobench.errors import BadReference
 from spectrobench.results import Check
-from spectrobench.worker.support.timed_input import until_decided
-from spectrobench.worker.support.trial import Answers, Trial
+from spectrobench.worker.checks.timed_input import until_decided
+from spectrobench.worker.checks.trial import Answers, Trial
 
 
 def gradient(trial: Trial) -> Answers:

@@ -1,8 +1,8 @@
 """Is it right past 2^24 samples, where float32 can no longer count them?"""
 
 from spectrobench.errors import Unsupported, describe, is_out_of_memory
-from spectrobench.worker.support.refusals import refusable_probe
-from spectrobench.worker.support.trial import Answers, Trial
+from spectrobench.worker.checks.refusals import refusable_probe
+from spectrobench.worker.checks.trial import Answers, Trial
 
 SAMPLES = 2**24 + 2**16 + 1
 BYTES = 64  # for each framed sample, in the implementation and the oracle together

@@ -1,8 +1,8 @@
 """If the input or output is changed in place before backward, is the gradient right or refused?"""
 
 from spectrobench.results import Check
-from spectrobench.worker.support.blame import stops_the_case
-from spectrobench.worker.support.trial import Answers, Trial
+from spectrobench.worker.checks.blame import stops_the_case
+from spectrobench.worker.checks.trial import Answers, Trial
 
 
 def in_place(trial: Trial) -> Answers:

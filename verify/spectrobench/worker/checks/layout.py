@@ -4,11 +4,11 @@ import numpy as np
 
 from spectrobench.errors import Unsupported
 from spectrobench.results import Check
-from spectrobench.worker.support.calls import Operand
-from spectrobench.worker.support.expected import Expected
-from spectrobench.worker.support.layouts import cropped, every_other, transposed
-from spectrobench.worker.support.refusals import required_probe
-from spectrobench.worker.support.trial import Answers, Trial
+from spectrobench.worker.checks.calls import Operand
+from spectrobench.worker.checks.expected import Expected
+from spectrobench.worker.checks.layouts import cropped, every_other, transposed
+from spectrobench.worker.checks.refusals import required_probe
+from spectrobench.worker.checks.trial import Answers, Trial
 
 LONG_CLIP = 70_001  # past 65,536, where 16-bit indices and launch grids end
 LONG_CLIP_BUDGET = 2**22  # framed samples; a tiny hop gets a shorter second length

@@ -7,7 +7,7 @@ import torch
 
 from spectrobench.results import Check
 from spectrobench.transforms.signals import is_padding
-from spectrobench.worker.support.trial import Answers, Trial
+from spectrobench.worker.checks.trial import Answers, Trial
 
 LOUD = 100  # times the audio. It is finite, so that a mask may be a product
 

@@ -6,8 +6,8 @@ import numpy as np
 
 from spectrobench.results import Check
 from spectrobench.transforms.guards import around_guard
-from spectrobench.worker.support.exact_zero import exactly_zero
-from spectrobench.worker.support.trial import Answers, Trial
+from spectrobench.worker.checks.exact_zero import exactly_zero
+from spectrobench.worker.checks.trial import Answers, Trial
 
 QUIET = 1e-5  # -100 dB, below the last bit of 16-bit audio
 INTEGER_SCALE = 32767
@@ -57,7 +57,7 @@ def _at_each_guard(trial: Trial) -> Answers:
 
 
 def _cotangent_levels(trial: Trial, noise: np.ndarray) -> Answers:
-    silence, g = np.zeros_like(noise), trial.cotangent(noise.shape)
+    silence, g = np.zeros_like(noise), trial.upstream_gradient(noise.shape)
     if trial.expected(silence, 0 * g).is_finite:
         yield exactly_zero(trial, trial.run(silence, 0 * g)["gradient"], "on digital silence for a zero cotangent")
     if trial.case.mode.smallest:

@@ -9,10 +9,10 @@ import torch
 from torch import Tensor
 from torch.utils._pytree import tree_map_only
 
-from spectrobench.catalog import MODES
 from spectrobench.errors import Malformed
-from spectrobench.worker.support.refusals import optional_probe, required_probe
-from spectrobench.worker.support.trial import Answers, Trial
+from spectrobench.suite.modes import MODES
+from spectrobench.worker.checks.refusals import optional_probe, required_probe
+from spectrobench.worker.checks.trial import Answers, Trial
 
 AFTER_INFERENCE = "a call after a first one under inference_mode"
 

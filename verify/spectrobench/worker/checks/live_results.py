@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from spectrobench.worker.support.trial import Answers, Trial
+from spectrobench.worker.checks.trial import Answers, Trial
 
 MANY = 17  # past a pool of 16
 DISTINCT = 7  # inputs, which take turns. No pool is a multiple of it
@@ -13,7 +13,7 @@ def live_results(trial: Trial) -> Answers:
     trial = trial.probed
     workload, count = trial.workload, AT_THE_TIMED_SHAPE if trial.lacks("other_shapes") else MANY
     xs = [trial.noise(f"live {index % DISTINCT}", trial.probe_shape(1, at_least=1000)) for index in range(count)]
-    g = trial.cotangent(xs[0].shape)
+    g = trial.upstream_gradient(xs[0].shape)
     alone = [trial.run(x, g) for x in xs[:DISTINCT]]
 
     def judge(index: int, quantity: str, found: np.ndarray, label: str) -> Answers:

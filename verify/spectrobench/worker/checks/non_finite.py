@@ -5,9 +5,9 @@ import numpy as np
 from spectrobench.results import Check
 from spectrobench.stages import Reach
 from spectrobench.transforms.transform import Derivatives
-from spectrobench.worker.support.exhibit import Exhibited
-from spectrobench.worker.support.refusals import optional_probe
-from spectrobench.worker.support.trial import Answers, Trial
+from spectrobench.worker.checks.failure_data import CheckWithData
+from spectrobench.worker.checks.refusals import optional_probe
+from spectrobench.worker.checks.trial import Answers, Trial
 
 SWALLOWED = "loss scaling finds an overflow by it, and would go on with a wrong gradient"
 
@@ -51,4 +51,4 @@ def _other_rows(trial: Trial, results: Derivatives, row: int, label: str, **give
     for quantity, found in results.items():
         found[row] = trial.short.expected.rows[row][quantity]
     for check in trial.compare("non_finite", results, trial.short.expected, label):
-        yield check.given(**given) if isinstance(check, Exhibited) else check
+        yield check.given(**given) if isinstance(check, CheckWithData) else check

@@ -9,10 +9,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from spectrobench.catalog import PLAIN
 from spectrobench.results import Check
-from spectrobench.worker.support.expected import ILL_CONDITIONED
-from spectrobench.worker.support.trial import Answers, Trial
+from spectrobench.suite.modes import PLAIN
+from spectrobench.worker.checks.expected import ILL_CONDITIONED
+from spectrobench.worker.checks.trial import Answers, Trial
 
 DIRECTIONS = 3
 # As shares of a parameter's RMS. It is first moved up by at least the longest step, so that none of its zeros lies

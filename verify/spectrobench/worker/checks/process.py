@@ -3,15 +3,15 @@
 import torch
 
 from spectrobench.results import Check
-from spectrobench.worker.support.trial import Answers, Trial
-from spectrobench.worker.workload.call import changed_by_importing
-from spectrobench.worker.workload.process_state import (
+from spectrobench.worker.checks.trial import Answers, Trial
+from spectrobench.worker.subjects.process_state import (
     GENERATORS,
     PRECISION_FLAGS,
     STRICT_MODE,
     TORCHS_GENERATOR,
     watched,
 )
+from spectrobench.worker.subjects.workload import changed_by_importing
 
 REMEDY = "that changes the rest of a user's program. Restore it, or use a generator or a context of your own"
 # Common libraries draw random numbers or set these flags as they load. Each case sets its own flags afterwards.

@@ -6,9 +6,9 @@ from torch import Tensor
 
 from spectrobench.results import Check
 from spectrobench.stages import Port
-from spectrobench.worker.support.locate import locate
-from spectrobench.worker.support.refusals import refused
-from spectrobench.worker.support.trial import Answers, Trial
+from spectrobench.worker.checks.locate import locate
+from spectrobench.worker.checks.refusals import refused
+from spectrobench.worker.checks.trial import Answers, Trial
 
 NEW_DATA = "new data at the same address"
 
@@ -81,7 +81,7 @@ def _one_graph_twice(trial: Trial) -> Answers:
     workload, label = trial.workload, "a second backward through one graph"
     x, second, expected = trial.short
     y = workload.record(leaf := workload.tensor(x))
-    workload.gradients(y, [leaf], workload.tensor(trial.cotangent(x.shape, 1)), retain=True)
+    workload.gradients(y, [leaf], workload.tensor(trial.upstream_gradient(x.shape, 1)), retain=True)
     try:
         gradient = trial.gradient(leaf, y, workload.tensor(second))
     except Exception as error:

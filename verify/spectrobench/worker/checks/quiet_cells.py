@@ -5,10 +5,10 @@ from dataclasses import replace
 import numpy as np
 
 from spectrobench.results import Check
-from spectrobench.worker.support.blame import stops_the_case
-from spectrobench.worker.support.cells import compare_cells, movement
-from spectrobench.worker.support.refusals import required_probe
-from spectrobench.worker.support.trial import Answers, Trial
+from spectrobench.worker.checks.blame import stops_the_case
+from spectrobench.worker.checks.cells import compare_cells, movement
+from spectrobench.worker.checks.refusals import required_probe
+from spectrobench.worker.checks.trial import Answers, Trial
 
 LABEL = "audio with a wide range in time and frequency"
 FRAMES = 16  # so that a fade is gentle within one frame
@@ -91,7 +91,7 @@ def _cell_by_cell(trial: Trial, x: np.ndarray) -> Answers:
         yield compare_cells(values, "quiet_cells", "value", inferred, LABEL)
         if not trial.case.supports("backward"):
             return
-        noise, moved = trial.cotangent(x.shape), movement(values, "value")
+        noise, moved = trial.upstream_gradient(x.shape), movement(values, "value")
         has_slope = np.isfinite(moved) & (moved > 0)
         weights = (
             np.where(has_slope, np.median(moved[has_slope]) / moved, 1) if has_slope.any() else np.ones_like(moved)

@@ -1,6 +1,6 @@
 """Are inputs of rank 1 to 4 handled?"""
 
-from spectrobench.worker.support.trial import Answers, Trial
+from spectrobench.worker.checks.trial import Answers, Trial
 
 # By rank, the sizes to draw from. They are distinct, so that swapped axes cannot go unnoticed.
 LEADING_SIZES = {1: [2, 3], 2: [2, 3, 5], 3: [2, 3], 4: [1, 2, 3]}

@@ -4,9 +4,9 @@ import numpy as np
 
 from spectrobench.errors import BadReference
 from spectrobench.results import Check
-from spectrobench.worker.support.own_differences import REFERENCE_DIFFERENCES, against_own_differences
-from spectrobench.worker.support.trial import Answers, Trial
-from spectrobench.worker.workload.reference import MeasuredReference
+from spectrobench.worker.checks.own_differences import REFERENCE_DIFFERENCES, against_own_differences
+from spectrobench.worker.checks.trial import Answers, Trial
+from spectrobench.worker.subjects.reference import MeasuredReference
 
 CULPRIT = "the fault is the reference's, and the implementation was not judged"
 

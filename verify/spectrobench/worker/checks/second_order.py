@@ -1,9 +1,9 @@
 """Is the gradient's own derivative right, with respect to both the input and the cotangent?"""
 
 from spectrobench.errors import BadReference
-from spectrobench.worker.support.own_differences import REFERENCE_DIFFERENCES, against_own_differences
-from spectrobench.worker.support.trial import Answers, Trial
-from spectrobench.worker.support.twice import compare_second_order
+from spectrobench.worker.checks.own_differences import REFERENCE_DIFFERENCES, against_own_differences
+from spectrobench.worker.checks.trial import Answers, Trial
+from spectrobench.worker.checks.twice import compare_second_order
 
 
 def second_order(trial: Trial) -> Answers:

@@ -3,8 +3,8 @@
 import numpy as np
 
 from spectrobench.errors import Unsupported
-from spectrobench.worker.support.trial import Answers, Trial
-from spectrobench.worker.support.twice import compare_second_order
+from spectrobench.worker.checks.trial import Answers, Trial
+from spectrobench.worker.checks.twice import compare_second_order
 
 
 def second_order_at_silence(trial: Trial) -> Answers:

@@ -1,7 +1,7 @@
 """Would a small error of value or gradient have been caught?"""
 
 from spectrobench.results import Check
-from spectrobench.worker.support.trial import Answers, Trial
+from spectrobench.worker.checks.trial import Answers, Trial
 
 
 def sensitivity(trial: Trial) -> Answers:

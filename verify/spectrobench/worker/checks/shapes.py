@@ -7,8 +7,8 @@ import numpy as np
 
 from spectrobench.results import Check
 from spectrobench.transforms.transform import Transform
-from spectrobench.worker.support.refusals import refusable_probe
-from spectrobench.worker.support.trial import Answers, Trial
+from spectrobench.worker.checks.refusals import refusable_probe
+from spectrobench.worker.checks.trial import Answers, Trial
 
 # Tile sizes, and one past them. The second of each pair of lists is tried where frames are cheap.
 BATCHES = (9, 33), (8, 16, 17, 32, 64, 65)
@@ -53,7 +53,7 @@ def _one_clip(trial: Trial, label: str, samples: int) -> Answers:
 
 def _batches(trial: Trial, sizes: tuple[int, ...], samples: int) -> Answers:
     x = trial.noise("rows", (DISTINCT_ROWS, samples))
-    g = trial.cotangent(x.shape)
+    g = trial.upstream_gradient(x.shape)
     distinct = functools.cache(lambda: trial.expected(x, g))
 
     def batch(size: int, label: str) -> Answers:

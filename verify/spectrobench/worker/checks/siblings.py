@@ -15,10 +15,10 @@ import numpy as np
 
 from spectrobench.results.messages import Sibling
 from spectrobench.suite.case import Case
-from spectrobench.worker.support.refusals import required_probe
-from spectrobench.worker.support.trial import Answers, Trial
-from spectrobench.worker.workload import factory
-from spectrobench.worker.workload.call import Workload
+from spectrobench.worker.checks.refusals import required_probe
+from spectrobench.worker.checks.trial import Answers, Trial
+from spectrobench.worker.subjects import factory
+from spectrobench.worker.subjects.workload import Workload
 
 _hints = functools.cache(get_type_hints)
 MOST = 12

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from spectrobench.worker.support.trial import Answers, Trial
+from spectrobench.worker.checks.trial import Answers, Trial
 
 
 def subnormals(trial: Trial) -> Answers:

@@ -5,11 +5,11 @@ from torch import Tensor
 
 from spectrobench.results import Check
 from spectrobench.transforms.transform import BY_TARGET
-from spectrobench.worker.support.blame import stops_the_case
-from spectrobench.worker.support.layouts import cropped
-from spectrobench.worker.support.refusals import refused
-from spectrobench.worker.support.trial import Answers, Trial
-from spectrobench.worker.workload.targets import Targets
+from spectrobench.worker.checks.blame import stops_the_case
+from spectrobench.worker.checks.layouts import cropped
+from spectrobench.worker.checks.refusals import refused
+from spectrobench.worker.checks.trial import Answers, Trial
+from spectrobench.worker.subjects.targets import Targets
 
 CLOSE = 0.1  # the error of a prediction late in training: 20 dB below the target
 QUIET = 1e-3
@@ -45,7 +45,7 @@ def target(trial: Trial) -> Answers:
 
 def _at_equality(trial: Trial, x: np.ndarray, label: str) -> Answers:
     """Most distances have a kink there. Any slope will do that rounding could have given."""
-    g = trial.cotangent(x.shape)
+    g = trial.upstream_gradient(x.shape)
     expected, results = trial.expected(x, g), trial.run(x, g)
     if any(row["value"].any() for row in expected.rows):
         yield from trial.compare("target", results, expected, label)
@@ -58,7 +58,7 @@ def _in_one_buffer(trial: Trial, targets: Targets, x: np.ndarray, other: np.ndar
     first = targets.array(x.shape)
     with targets.given(first, buffer := trial.workload.tensor(first)):
         trial.infer(x)
-        trial.run(x, trial.cotangent(x.shape))
+        trial.run(x, trial.upstream_gradient(x.shape))
     if not np.array_equal(buffer.detach().cpu().numpy(), first):
         yield Check("fail", probe="the target was changed by the call")
     buffer.data.copy_(trial.workload.tensor(other))
@@ -67,7 +67,7 @@ def _in_one_buffer(trial: Trial, targets: Targets, x: np.ndarray, other: np.ndar
 
 
 def _gradient_to_it(trial: Trial, x: np.ndarray, target: Tensor) -> Answers:
-    workload, g, label = trial.workload, trial.cotangent(x.shape), "a target that needs a gradient too"
+    workload, g, label = trial.workload, trial.upstream_gradient(x.shape), "a target that needs a gradient too"
     try:
         y = workload.record(prediction := workload.tensor(x))
         gradient, by_target = workload.gradients(y, [prediction, target], workload.tensor(g))

@@ -8,7 +8,7 @@ import numpy as np
 from torch.overrides import TorchFunctionMode
 
 from spectrobench.transforms.transform import Derivatives
-from spectrobench.worker.support.trial import Answers, Trial
+from spectrobench.worker.checks.trial import Answers, Trial
 
 CALLS = 10  # in each thread and grad mode
 

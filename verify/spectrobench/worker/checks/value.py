@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from spectrobench.worker.support.timed_input import until_decided
-from spectrobench.worker.support.trial import Answers, Trial
+from spectrobench.worker.checks.timed_input import until_decided
+from spectrobench.worker.checks.trial import Answers, Trial
 
 
 def value(trial: Trial) -> Answers:

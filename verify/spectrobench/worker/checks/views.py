@@ -6,9 +6,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from spectrobench.worker.support import layouts
-from spectrobench.worker.support.refusals import refusable_probe
-from spectrobench.worker.support.trial import Answers, Trial
+from spectrobench.worker.checks import layouts
+from spectrobench.worker.checks.refusals import refusable_probe
+from spectrobench.worker.checks.trial import Answers, Trial
 
 
 def views(trial: Trial) -> Answers:
@@ -35,6 +35,6 @@ def _on_short(trial: Trial, label: str, x: Tensor, g: Tensor) -> Answers:
 def _permuted(trial: Trial) -> Answers:
     """Dense, and with time innermost, so that only the order of the rows is unusual."""
     x = trial.noise("permuted", (3, 2, trial.probe_shape(1, at_least=1000)[1]))
-    g = trial.cotangent(x.shape)
+    g = trial.upstream_gradient(x.shape)
     on_device = [torch.transpose(trial.workload.tensor(a.swapaxes(0, 1).copy()), 0, 1) for a in (x, g)]
     yield from trial.against("views", "permuted leading axes", trial.expected(x, g), *on_device)

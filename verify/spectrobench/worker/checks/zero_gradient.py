@@ -7,8 +7,8 @@ from spectrobench.errors import Unsupported
 from spectrobench.results import Check
 from spectrobench.stages import Reach
 from spectrobench.transforms.chain import Chain
-from spectrobench.worker.support.exact_zero import exactly_zero
-from spectrobench.worker.support.trial import Answers, Trial
+from spectrobench.worker.checks.exact_zero import exactly_zero
+from spectrobench.worker.checks.trial import Answers, Trial
 
 
 def zero_gradient(trial: Trial) -> Answers:

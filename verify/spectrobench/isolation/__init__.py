@@ -1,1 +1,0 @@
-"""Runs implementations in processes of their own."""

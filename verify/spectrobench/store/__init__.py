@@ -1,0 +1,1 @@
+"""The stored record of each run and gate: reading, joining, withdrawing and migrating it."""

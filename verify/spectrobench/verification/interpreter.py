@@ -1,0 +1,60 @@
+"""A Python environment as the driver sees it: its fork servers, versions and devices."""
+
+import os
+import platform
+import sys
+from collections.abc import Mapping
+from functools import cached_property
+
+from spectrobench.results import Card, GpuState, Sources, cpu_model
+from spectrobench.results.messages import Answer, ReadCard, ReadFreeMemory, ReadVersions, Task
+from spectrobench.suite.case import Suite
+from spectrobench.system import host
+from spectrobench.system.version import VERSION
+from spectrobench.verification import nvml
+from spectrobench.verification.client import START_TIMEOUT, Server
+
+
+class Interpreter:
+    """Two fork servers of one Python. The second has its own hash seed and address layout."""
+
+    def __init__(self, python: str = sys.executable, variables: Mapping[str, str] | None = None) -> None:
+        self.python, self.variables = python, dict(variables or {})
+        self.first, self.second = Server(python, variables), Server(python, variables)
+        self._cards: dict[str, Card] = {}
+
+    def _ask(self, task: Task[Answer]) -> Answer:
+        with self.first.worker(Sources(os.getcwd(), ()), START_TIMEOUT) as worker:
+            return worker.call(task)
+
+    @cached_property
+    def software(self) -> dict[str, str]:
+        own = {"spectrobench": VERSION, "cpu": cpu_model(), "cores": str(host.cores())}
+        return self._ask(ReadVersions()) | own | {"os": f"{platform.system()} {platform.release()}"}
+
+    def environment(self, suite: Suite) -> dict[str, str]:
+        """`gpu` names the cards that the suite uses, or else the host's first."""
+        used = dict.fromkeys(case.device for case in suite.cases)
+        names = [card.name for card in map(self.card, used) if card.name]
+        names = names or [card.name for card in map(self.card, ("cuda", "mps")) if card.name]
+        return self.software | {"gpu": ", ".join(sorted(set(names))) or "none"}
+
+    def card(self, device: str) -> Card:
+        if device not in self._cards:
+            self._cards[device] = self._ask(ReadCard(device))
+        return self._cards[device]
+
+    def why_absent(self, device: str) -> str | None:
+        return self.card(device).why_absent
+
+    def free_memory(self, device: str) -> float:
+        """Bytes on the card now. Infinite for a device that uses the host's memory."""
+        return self._ask(ReadFreeMemory(device)) if self.card(device).uuid else float("inf")
+
+    def gpu_state(self, device: str, own_processes: int) -> GpuState | None:
+        uuid = self.card(device).uuid
+        return nvml.read(uuid, own_processes) if uuid else None
+
+    def close(self) -> None:
+        self.first.close()
+        self.second.close()

@@ -1,0 +1,133 @@
+"""What an exception shows: a fault of spectrobench, a deliberate refusal, or a bug in the implementation."""
+
+import dis
+import os
+import re
+import traceback
+from pathlib import Path
+from types import TracebackType
+
+import numpy as np
+import torch
+
+from spectrobench.errors import CannotRun, Malformed, Refusal, is_card_busy, is_out_of_memory, one_line
+
+PACKAGE = Path(__file__).parents[2]
+_WORKER = PACKAGE / "worker"
+_WORKLOAD = _WORKER / "workload"  # every import, build and call of an implementation passes through here
+_TORCHS_ASSERTIONS = ("_assert", "_check")  # how the names of torch's functions for writing an assertion start
+_TORCH_LACKS_A_KERNEL = re.compile(
+    r"not implemented for|is not currently (implemented|supported)|Could not run '.*' with arguments from"
+    r"|does not have a deterministic implementation|Unsupported dtype|FFT doesn't support tensors of type"
+    r"|cuFFT (only supports|doesn't support)|only supported for half, float and double"
+    r"|Expected both inputs to be Half, Float or Double"
+    r"|must have a storage_offset divisible by 2"  # in the backward of view_as_real too, which no user can mend
+)
+
+
+def stops_the_case(error: Exception) -> bool:
+    """Whether the error is about the device or about spectrobench, and so says nothing about the check that met it."""
+    return isinstance(error, CannotRun) or is_out_of_memory(error) or is_card_busy(error) or is_our_fault(error)
+
+
+def is_our_fault(error: BaseException) -> bool:
+    """Whether spectrobench's own code raised the error, as opposed to the implementation, its results or the host."""
+    if isinstance(error, Refusal | Malformed | OSError) or is_out_of_memory(error):
+        return False
+    calls = _calls(error)
+    files = [_file(call) for call in calls]
+    ours = [index for index, file in enumerate(files) if file.is_relative_to(PACKAGE) and not is_the_users(file)]
+    if not ours or any(is_the_users(file) for file in files[: ours[-1]]):
+        return False
+    last = ours[-1]
+    if not files[last].is_relative_to(_WORKER):
+        return True
+    if any(file.is_relative_to(_WORKLOAD) for file in files):
+        return False
+    # A check also handles the implementation's tensors and modules itself.
+    if last == len(calls) - 1:
+        return not isinstance(error, RuntimeError)  # torch's operators raise these, and leave no frame
+    return "torch" not in calls[last].tb_frame.f_globals
+
+
+def is_deliberate(error: BaseException, factory: str) -> bool:
+    """Whether the error is a refusal: one that the implementation wrote itself, or torch saying that it lacks a kernel.
+
+    An error that only rewords another counts if that one does, or if it comes from looking a kernel up.
+    """
+    if torch_lacks_a_kernel(error):
+        return True
+    first = error.__cause__ or error.__context__
+    if first and not (isinstance(first, KeyError | ImportError) or is_deliberate(first, factory)):
+        return False
+    return isinstance(error, torch.jit.Error) or _was_written_by(factory, error)  # the first is TorchScript's `raise`
+
+
+def torch_lacks_a_kernel(error: BaseException) -> bool:
+    """torch has no type for most of these errors, so this is the one place that reads their messages."""
+    if type(error).__module__.startswith(("torch._dynamo", "torch._inductor")):
+        return True
+    return isinstance(error, RuntimeError) and bool(_TORCH_LACKS_A_KERNEL.search(str(error)))
+
+
+def _was_written_by(factory: str, error: BaseException) -> bool:
+    """Whether a `raise` or `assert` in the implementation made the error.
+
+    Those of other installed libraries do not count, since they also fire when the implementation misuses them.
+    """
+    calls = _calls(error)
+    if not calls or dis.opname[calls[-1].tb_frame.f_code.co_code[calls[-1].tb_lasti]] != "RAISE_VARARGS":
+        return False
+    while len(calls) > 1 and _is_torchs_assertion(calls[-1]):
+        calls.pop()
+    file = _file(calls[-1])
+    is_installed = bool({"site-packages", "dist-packages"} & set(file.parts))
+    return is_the_users(file) and (not is_installed or _package(calls[-1]) == re.split("[.:]", factory)[0])
+
+
+def _is_torchs_assertion(call: TracebackType) -> bool:
+    frame = call.tb_frame
+    return frame.f_globals.get("__name__") == "torch" and frame.f_code.co_name.startswith(_TORCHS_ASSERTIONS)
+
+
+def _calls(error: BaseException) -> list[TracebackType]:
+    """The entries of the error's traceback, the outermost first."""
+    calls = []
+    call = error.__traceback__
+    while call:
+        calls.append(call)
+        call = call.tb_next
+    return calls
+
+
+def _file(call: TracebackType) -> Path:
+    return Path(call.tb_frame.f_code.co_filename)
+
+
+def _package(call: TracebackType) -> str:
+    return str(call.tb_frame.f_globals.get("__name__")).partition(".")[0]
+
+
+MOST = 8  # frames, the innermost
+_NOT_THE_USERS = (PACKAGE, Path(torch.__file__).parent, Path(np.__file__).parent)
+_SHIPPED = (PACKAGE / "builtin", PACKAGE / "configs")
+
+
+def frames_of(error: BaseException) -> tuple[str, ...]:
+    """Outermost first. Where we have put an error in our own words, they are those of the first one."""
+    own = [frame for frame in traceback.extract_tb(error.__traceback__) if is_the_users(Path(frame.filename))]
+    if not own and (first := error.__cause__ or error.__context__):
+        return frames_of(first)
+    lines = (f"{_short(each.filename)}:{each.lineno} in {each.name}: {(each.line or '')[:160]}" for each in own)
+    return tuple(dict.fromkeys(map(one_line, lines)))[-MOST:]
+
+
+def is_the_users(path: Path) -> bool:
+    """Whether the file is code under test. That includes libraries and the implementations that we ship."""
+    is_standard = path.is_relative_to(Path(os.__file__).parent) and "site-packages" not in path.parts
+    is_plumbing = any(map(path.is_relative_to, _NOT_THE_USERS)) and not any(map(path.is_relative_to, _SHIPPED))
+    return not (str(path).startswith("<frozen") or is_standard or is_plumbing)
+
+
+def _short(name: str) -> str:
+    return re.sub(r".*/(site|dist)-packages/", "", name).removeprefix(os.getcwd() + os.sep)

@@ -1,0 +1,1 @@
+"""Timing a call inside a worker: one timed call and one clock."""

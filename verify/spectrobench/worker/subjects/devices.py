@@ -1,0 +1,123 @@
+"""Everything that differs between cpu, cuda, cuda:N and mps."""
+
+import ctypes
+import platform
+import re
+from collections.abc import Callable
+from pathlib import Path
+
+import torch
+
+from spectrobench.results import Card
+from spectrobench.worker.subjects.process_state import precision_backends
+
+Call = Callable[[], object]
+
+
+class Device:
+    """The interface, with the answers of a device that offers no measure but wall time."""
+
+    is_host = False  # no copies are needed to reach it
+    repeats_bitwise = False
+    has_float64 = True
+    can_round_products = False
+    has_events = False  # device time can be measured
+    copy_bytes = 256 * 2**20  # a buffer well past the device's caches
+
+    def __init__(self, name: str) -> None:
+        self.torch = torch.device(name)
+
+    def card(self) -> Card:
+        return Card()
+
+    def configure(self, round_products: bool) -> None:
+        """Make this the current device, with the precision that the mode asks for."""
+        for backend in precision_backends():  # an import may have set these, and operators inherit them
+            backend.fp32_precision = "none"
+        # The mode is set through the older flags: code that reads those raises once the newer ones disagree.
+        torch.set_float32_matmul_precision("high" if round_products else "highest")
+        torch.backends.cudnn.allow_tf32 = round_products  # on by default, which would make float32 something else
+
+    def synchronize(self) -> None:
+        """Wait for all work, on every stream."""
+
+    def watch_memory(self) -> None:
+        """Call before anything is allocated in a process that will ask for `peak_memory`."""
+
+    def peak_memory(self, call: Call) -> int | None:
+        """Bytes that the call needs above what is held already."""
+        return None
+
+
+class Cpu(Device):
+    is_host = True
+    repeats_bitwise = True
+    copy_bytes = 64 * 2**20
+    _glibc = platform.libc_ver()[0] == "glibc"
+
+    def watch_memory(self) -> None:
+        if self._glibc:  # M_MMAP_THRESHOLD: freed buffers go straight back, so resident size follows them
+            ctypes.CDLL(None).mallopt(-3, 32 * 1024)
+
+    def peak_memory(self, call: Call) -> int | None:
+        """The rise in resident size, which also sees what NumPy or a C extension allocates."""
+        if not self._glibc:
+            return None
+        ctypes.CDLL(None).malloc_trim(0)
+        try:
+            Path("/proc/self/clear_refs").write_text("5")  # resets the high-water mark
+        except OSError:  # sandboxes forbid it
+            return None
+        before = _high_water_mark()
+        call()
+        return max(0, _high_water_mark() - before)
+
+
+def _high_water_mark() -> int:
+    return 1024 * int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0])
+
+
+class Cuda(Device):
+    has_events = True
+
+    def card(self) -> Card:
+        if not torch.cuda.is_available():
+            return Card("no CUDA device is visible" if torch.version.cuda else "this torch was built without CUDA")
+        if (self.torch.index or 0) >= (count := torch.cuda.device_count()):
+            return Card(f"only {count} CUDA device(s) are visible")
+        properties = torch.cuda.get_device_properties(self.torch)
+        return Card(name=properties.name, uuid=f"GPU-{getattr(properties, 'uuid', '')}")  # torch 2.4 has none
+
+    @property
+    def can_round_products(self) -> bool:  # type: ignore[override]
+        return torch.cuda.get_device_capability(self.torch)[0] >= 8
+
+    def configure(self, round_products: bool) -> None:
+        torch.cuda.set_device(self.torch.index or 0)
+        super().configure(round_products)
+
+    def synchronize(self) -> None:
+        torch.cuda.synchronize(self.torch)
+
+    def peak_memory(self, call: Call) -> int | None:
+        self.synchronize()
+        torch.cuda.reset_peak_memory_stats(self.torch)
+        before = torch.cuda.memory_allocated(self.torch)
+        call()
+        return torch.cuda.max_memory_allocated(self.torch) - before
+
+
+class Mps(Device):
+    has_float64 = False
+
+    def card(self) -> Card:
+        if not torch.backends.mps.is_available():
+            return Card("no MPS device is available")
+        return Card(name=f"mps {platform.machine()}")
+
+    def synchronize(self) -> None:
+        torch.mps.synchronize()
+
+
+def get(name: str) -> Device:
+    return {"cpu": Cpu, "cuda": Cuda, "mps": Mps}[name.partition(":")[0]](name)

@@ -1,0 +1,93 @@
+"""Making a worker import the user's code from the right place."""
+
+import ctypes
+import os
+import sys
+from collections.abc import Callable, Sequence
+from importlib.machinery import ExtensionFileLoader, ModuleSpec, PathFinder, SourceFileLoader, SourcelessFileLoader
+from importlib.util import spec_from_file_location
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from spectrobench.results import Imported, Sources, fingerprint
+
+
+def enter(sources: Sources, factories: Sequence[str]) -> None:
+    cwd = sources.translate(sources.cwd)
+    os.chdir(cwd if cwd.is_dir() else sources.checkout or sources.cwd)
+    sys.path[:0] = [str(sources.translate(root)) for root in sources.roots + sources.other_roots]
+    sys.dont_write_bytecode = True  # the tree is never touched
+    if sources.checkout:
+        sys.meta_path.insert(0, _CheckoutFinder(sources, [factory.partition(":")[0] for factory in factories]))
+
+
+class _CheckoutFinder:
+    """An editable install points into the working tree. Its modules must come from the checkout too.
+
+    Only a factory's module is borrowed from the tree where the checkout lacks it, with any package around it
+    that the checkout lacks as well.
+    """
+
+    def __init__(self, sources: Sources, factory_modules: list[str]) -> None:
+        self.sources, self.factory_modules = sources, factory_modules
+        self.borrowed: set[str] = set()
+
+    def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
+        specs = (finder.find_spec(name, path, target) for finder in sys.meta_path if finder is not self)
+        spec = next(filter(None, specs), None)
+        origin = spec.origin if spec and spec.has_location else None
+        if origin and self.sources.place(origin) == "checkout":
+            return spec
+        wanted = self.sources.translate(origin) if origin else None
+        in_tree = origin is not None and wanted != Path(origin)
+        if wanted and in_tree and wanted.exists():
+            return spec_from_file_location(name, wanted)
+        holds_a_factory = any(f"{module}.".startswith(f"{name}.") for module in self.factory_modules)
+        if holds_a_factory or name.rpartition(".")[0] in self.borrowed:
+            ours = spec if in_tree else self._in_tree(name, path)
+            if ours and (not spec or (ours.origin and self.sources.place(ours.origin) == "tree")):
+                self.borrowed.add(name)
+                return ours
+        if in_tree:
+            raise ModuleNotFoundError(f"{name} is in the working tree, but not in this commit", name=name)
+        return spec
+
+    def _in_tree(self, name: str, path: Sequence[str] | None) -> ModuleSpec | None:
+        checkout, tree = str(self.sources.checkout), str(self.sources.tree)
+        return PathFinder.find_spec(name, [each.replace(checkout, tree, 1) for each in path or self.sources.roots])
+
+
+def watch(sources: Sources, report: Callable[[Imported], None]) -> None:
+    fixed = {name.partition(".")[0] for name in sys.modules} | sys.stdlib_module_names  # as the server has them
+    worker = os.getpid()
+
+    def loading(module: str, path: str) -> None:
+        place = sources.place(path)
+        if place == "installed" and module.partition(".")[0] in fixed:
+            return
+        # Compilers such as Triton load from their caches by path, and may rewrite them at any time.
+        in_repository = bool(sources.tree) and place in ("tree", "checkout")
+        if (module or in_repository) and os.getpid() == worker:
+            report(Imported(module, os.path.realpath(path), place, fingerprint(path, place)))
+
+    def on_module(loader: Any, module: ModuleType) -> None:
+        loading(loader.name if sys.modules.get(loader.name) is module else "", loader.path)
+
+    def on_library(_: Any, name: Any = None, *others: Any, **keywords: Any) -> None:
+        if name and os.path.isfile(name):
+            loading("", os.fspath(name))
+
+    for loader in (SourceFileLoader, SourcelessFileLoader, ExtensionFileLoader):
+        _call_before(loader, "exec_module", on_module)
+    _call_before(ctypes.CDLL, "__init__", on_library)
+
+
+def _call_before(owner: type, name: str, action: Callable[..., None]) -> None:
+    original = getattr(owner, name)
+
+    def method(*arguments: Any, **keywords: Any) -> Any:
+        action(*arguments, **keywords)
+        return original(*arguments, **keywords)
+
+    setattr(owner, name, method)
