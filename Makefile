@@ -5,7 +5,7 @@ FOR_MACHINE ?= x86_64
 BIN := .venv/bin
 BIOME := .venv/node_modules/.bin/biome
 
-.PHONY: run test browser bench gpu-wheels gpu-check schema
+.PHONY: run test browser bench gpu-wheels gpu-check
 
 run: .venv/installed
 	$(BIN)/spectrobench run $(SUITE)
@@ -21,10 +21,6 @@ test: .venv/installed-test browser $(BIOME)
 
 bench: .venv/installed-test browser
 	for name in faults targets cost front_ends diagnosis repeat publish gate; do $(BIN)/python -m perf.$$name || exit; done
-
-schema: .venv/installed
-	$(BIN)/python -c "from spectrobench.suite.json_schema import json_schema; print(json_schema(), end='')" \
-		> verify/spectrobench/suite/suite.schema.json
 
 gpu-wheels:
 	$(PYTHON) -m perf.gpu.wheels $(FOR_PYTHON) $(FOR_MACHINE)

@@ -11,6 +11,7 @@ from spectrobench.cli import workflow
 from spectrobench.errors import Exit
 from spectrobench.project.git import locate
 from spectrobench.project.workspace import CONFIG, CONFIG_BESIDE, SUITE_FILE, Workspace, asv_config, suite_name
+from spectrobench.suite.json_schema import json_schema
 from spectrobench.system.files import write_atomically
 
 
@@ -32,7 +33,7 @@ def _write_missing(workspace: Workspace) -> Iterator[str]:
     had_workflow = os.path.lexists(workflow_file)
     contents = {
         Path(suite): _text("cli/scaffold/suite.yaml"),
-        Path("spectrobench.schema.json"): _text("suite/suite.schema.json"),
+        Path("spectrobench.schema.json"): json_schema(),
         config_file: json.dumps(config, indent=2) + "\n",
         Path(folder, "__init__.py"): "",
         Path(folder, "spectrobench_suite.py"): (files("spectrobench.benchmarks") / "spectrobench_suite.py").read_text(),

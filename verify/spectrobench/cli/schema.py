@@ -1,11 +1,11 @@
 """`spectrobench schema`."""
 
 from argparse import Namespace
-from importlib.resources import files
 
 from spectrobench.errors import Exit
+from spectrobench.suite.json_schema import json_schema
 
 
 def main(options: Namespace) -> Exit:
-    print(files("spectrobench.suite").joinpath("suite.schema.json").read_text(encoding="utf-8"), end="")
+    print(json_schema(), end="")
     return Exit.PASSED

@@ -14,9 +14,6 @@ from spectrobench.suite.case import PASSES
 Data = dict[str, Any]
 
 MOST_PICTURES = 24
-_COPIED = (
-    "id benchmark transform params chain status reason warnings rerun graph against gpu gpu_state origins strict_mode"
-)
 _GRAVITY = ("slower", *WITHOUT_EVIDENCE, "inconclusive")
 
 
@@ -71,7 +68,22 @@ class PageData:
         }
 
     def _case(self, verdict: Verdict) -> Data:
-        return {name: getattr(verdict, name) for name in _COPIED.split()} | {
+        return {
+            "id": verdict.id,
+            "benchmark": verdict.case.benchmark,
+            "transform": verdict.case.transform,
+            "params": verdict.case.params,
+            "chain": verdict.case.chain,
+            "status": verdict.status,
+            "reason": verdict.reason,
+            "warnings": verdict.warnings,
+            "rerun": verdict.links.rerun,
+            "graph": verdict.links.graph,
+            "against": verdict.speed.against,
+            "gpu": verdict.run.gpu,
+            "gpu_state": verdict.speed.gpu_state,
+            "origins": verdict.run.origins,
+            "strict_mode": verdict.strict_mode,
             "device": verdict.case.device,
             "point": repr(verdict.case.point),
             "checks": {check.name: _check(check) for check in verdict.checks},
