@@ -7,9 +7,12 @@ import io
 import itertools
 import json
 import os
+import shutil
 import signal
+import socket
 import subprocess
 import sys
+import tempfile
 import textwrap
 import time
 from dataclasses import replace
@@ -19,12 +22,14 @@ from unittest import mock
 import psutil
 import torch
 
+import preloaded
 from spectrobench.cli import main
 from spectrobench.results import Check, Sources
 from spectrobench.results.messages import Verify, VerifySmall
 from spectrobench.suite.checks import Tier, in_tier
 from spectrobench.suite.document import Document
 from spectrobench.suite.load import build
+from spectrobench.verification import client
 from spectrobench.verification.interpreter import Interpreter
 from spectrobench.verification.judgement import judge
 from spectrobench.verification.verifier import Verifier
@@ -93,6 +98,21 @@ def shared_interpreter():
     return started
 
 
+@functools.cache
+def preloaders():
+    """Start the two long-lived processes of `preloaded.py`, and return the paths of their sockets."""
+    folder = tempfile.mkdtemp()
+    atexit.register(shutil.rmtree, folder)
+    paths = [os.path.join(folder, name) for name in ("first", "second")]
+    environment = client.ALLOCATOR | client.SINGLE_CORE | dict(os.environ) | {"CUDA_VISIBLE_DEVICES": ""}
+    for path in paths:
+        with socket.create_server(path, family=socket.AF_UNIX) as listener:
+            command = [sys.executable, "-P", preloaded.__file__, "listen", str(listener.fileno())]
+            process = subprocess.Popen(command, stdin=subprocess.PIPE, env=environment, pass_fds=[listener.fileno()])
+        atexit.register(process.stdin.close)
+    return os.pathsep.join(paths)
+
+
 def verify_on(python, *arguments, suite=None, **keywords):
     suite = suite or make_suite(*arguments, **keywords)
     verdicts = [each.verdict for each in Verifier(python, SOURCES, suite).verify(suite.cases, None)]
@@ -136,11 +156,15 @@ class Folder:
         (self.path / name).write_text(textwrap.dedent(text))
 
     def start(self, module, *arguments, **env):
-        """A background job ignores SIGINT, and would hand that down."""
+        """Start the command exactly as a user would."""
+        return self._start(["-m", module, *arguments], env)
+
+    def _start(self, arguments, env):
+        # A background job ignores SIGINT, and would hand that down.
         inherited = signal.signal(signal.SIGINT, signal.default_int_handler)
         try:
             return subprocess.Popen(
-                [sys.executable, "-P", "-m", module, *map(str, arguments)], cwd=self.path, env=self.env | env,
+                [sys.executable, "-P", *map(str, arguments)], cwd=self.path, env=self.env | env,
                 stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, start_new_session=True,
                 text=True,
             )  # fmt: skip
@@ -153,7 +177,8 @@ class Folder:
         return subprocess.run(["bash", "-c", line], cwd=self.path, env=env, capture_output=True, text=True)
 
     def run(self, module, *arguments, expect=0, **env):
-        process = self.start(module, *arguments, **env)
+        """Run the command in a process of its own, with fork servers that have torch imported already."""
+        process = self._start([preloaded.__file__, "run", module, *arguments], {preloaded.SOCKETS: preloaders()} | env)
         output = process.communicate(timeout=400)[0]
         assert process.returncode == expect, output
         assert "Traceback" not in output, output

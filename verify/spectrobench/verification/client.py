@@ -1,6 +1,7 @@
-"""Starting fork servers, and talking to their workers under a time and memory limit."""
+"""The driver's side of a fork server: starting one, and talking to its workers under a time and memory limit."""
 
 import contextlib
+import math
 import os
 import re
 import signal
@@ -23,13 +24,14 @@ from spectrobench.results.messages import Answer, Done, Enter, Message, NotDone,
 from spectrobench.suite.case import Case
 from spectrobench.system import host
 
-# With glibc's moving thresholds, page faults make one transform read 0.74 to 1.48 times itself under load.
+# glibc moves these thresholds as a process runs. Under load, the page faults that follow made one transform read
+# from 0.74 to 1.48 times its own time, so they are fixed.
 ALLOCATOR = {"MALLOC_MMAP_THRESHOLD_": str(32 * 2**20), "MALLOC_TRIM_THRESHOLD_": str(256 * 2**20)}
-# The oracle's BLAS and torch's compiler stay on the one core that a worker is counted for.
+# The oracle's BLAS and torch's compiler stay on the one core that is counted for each worker.
 SINGLE_CORE = {"OPENBLAS_NUM_THREADS": "1", "TORCHINDUCTOR_COMPILE_THREADS": "1"}
-START_TIMEOUT = 300
-POLL = 0.05
-KEPT_BYTES = 16384  # of each end of what a worker prints
+START_TIMEOUT = 300  # seconds for a server to import torch
+POLL_SECONDS = 0.05  # between two looks at a busy worker's time and memory
+KEPT_BYTES = 16384  # from each end of what a worker prints
 
 
 class WorkerError(Exception):
@@ -39,115 +41,155 @@ class WorkerError(Exception):
         self, kind: VerdictKind, reason: str, refusal: Refusal | None = None, frames: tuple[str, ...] = ()
     ) -> None:
         super().__init__(reason)
-        self.kind, self.refusal, self.frames = kind, refusal, frames
-
-
-def forking() -> bool:
-    """Apple's GPU frameworks do not survive a fork after import."""
-    return os.environ.get("SPECTROBENCH_LAUNCH", "spawn" if sys.platform == "darwin" else "fork") != "spawn"
+        self.kind = kind
+        self.refusal = refusal
+        self.frames = frames
 
 
 class Server:
-    """Starts in the background. Closing it, or dying, ends all its workers."""
+    """A fork server, which starts in the background. All its workers end when it is closed, or the driver dies."""
 
     def __init__(
         self, python: str = sys.executable, variables: Mapping[str, str] | None = None, attached: bool = False
     ) -> None:
-        """The workers of one that is `attached` read our standard input, and write to our standard output."""
-        self.python, self.variables, self.attached = python, dict(variables or {}), attached
-        self._lock, self._log = threading.Lock(), tempfile.TemporaryFile()  # noqa: SIM115
-        self._control, theirs = socket.socketpair()
+        """If the server is `attached`, its workers use the driver's standard input and output, as a debugger must."""
+        self.python = python
+        self.variables = dict(variables or {})
+        self.attached = attached
+        self._lock = threading.Lock()
+        self._log = tempfile.TemporaryFile()  # noqa: SIM115
+        self._single_use_servers: set[Server] = set()
+        self._has_answered = False
+        self._closed = False
+        self._control, servers_end = socket.socketpair()
         self._control.settimeout(START_TIMEOUT)
-        self._spawned: set[Server] = set()
-        self._started = self._closed = False
-        try:
-            self._process = subprocess.Popen(
-                [python, str(Path(__file__).with_name("server.py")), str(theirs.fileno())],
-                stdin=None if attached else subprocess.DEVNULL,
-                stdout=self._log,
-                stderr=self._log,
-                env=ALLOCATOR | SINGLE_CORE | dict(os.environ) | self.variables,
-                pass_fds=[theirs.fileno()],
-                start_new_session=True,  # Ctrl-C goes to the client, which cleans up in order
-            )
-        except OSError as error:
-            raise NotMeasured(f"cannot start {python}: {error.strerror}. Give a Python executable.") from None
-        finally:
-            theirs.close()
+        environment = ALLOCATOR | SINGLE_CORE | dict(os.environ) | self.variables
+        with servers_end:
+            self._process = launch(python, environment, servers_end.fileno(), self._log.fileno(), attached)
 
     def worker_for(self, case: Case, sources: Sources) -> contextlib.AbstractContextManager["Worker"]:
         return self.worker(sources, case.timeout, case)
 
     @contextlib.contextmanager
     def worker(self, sources: Sources, timeout: float, case: Case | None = None) -> Iterator["Worker"]:
-        memory = case.memory_limit if case else float("inf")
-        with contextlib.ExitStack() as stack:
-            server = self
-            if not forking() and not self._closed:  # a new interpreter for each worker
-                server = stack.enter_context(contextlib.closing(Server(self.python, self.variables, self.attached)))
-                self._spawned.add(server)
-                stack.callback(self._spawned.discard, server)
-            worker = stack.enter_context(contextlib.closing(Worker(server, timeout, memory)))
-            worker.call(Enter(sources, case.factories, case.device_type != "cuda") if case else Enter(sources))
-            yield worker
+        """Start a fresh process that imports the user's code from `sources`. It ends with the block."""
+        if case:
+            memory_limit = case.memory_limit
+            enter = Enter(sources, case.factories, hide_cuda=case.device_type != "cuda")
+        else:
+            memory_limit = math.inf
+            enter = Enter(sources)
+        with self._server_for_one_worker() as server:
+            worker = Worker(server, timeout, memory_limit)
+            with contextlib.closing(worker):
+                worker.call(enter)
+                yield worker
 
-    def request(self, pid: int, descriptors: list[int]) -> int:
+    @contextlib.contextmanager
+    def _server_for_one_worker(self) -> Iterator["Server"]:
+        """Yield this server, or a new one where each worker needs a new interpreter."""
+        if _workers_share_a_server() or self._closed:
+            yield self
+            return
+        server = Server(self.python, self.variables, self.attached)
+        self._single_use_servers.add(server)
+        try:
+            yield server
+        finally:
+            self._single_use_servers.discard(server)
+            server.close()
+
+    def start_worker(self, channel: int, log: int) -> int:
+        """Fork a worker with these two descriptors, and return its process id."""
+        return self._request(0, [channel, log])
+
+    def end_worker(self, pid: int) -> int:
+        """Kill a worker if it still runs, and return its exit code."""
+        return self._request(pid, [])
+
+    def _request(self, number: int, descriptors: list[int]) -> int:
         with self._lock:
             try:
-                socket.send_fds(self._control, [pid.to_bytes(8, "little")], descriptors)
+                socket.send_fds(self._control, [number.to_bytes(8, "little")], descriptors)
                 reply = self._control.recv(8)
             except OSError:
                 reply = b""
-            except BaseException:  # interrupted between request and reply: later replies would not match
+            except BaseException:  # after an interruption between request and reply, later replies would not match
                 self.close()
                 raise
             if not reply:
-                said = "" if self._closed else "".join(_tail(self._log).splitlines()[-1:])
-                raise NotMeasured(f"{self.python} cannot run torch and NumPy: {said or 'it stopped'}")
-            self._started = True
+                last_line = "" if self._closed else _end_of(self._log).rpartition("\n")[2]
+                raise NotMeasured(f"{self.python} cannot run torch and NumPy: {last_line or 'it stopped'}")
+            self._has_answered = True
             return int.from_bytes(reply, "little", signed=True)
 
     def close(self) -> None:
         self._closed = True
-        for server in list(self._spawned):
+        for server in list(self._single_use_servers):
             server.close()
         with contextlib.suppress(OSError):
             self._control.shutdown(socket.SHUT_RDWR)
-        if not self._started:  # still importing torch
+        if not self._has_answered:  # it is still importing torch
             self._process.kill()
         self._process.wait()
         self._control.close()
         self._log.close()
 
 
+def launch(python: str, environment: dict[str, str], control: int, log: int, attached: bool) -> subprocess.Popen[bytes]:
+    """Start `server.py`, which listens on the descriptor `control` and prints to `log`."""
+    try:
+        return subprocess.Popen(
+            [python, str(Path(__file__).with_name("server.py")), str(control)],
+            stdin=None if attached else subprocess.DEVNULL,
+            stdout=log,
+            stderr=log,
+            env=environment,
+            pass_fds=[control],
+            start_new_session=True,  # Ctrl-C goes to the driver alone, which cleans up in order
+        )
+    except OSError as error:
+        raise NotMeasured(f"cannot start {python}: {error.strerror}. Give a Python executable.") from None
+
+
+def _workers_share_a_server() -> bool:
+    default = "spawn" if sys.platform == "darwin" else "fork"  # Apple's GPU frameworks do not survive a later fork
+    return os.environ.get("SPECTROBENCH_LAUNCH", default) != "spawn"
+
+
 class Worker:
     """One fresh process, which carries out tasks."""
 
-    def __init__(self, server: Server, timeout: float, memory: float) -> None:
-        self._server, self._timeout, self._memory = server, timeout, memory
+    def __init__(self, server: Server, timeout: float, memory_limit: float) -> None:
+        self._server = server
+        self._timeout = timeout
+        self._memory_limit = memory_limit
         self._log = tempfile.TemporaryFile()  # noqa: SIM115
-        ours, theirs = socket.socketpair()
-        self._connection = Connection(ours.detach())
-        with theirs:
-            output = 1 if server.attached else self._log.fileno()
-            self.process = psutil.Process(server.request(0, [theirs.fileno(), output]))
         self._exit_code: int | None = None
         self.on_import: Callable[[Imported], None] = lambda file: None
         self.on_progress: Callable[[ProgressEvent], None] = lambda event: None
+        drivers_end, workers_end = socket.socketpair()
+        self._connection = Connection(drivers_end.detach())
+        with workers_end:
+            log = 1 if server.attached else self._log.fileno()  # 1 is the driver's standard output
+            self.process = psutil.Process(server.start_worker(workers_end.fileno(), log))
 
     def output(self) -> str:
-        """The start and the end of what it has printed."""
-        is_long = os.fstat(self._log.fileno()).st_size > 2 * KEPT_BYTES
-        lines = os.pread(self._log.fileno(), 2 * KEPT_BYTES, 0).decode(errors="replace").strip().splitlines()
-        lines = [*lines[: len(lines) // 2], "...", *_tail(self._log).splitlines()[1:]] if is_long else lines
+        """Return what the worker has printed, or the start and the end of it if that is long."""
+        descriptor = self._log.fileno()
+        lines = os.pread(descriptor, 2 * KEPT_BYTES, 0).decode(errors="replace").strip().splitlines()
+        if os.fstat(descriptor).st_size > 2 * KEPT_BYTES:
+            last_lines = _end_of(self._log).splitlines()[1:]  # the first of them may be cut off
+            lines = [*lines[: len(lines) // 2], "...", *last_lines]
         return "\n".join(map(printable, lines))
 
     def call(self, task: Task[Answer]) -> Answer:
-        return self.start(task)()
+        wait = self.start(task)
+        return wait()
 
     def start(self, task: Task[Answer]) -> Callable[[], Answer]:
-        """Returns the call that waits for the answer."""
-        with contextlib.suppress(ConnectionError):  # waiting says why it died
+        """Send a task, and return the function that waits for its answer."""
+        with contextlib.suppress(ConnectionError):  # if the worker has died, waiting tells why
             self._connection.send(task)
         return self._wait
 
@@ -169,45 +211,44 @@ class Worker:
 
     def _receive(self, deadline: float) -> Message:
         try:
-            while not self._connection.poll(POLL):
-                if time.monotonic() > deadline:
-                    raise WorkerError(
-                        "timeout", f"timed out after {self._timeout:g} s. If it needs longer, raise `timeout`"
-                    )
-                if self.process.memory_info().rss > self._memory or _machine_is_full(self.process):
-                    held = self.process.memory_info().rss / 1e9
-                    raise WorkerError("out_of_memory", f"out of memory: stopped at {held:.1f} GB")
+            while not self._connection.poll(POLL_SECONDS):
+                self._enforce_limits(deadline)
                 if self.process.status() == psutil.STATUS_ZOMBIE and not self._connection.poll():
-                    raise EOFError  # a child of its own still holds the channel open
+                    raise EOFError  # the worker has died, but a child of its own still holds the channel open
             return self._connection.recv()
         except (EOFError, OSError, psutil.NoSuchProcess):
             raise self._cause_of_death() from None
 
+    def _enforce_limits(self, deadline: float) -> None:
+        if time.monotonic() > deadline:
+            raise WorkerError("timeout", f"timed out after {self._timeout:g} s. If it needs longer, raise `timeout`")
+        held = self.process.memory_info().rss
+        # When the machine is nearly full, stop a large worker before the kernel picks a victim of its own.
+        machine = host.memory()
+        fills_the_machine = machine.available < 0.03 * machine.total and held > 0.25 * machine.total
+        if held > self._memory_limit or fills_the_machine:
+            raise WorkerError("out_of_memory", f"out of memory: stopped at {held / 1e9:.1f} GB")
+
     def _cause_of_death(self) -> WorkerError:
-        code = self._exit_code = self._server.request(self.process.pid, [])
-        if code >= 0:
-            return WorkerError("crash", f"the process exited with status {code}")
-        if code == -signal.SIGKILL:
+        self._exit_code = self._server.end_worker(self.process.pid)
+        if self._exit_code >= 0:
+            return WorkerError("crash", f"the process exited with status {self._exit_code}")
+        number = -self._exit_code
+        if number == signal.SIGKILL:
             return WorkerError("out_of_memory", "killed by SIGKILL, most likely for lack of memory")
-        frames = re.findall(r'File "(.+)", line (\d+)', _tail(self._log))
-        place = f" at {Path(frames[0][0]).name}:{frames[0][1]}" if frames else ""
-        name = {each.value: each.name for each in signal.Signals}.get(-code, f"signal {-code}")
-        return WorkerError("crash", f"crashed with {name}, {signal.strsignal(-code)}{place}")
+        name = {each.value: each.name for each in signal.Signals}.get(number, f"signal {number}")
+        frame = re.search(r'File "(.+)", line (\d+)', _end_of(self._log))  # faulthandler prints the innermost first
+        place = f" at {Path(frame[1]).name}:{frame[2]}" if frame else ""
+        return WorkerError("crash", f"crashed with {name}, {signal.strsignal(number)}{place}")
 
     def close(self) -> None:
         if self._exit_code is None:
             with contextlib.suppress(NotMeasured):  # a closed server has ended its workers itself
-                self._exit_code = self._server.request(self.process.pid, [])
+                self._exit_code = self._server.end_worker(self.process.pid)
         self._connection.close()
         self._log.close()
 
 
-def _machine_is_full(process: psutil.Process) -> bool:
-    """Stop a large worker before the kernel picks a victim of its own."""
-    memory = host.memory()
-    return memory.available < 0.03 * memory.total and process.memory_info().rss > 0.25 * memory.total
-
-
-def _tail(log: IO[bytes]) -> str:
+def _end_of(log: IO[bytes]) -> str:
     size = os.fstat(log.fileno()).st_size
     return os.pread(log.fileno(), KEPT_BYTES, max(0, size - KEPT_BYTES)).decode(errors="replace").strip()

@@ -1,7 +1,7 @@
-"""A fork server: imports torch once, then forks a worker on request. Run as a script by `client.py`.
+"""A fork server. It imports torch once, and then forks a worker on each request. `client.py` runs it as a script.
 
-It may run in another environment, which need hold only torch and NumPy. It must never compute, touch CUDA
-or import users' code: a multi-threaded child forked after that hangs.
+It may run in another environment, which need hold only torch and NumPy. It must never compute, touch CUDA or import
+a user's code, because a multi-threaded child that is forked after any of these hangs.
 """
 
 import contextlib
@@ -14,11 +14,21 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
+Work = Callable[[int, int], None]  # runs a worker, given the descriptors of its channel and its log
+
 
 def main() -> None:
-    package = Path(__file__).parents[1]
-    sys.path[:] = [entry for entry in sys.path if entry != str(Path(__file__).parent)]
-    spec = importlib.util.spec_from_file_location("spectrobench", package / "__init__.py")
+    work = import_worker()
+    serve(socket.socket(fileno=int(sys.argv[1])), work)
+    os._exit(0)  # a normal exit would spend most of a second on finalising torch
+
+
+def import_worker() -> Work:
+    """Import all that workers need, so that none of them has to."""
+    # spectrobench may not be installed in this environment, so it is loaded from the folder above this file.
+    folder = Path(__file__).parent
+    sys.path[:] = [entry for entry in sys.path if entry != str(folder)]
+    spec = importlib.util.spec_from_file_location("spectrobench", folder.parent / "__init__.py")
     assert spec and spec.loader
     sys.modules["spectrobench"] = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(sys.modules["spectrobench"])
@@ -26,48 +36,59 @@ def main() -> None:
 
     # The first autograd.grad of a process would otherwise spend half a second importing sympy.
     importlib.import_module("torch.fx.experimental.symbolic_shapes")
-    with contextlib.suppress(ImportError):  # timing needs it; a baseline environment need not have it
+    with contextlib.suppress(ImportError):  # asv's timings need it, but a baseline environment need not have it
         importlib.import_module("asv_runner.run")
-    gc.freeze()
-    serve(socket.socket(fileno=int(sys.argv[1])), work)
-    os._exit(0)  # finalising torch takes most of a second
+    gc.freeze()  # so that a worker's garbage collector does not copy all of these pages
+    return work
 
 
-def serve(control: socket.socket, work: Callable[[int, int], None]) -> None:
-    """A request is a pid to end, or 0 with two descriptors for a new worker. The reply is one integer."""
+def serve(control: socket.socket, work: Work) -> None:
+    """Answer the client's requests until it goes away. Each request and each reply is one integer.
+
+    A request of 0, sent with two descriptors, starts a worker, and the reply is its process id. Any other request is
+    the process id of a worker to end, and the reply is its exit code.
+    """
     workers: set[int] = set()
     try:
         while True:
             request, descriptors, _, _ = socket.recv_fds(control, 8, 2)
             if not request:
                 return
-            if pid := int.from_bytes(request, "little"):
+            pid = int.from_bytes(request, "little")
+            if pid:
                 workers.remove(pid)
-                reply = _end(pid)
-            elif reply := os.fork():
-                workers.add(reply)
-                for descriptor in descriptors:
-                    os.close(descriptor)
+                reply = _end_worker(pid)
             else:
-                try:
-                    control.close()
-                    work(*descriptors)
-                finally:
-                    os._exit(0)
+                reply = _start_worker(control, work, descriptors)
+                workers.add(reply)
             control.sendall(reply.to_bytes(8, "little", signed=True))
     except ConnectionError:
         return
-    finally:  # also reached when the client was killed outright
+    finally:  # this also runs when the client was killed outright
         for pid in workers:
-            _end(pid)
+            _end_worker(pid)
 
 
-def _end(pid: int) -> int:
-    """Kill a worker and whatever it started. Returns its exit code."""
+def _start_worker(control: socket.socket, work: Work, descriptors: list[int]) -> int:
+    pid = os.fork()
+    if pid == 0:
+        try:
+            control.close()
+            work(*descriptors)
+        finally:
+            os._exit(0)
+    for descriptor in descriptors:
+        os.close(descriptor)
+    return pid
+
+
+def _end_worker(pid: int) -> int:
+    """Kill a worker and whatever it started, and return its exit code."""
     for kill in (os.kill, os.killpg):
         with contextlib.suppress(ProcessLookupError, PermissionError):
             kill(pid, signal.SIGKILL)
-    return os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
+    _, status = os.waitpid(pid, 0)
+    return os.waitstatus_to_exitcode(status)
 
 
 if __name__ == "__main__":
