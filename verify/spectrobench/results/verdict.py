@@ -105,7 +105,27 @@ class RunInfo:
 @dataclass(frozen=True)
 class Links:
     rerun: str | None = None  # the command that verifies this case alone
+    explain: str | None = None  # the command that runs it in the foreground
     graph: str | None = None  # the case's page on asv's site
+
+
+@dataclass(frozen=True, slots=True)
+class AsvTiming:
+    """What asv made of the samples of one pass. Times are in seconds."""
+
+    median: float
+    low: float | None  # the ends of the median's 99% interval, which a single sample leaves open
+    high: float | None
+    q25: float
+    q75: float
+    calls_per_sample: int
+    count: int
+    samples: tuple[float, ...] | None = None  # kept only where asv was asked to record them
+
+
+# What asv's benchmarks gave for one case, by the last part of their names, such as "time_forward" or "track_noise".
+# None stands for a benchmark that ran and gave no figure.
+AsvResults = dict[str, AsvTiming | float | None]
 
 
 @dataclass(frozen=True)
@@ -122,6 +142,7 @@ class Verdict:
     comparison: Comparison | None = None  # with the baseline, in a gate
     run: RunInfo = field(default_factory=RunInfo)
     links: Links = field(default_factory=Links)
+    asv: AsvResults | None = None  # only in a stored run, from which our rows of asv's results file are derived
 
     @classmethod
     def of(cls, case: Case, status: Status, reason: str | None = None, **fields: Any) -> "Verdict":

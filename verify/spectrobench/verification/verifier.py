@@ -111,12 +111,14 @@ class Verifier:
             verdict,
             case=replace(verdict.case, chain=described(case.transform)),
             run=replace(verdict.run, origins=origins, gpu=self.interpreter.card(case.device).name),
-            links=Links(rerun=self._rerun(case) if self.suite.path else None),
+            links=Links(rerun=self._command("verify", case), explain=self._command("explain", case)),
         )
 
-    def _rerun(self, case: Case) -> str:
+    def _command(self, name: str, case: Case) -> str | None:
+        if not self.suite.path:
+            return None
         option = "--case=" if case.id.startswith("-") else "--case "
-        return f"spectrobench verify {shlex.quote(self.suite.name)} {option}{shlex.quote(case.id)}"
+        return f"spectrobench {name} {shlex.quote(self.suite.name)} {option}{shlex.quote(case.id)}"
 
     def _in_parallel(self, cases: Sequence[Case]) -> Iterator[Verified]:
         runnable: dict[int, list[Case]] = {}
