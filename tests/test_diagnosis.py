@@ -61,7 +61,7 @@ def test_one_cause_is_told_once_for_all_checks_and_cases_and_has_a_picture(isola
     params = causes.PARAMS | {"n_fft": [256, 512]}
     entry = {"factory": "torchaudio.transforms:MelSpectrogram", "keywords": params | {"n_fft": "$n_fft", "power": 1}}
     verdicts = isolated(suite=make_suite(None, "mel_spectrogram", params, implementations={"mine": entry}))
-    (text,) = failures.told(verdicts)
+    (text,) = failures.by_cause(verdicts)
     assert text.count("it matches with `power: 1`") == 1 and "also failed: gradient" in text
     assert f"the same in:\n    {verdicts[1].id}" in text
     assert png.render(verdicts[0].failure.picture).startswith(b"\x89PNG")
@@ -69,7 +69,7 @@ def test_one_cause_is_told_once_for_all_checks_and_cases_and_has_a_picture(isola
 
 def test_failures_without_a_known_cause_are_not_folded():
     verdict = Verdict.of(make_case(), "fail", checks=(Check("fail", 1.0, 0.1, name="value"),))
-    assert len(failures.told([verdict, renamed(verdict, id="another")])) == 2
+    assert len(failures.by_cause([verdict, renamed(verdict, id="another")])) == 2
 
 
 def test_exception_comes_with_the_users_frames_and_what_was_printed(isolated):

@@ -11,7 +11,7 @@ from helpers import FEATURES, make_case, renamed
 from spectrobench.measure.intervals import interval
 from spectrobench.report import tables, wording
 from spectrobench.results import Interval, Timing
-from spectrobench.results.speedup import standings
+from spectrobench.results.speedup import speedup_summaries
 from spectrobench.store import records
 from spectrobench.timing import grid
 from spectrobench.worker.sampling import yardstick
@@ -65,7 +65,7 @@ def test_speed_up_goes_when_the_other_side_fails_later():
     ours = renamed(PASSED, id="ours", implementation="ours").with_speed(
         against=PASSED.case.implementation, timings={"forward": timing}
     )
-    assert "2.00 times as fast" in str(tables.standing(*standings([PASSED, ours])).rows)
+    assert "2.00 times as fast" in str(tables.speedups(*speedup_summaries([PASSED, ours])).rows)
     joined = records.join([report(PASSED, ours), report(replace(PASSED, status="fail"))])
     assert [case.speed.ratio("forward", "speedup") for case in joined.cases] == [None, None]
 

@@ -12,7 +12,7 @@ import pytest
 import yaml
 
 from helpers import SUITE, Folder, adopt, change
-from spectrobench.cli import workflow
+from spectrobench.cli.init import installed_from
 from spectrobench.project.workspace import PLUGIN
 
 FILE = ".github/workflows/spectrobench.yml"
@@ -81,7 +81,7 @@ def remote(folder, tmp_path):
 def source_of(origin):
     installed = mock.Mock(read_text=lambda name: origin and json.dumps(origin))
     with mock.patch("importlib.metadata.distributions", return_value=[installed]):
-        return workflow.installed_from()
+        return installed_from()
 
 
 GIT = {"vcs_info": {"vcs": "git", "commit_id": "abc"}}

@@ -3,7 +3,7 @@
 from spectrobench.api import VerificationError, assert_suite_passes, assert_verified, verify
 from spectrobench.errors import SuiteError
 from spectrobench.results import Check, Report, Verdict
-from spectrobench.system.version import VERSION
+from spectrobench.system import VERSION
 
 __version__ = VERSION
 

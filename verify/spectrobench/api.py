@@ -90,7 +90,7 @@ def _importable(factory: str | Callable[..., Any]) -> str:
 def _passed(report: Report) -> Report:
     __tracebackhide__ = True
     if report.exit_code:
-        told = failures.told(case for case in report.cases if case.wrong)
+        told = failures.by_cause(case for case in report.cases if case.wrong)
         raise VerificationError("\n\n".join(told or [reason for _, reason in report.objections]), report)
     return report
 

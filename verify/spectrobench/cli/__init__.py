@@ -1,6 +1,6 @@
-"""The command line. Each command is the `main` of the file of its name."""
+"""The command line: it parses the arguments, runs one command, and gives every error an exit code."""
 
-import importlib
+import pkgutil
 import signal
 import sys
 from argparse import Namespace
@@ -10,14 +10,30 @@ from spectrobench.cli.arguments import parser
 from spectrobench.errors import Exit, InternalError, SpectrobenchError
 from spectrobench.system import console
 
+# The function in this package that runs each command. It is imported only when it is needed, so that `--help` and the
+# errors in a suite come at once. It is given the options, and a `Choice` too if the command takes a suite.
+COMMANDS = {
+    "list": "choice:list_cases",
+    "verify": "execution:verify",
+    "run": "history:run",
+    "publish": "history:publish",
+    "merge": "history:merge",
+    "compare": "compare:main",
+    "gate": "gate:main",
+    "explain": "explain:main",
+    "identify": "identify:main",
+    "init": "init:init",
+    "schema": "init:schema",
+}
+
 
 def main(arguments: Sequence[str] | None = None) -> int:
     try:
         options = parser().parse_args(arguments)
         console.clean_up_on_signals()
-        code = _dispatch(options)
+        code = _run_command(options)
         if not code:
-            sys.stdout.flush()
+            sys.stdout.flush()  # a command whose output cannot be written has not succeeded
         return int(code)
     except KeyboardInterrupt:
         console.tell("spectrobench: interrupted; stored results are whole")
@@ -25,7 +41,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except SpectrobenchError as error:
         console.tell(str(error))
         return error.exit_code
-    except BrokenPipeError:  # `| head`
+    except BrokenPipeError:  # as in `spectrobench list | head`
         return 128 + signal.SIGPIPE
     except OSError as error:
         console.tell(f"spectrobench: {error.strerror or error}: {error.filename or 'while writing results'}")
@@ -37,11 +53,14 @@ def main(arguments: Sequence[str] | None = None) -> int:
         console.drop_unwritable_output()
 
 
-def _dispatch(options: Namespace) -> int:
-    """Each step imports only what it needs, so that help and a suite's errors come at once."""
+def _run_command(options: Namespace) -> int:
     if "suite" not in options:
-        return importlib.import_module(f"{__name__}.{options.command}").main(options)
+        return _call(options.command, options)
     from spectrobench.cli.choice import choose
 
     choice = choose(options)
-    return importlib.import_module(f"{__name__}.{'list' if options.list else options.command}").main(options, choice)
+    return _call("list" if options.list else options.command, options, choice)
+
+
+def _call(command: str, *arguments: object) -> int:
+    return pkgutil.resolve_name(f"{__name__}.{COMMANDS[command]}")(*arguments)

@@ -7,8 +7,8 @@ import os
 import re
 from pathlib import Path
 
+from spectrobench.system import VERSION
 from spectrobench.system.files import is_stream
-from spectrobench.system.version import VERSION
 
 EXIT_CODES = """exit codes:
   0  all that ran passed

@@ -12,7 +12,7 @@ from spectrobench.measure import ratios
 from spectrobench.project.project import Project
 from spectrobench.results import Measures, Verdict
 from spectrobench.results.sampling_tasks import Recheck, TakeMeasures
-from spectrobench.results.speedup import without_orphans
+from spectrobench.results.speedup import without_stale_speedups
 from spectrobench.suite.case import Case
 from spectrobench.verification.client import WorkerError
 from spectrobench.verification.interpreter import Interpreter
@@ -40,7 +40,7 @@ def main(options: Namespace, choice: Choice) -> int:
                 _timed(verifier.verified[c.id].verdict, entrants.get(c.id), measures[c.id], first_of.get(c.id))
                 for c in cases
             )
-            return Outcome(list(without_orphans(verdicts)))
+            return Outcome(list(without_stale_speedups(verdicts)))
 
     cases = [case for case in choice.suite.cases if case.id in wanted]
     return present(execute(options, Choice(choice.suite, cases), compare), options)

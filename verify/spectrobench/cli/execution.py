@@ -1,4 +1,4 @@
-"""What `verify`, `run`, `compare` and `gate` share: from the chosen cases to a report."""
+"""`spectrobench verify`, and the path from chosen cases to a report, which `run`, `compare` and `gate` take too."""
 
 import contextlib
 from argparse import Namespace
@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from spectrobench.cli.choice import Choice
-from spectrobench.cli.outputs import Delivery, refuse_to_overwrite
+from spectrobench.cli.outputs import OutputStep, present, refuse_to_overwrite
 from spectrobench.errors import SpectrobenchError, Unproven
 from spectrobench.project.project import Project
 from spectrobench.project.workspace import Workspace
@@ -16,6 +16,7 @@ from spectrobench.results import Baseline, Report, Verdict
 from spectrobench.suite.case import Case
 from spectrobench.system import console
 from spectrobench.verification.interpreter import Interpreter
+from spectrobench.verification.working_tree import working_tree_verifier
 
 
 class Outcome(NamedTuple):
@@ -23,32 +24,43 @@ class Outcome(NamedTuple):
     baseline: Baseline | None = None
 
 
-Job = Callable[[Project, Sequence[Case], Interpreter], Outcome]
+Job = Callable[[Project, Sequence[Case], Interpreter], Outcome]  # the part in which the commands differ
 
 
-def execute(options: Namespace, choice: Choice, job: Job, on_interruption: Delivery = lambda report: None) -> Report:
-    """A job that is stopped still answers for the failures that it has found."""
+def verify(options: Namespace, choice: Choice) -> int:
+    return present(execute(options, choice, verify_only), options)
+
+
+def verify_only(project: Project, cases: Sequence[Case], python: Interpreter) -> Outcome:
+    with working_tree_verifier(project, python) as verifier:
+        return Outcome([each.verdict for each in verifier.verify(cases)])
+
+
+def execute(options: Namespace, choice: Choice, job: Job, on_interruption: OutputStep | None = None) -> Report:
+    """Run a job on the chosen cases. If it is stopped, the failures that it has found so far are still reported."""
     suite, cases = choice
     workspace = Workspace.here()
-    refuse_to_overwrite(options, [*filter(None, [suite.path, workspace.file]), *suite.recordings], workspace.results)
+    inputs = [path for path in (suite.path, workspace.file, *suite.recordings) if path]
+    refuse_to_overwrite(options, inputs, workspace.results)
     project = Project(replace(suite, jobs=options.jobs))
     with contextlib.closing(Interpreter()) as python:
         environment = python.environment(suite)
 
-        def report(verdicts: Iterable[Verdict], **fields: Any) -> Report:
-            found = project.report(environment, verdicts, options.machine, options.require)
-            return replace(found, command=options.command, **fields)
+        def report_of(verdicts: Iterable[Verdict], **fields: Any) -> Report:
+            report = project.report(environment, verdicts, options.machine, options.require)
+            return replace(report, command=options.command, **fields)
 
         try:
-            verdicts, baseline = job(project, cases, python) if cases else Outcome([])
+            outcome = job(project, cases, python) if cases else Outcome([])
         except KeyboardInterrupt:
-            for failure in failures.told(project.failures.values()):
-                console.tell(failure)
-            with contextlib.suppress(OSError):
-                on_interruption(report(project.failures.values(), problems=("it was interrupted",)))
+            for text in failures.by_cause(project.failures.values()):
+                console.tell(text)
+            if on_interruption:
+                with contextlib.suppress(OSError):
+                    on_interruption(report_of(project.failures.values(), problems=("it was interrupted",)))
             raise
         except (OSError, SpectrobenchError) as error:
             if not (project.failures or isinstance(error, Unproven)):
                 raise
-            return report(project.failures.values(), problems=(str(error),), required=())
-    return report(verdicts, baseline=baseline)
+            return report_of(project.failures.values(), problems=(str(error),), required=())
+    return report_of(outcome.verdicts, baseline=outcome.baseline)

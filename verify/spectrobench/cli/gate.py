@@ -4,9 +4,8 @@ from argparse import Namespace
 from collections.abc import Sequence
 
 from spectrobench.cli.choice import Choice
-from spectrobench.cli.execution import Outcome, execute
+from spectrobench.cli.execution import Outcome, execute, verify_only
 from spectrobench.cli.outputs import present
-from spectrobench.cli.verify import verify_only
 from spectrobench.gate import coverage, release
 from spectrobench.project.project import Project
 from spectrobench.project.workspace import Workspace

@@ -1,4 +1,4 @@
-"""Handing out what a command found. Output that cannot be written turns 0 into 4, and hides no graver code."""
+"""Printing a report and writing its files. Output that cannot be written makes exit 0 into 4, and changes no other."""
 
 import contextlib
 import os
@@ -10,36 +10,37 @@ from functools import partial
 from pathlib import Path
 
 from spectrobench.errors import SpectrobenchError
-from spectrobench.report import junit, markdown, terminal
-from spectrobench.report.recognition import is_report
+from spectrobench.report import is_report, junit, markdown, terminal
 from spectrobench.results import Report
 from spectrobench.store import json_report, records
 from spectrobench.system import console
 from spectrobench.system.files import is_stream, write_atomically
 
-Delivery = Callable[[Report], object]
-FORMATS = {"json": json_report.render, "junit": junit.render, "markdown": markdown.render}
+OutputStep = Callable[[Report], object]
+FORMATS = {"json": json_report.render, "junit": junit.render, "markdown": markdown.render}  # by the option's name
 
 
-def _files(options: Namespace) -> dict[str, Path]:
-    return {name: path for name in FORMATS if (path := getattr(options, name))}
+def _requested_files(options: Namespace) -> dict[str, Path]:
+    return {name: getattr(options, name) for name in FORMATS if getattr(options, name)}
 
 
 def refuse_to_overwrite(options: Namespace, inputs: Sequence[Path], results: Path) -> None:
-    """A report may replace only an earlier report or an empty file."""
+    """Raise an error if a report would replace anything other than an earlier report or an empty file."""
     taken = {os.path.realpath(path): "an input of this run" for path in inputs}
-    for name, path in _files(options).items():
+    for name, path in _requested_files(options).items():
         real = os.path.realpath(path)
-        use = taken.get(real)
+        conflict = taken.get(real)
         if not is_stream(path):
-            use = use or _what_it_holds(Path(real), results.resolve())
+            if not conflict:
+                conflict = _protected_content(Path(real), results.resolve())
             taken[real] = f"the --{name} report"
-        if use:
-            raise SpectrobenchError(f"--{name} {path} would overwrite {use}. Give another name.")
+        if conflict:
+            raise SpectrobenchError(f"--{name} {path} would overwrite {conflict}. Give another name.")
 
 
-def _what_it_holds(path: Path, results: Path) -> str | None:
-    """Stored verdicts are JSON reports too, so they are known by their name or place."""
+def _protected_content(path: Path, results: Path) -> str | None:
+    """Describe what a file holds, if that must not be replaced."""
+    # Stored verdicts are JSON reports too, so only their name or place gives them away.
     if path.suffix in (records.RUN, records.GATE) or path.parent.parent == results:
         return "stored results, or take a name that is kept for them"
     if path.exists() and path.stat().st_size and not is_report(path):
@@ -47,27 +48,38 @@ def _what_it_holds(path: Path, results: Path) -> str | None:
     return None
 
 
-def present(report: Report, options: Namespace, first: Sequence[Delivery] = (), last: Sequence[Delivery] = ()) -> int:
-    """Takes every step whatever becomes of the others. The reports then say the exit code that is returned."""
+def present(
+    report: Report, options: Namespace, first: Sequence[OutputStep] = (), last: Sequence[OutputStep] = ()
+) -> int:
+    """Take the steps in `first`, write the files, print the report, take those in `last`, and return the exit code.
+
+    Every step is taken even if an earlier one failed.
+    """
+    files = _requested_files(options)
 
     def write(name: str, report: Report) -> None:
-        write_atomically(getattr(options, name), FORMATS[name](report))
+        write_atomically(files[name], FORMATS[name](report))
 
     def show(report: Report) -> None:
         print(terminal.render(report, gate=options.command == "gate"), flush=True)
 
-    final, reader_left = report, False
-    steps: list[Delivery] = [*first, *(partial(write, name) for name in _files(options)), show, *last]
+    final = report
+    pipe_was_closed = False
+    steps: list[OutputStep] = [*first, *(partial(write, name) for name in files), show, *last]
     for step in steps:
         try:
             step(final)
-        except BrokenPipeError:  # `| head`
-            reader_left = True
+        except BrokenPipeError:  # as in `spectrobench verify | head`
+            pipe_was_closed = True
         except (OSError, SpectrobenchError) as error:
-            final = replace(final, problems=(*final.problems, f"cannot write the output: {error}"))
-            console.tell(f"spectrobench: {final.problems[-1]}")
-    for name, path in _files(options).items() if final is not report else ():
-        with contextlib.suppress(OSError):
-            if not is_stream(path):
-                write(name, final)
-    return final.exit_code or (128 + signal.SIGPIPE if reader_left else 0)
+            problem = f"cannot write the output: {error}"
+            final = replace(final, problems=(*final.problems, problem))
+            console.tell(f"spectrobench: {problem}")
+    if final is not report:  # write the files again, so that they state the exit code that is returned
+        for name, path in files.items():
+            with contextlib.suppress(OSError):
+                if not is_stream(path):
+                    write(name, final)
+    if pipe_was_closed and not final.exit_code:
+        return 128 + signal.SIGPIPE
+    return final.exit_code

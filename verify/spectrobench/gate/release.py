@@ -17,7 +17,7 @@ from spectrobench.results import Baseline, Comparison, Timing, Verdict
 from spectrobench.results.measurements import ON_DEVICE
 from spectrobench.suite.case import Case
 from spectrobench.system import console
-from spectrobench.system.progress import Progress
+from spectrobench.system.console import Progress
 from spectrobench.verification.interpreter import Interpreter
 from spectrobench.verification.verifier import Verifier
 from spectrobench.verification.working_tree import keep_failures, working_tree_verifier

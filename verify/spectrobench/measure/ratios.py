@@ -16,7 +16,7 @@ from spectrobench.results import RATIOS, Interval, Timing
 from spectrobench.results.measurements import YARDSTICK
 from spectrobench.results.sampling_tasks import TakeTurn, Turn
 from spectrobench.suite.case import PASSES, Case
-from spectrobench.system.progress import Progress
+from spectrobench.system.console import Progress
 from spectrobench.verification.client import WorkerError
 from spectrobench.verification.verifier import Verifier
 

@@ -20,7 +20,7 @@ def grouped(cases: Iterable[Verdict]) -> list[list[Verdict]]:
     return list(groups.values())
 
 
-def told(cases: Iterable[Verdict]) -> list[str]:
+def by_cause(cases: Iterable[Verdict]) -> list[str]:
     return [failure(case, others) for case, *others in grouped(cases)]
 
 
@@ -41,12 +41,12 @@ def _body(verdict: Verdict, others: Sequence[Verdict]) -> Iterator[str]:
     if verdict.status != "fail":
         yield str(verdict.reason)
     yield from (f"  {frame}" for frame in verdict.failure.frames)
-    by_cause: dict[str, list[Check]] = {}
+    causes: dict[str, list[Check]] = {}
     for check in verdict.checks:
         if check.passed is False:
-            alike = (why for why, (first, *_) in by_cause.items() if check.limit is None and first.probe == check.probe)
-            by_cause.setdefault(next(alike, _why(check) or check.name), []).append(check)
-    for first, *rest in by_cause.values():
+            alike = (why for why, (first, *_) in causes.items() if check.limit is None and first.probe == check.probe)
+            causes.setdefault(next(alike, _why(check) or check.name), []).append(check)
+    for first, *rest in causes.values():
         yield from _of_a_check(first)
         if rest:
             yield f"for the same cause, also failed: {', '.join(check.name for check in rest)}"

@@ -4,7 +4,7 @@ import re
 
 from spectrobench.report import failures, tables, wording
 from spectrobench.results import Report
-from spectrobench.results.speedup import Standing, standings
+from spectrobench.results.speedup import SpeedupSummary, speedup_summaries
 
 MAX_ITEMS = 100  # GitHub refuses a comment of more than 65,536 characters
 
@@ -17,7 +17,7 @@ def render(report: Report) -> str:
     table += [
         [_code(row[0]).replace("|", "\\|"), *(cell.replace("~", "\\~") for cell in row[1:])] for row in rows[:MAX_ITEMS]
     ]
-    told = failures.told(case for case in report.cases if case.faulty)
+    told = failures.by_cause(case for case in report.cases if case.faulty)
     is_a_comparison = report.command == "compare" and not report.exit_code
     blocks = [
         "## Verified, and compared" if is_a_comparison else f"## {wording.decision(report)}",
@@ -29,7 +29,7 @@ def render(report: Report) -> str:
         "\n".join(f"| {' | '.join(row)} |" for row in table) if rows else "",
         f"{len(rows) - MAX_ITEMS} more cases are in the JSON report." if len(rows) > MAX_ITEMS else "",
         "Ratios are candidate time over baseline time, with confidence intervals." if report.baseline else "",
-        *map(_standing, standings(report.cases)[: MAX_ITEMS // 5]),
+        *map(_standing, speedup_summaries(report.cases)[: MAX_ITEMS // 5]),
         *(_fenced(failure) for failure in told[: MAX_ITEMS // 5]),
         _bullets(wording.notes(report)),
         "### Measured on",
@@ -38,8 +38,8 @@ def render(report: Report) -> str:
     return "\n\n".join(filter(None, blocks)) + "\n"
 
 
-def _standing(found: Standing) -> str:
-    table = tables.standing(found)
+def _standing(found: SpeedupSummary) -> str:
+    table = tables.speedups(found)
     rows = [[_code(first).replace("|", "\\|"), *others] for first, *others in table.rows[-MAX_ITEMS // 5 :]]
     lines = [f"| {' | '.join(row)} |" for row in [list(table.columns), ["---"] * len(table.columns), *rows]]
     title = f"{_code(found.implementation)} against {_code(found.against)}, in {_code(found.title)}"

@@ -6,7 +6,7 @@ from typing import Any
 from spectrobench.report import failures, plots, png, svg, wording
 from spectrobench.results import WITHOUT_EVIDENCE, Check, Report, Verdict, speedup
 from spectrobench.results.measurements import ON_DEVICE
-from spectrobench.results.speedup import standings
+from spectrobench.results.speedup import speedup_summaries
 from spectrobench.store.archive import Archive
 from spectrobench.store.json_report import CaseSummary, Summary
 from spectrobench.suite.case import PASSES
@@ -54,7 +54,7 @@ class PageData:
                 "sizes": f"{each.compared} of {len(each.pairs)}",
                 "means": {name: [mean.value, wording.speedup(mean)] for name in PASSES if (mean := each.mean(name))},
             }
-            for each in standings(report.cases)
+            for each in speedup_summaries(report.cases)
         ]
         return {
             "label": label,

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from spectrobench.report import wording
 from spectrobench.results import Comparison, Report, Verdict, speedup
 from spectrobench.results.measurements import ON_DEVICE
-from spectrobench.results.speedup import Standing
+from spectrobench.results.speedup import SpeedupSummary
 from spectrobench.suite.case import PASSES, join_axes
 
 TITLES = dict(zip(PASSES, ("forward", "backward", "both")))
@@ -85,7 +85,7 @@ def _relative(verdict: Verdict, name: str) -> str:
     return f"{found.value:.2f} ±{found.margin:.0%}" if found else "-"
 
 
-def standing(found: Standing) -> Table:
+def speedups(found: SpeedupSummary) -> Table:
     """A row for each size, and their geometric mean."""
     columns = {"size": [join_axes(ours.case.axes) or "-" for ours, _ in found.pairs]}
     for name in found.passes or PASSES[:1]:

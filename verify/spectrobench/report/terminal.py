@@ -6,7 +6,7 @@ from spectrobench.errors import printable
 from spectrobench.report import failures, tables, wording
 from spectrobench.results import Report, Verdict, speedup
 from spectrobench.results.sampling_tasks import Operator
-from spectrobench.results.speedup import Standing, standings
+from spectrobench.results.speedup import SpeedupSummary, speedup_summaries
 
 MOST_OPERATORS = 15
 
@@ -28,10 +28,10 @@ def render(report: Report, gate: bool = False) -> str:
         "relative: forward / backward / both, over a plain torch STFT in turns, with 95% margins"
         if "relative" in table.columns
         else "",
-        *map(_standing, standings(report.cases)),
+        *map(_standing, speedup_summaries(report.cases)),
         _crossovers(report),
         "\n".join(f"note: {note}" for note in wording.notes(report)),
-        *failures.told(case for case in report.cases if case.faulty),
+        *failures.by_cause(case for case in report.cases if case.faulty),
         "\n".join(ending),
     ]
     return "\n".join(map(printable, "\n\n".join(filter(None, blocks)).split("\n")))
@@ -83,8 +83,8 @@ def _table(headers: list[str], rows: list[list[str]], text_columns: int) -> str:
     return tabulate(rows, headers, colalign=align, disable_numparse=True)
 
 
-def _standing(found: Standing) -> str:
-    table = tables.standing(found)
+def _standing(found: SpeedupSummary) -> str:
+    table = tables.speedups(found)
     title = f"{found.title}: {found.implementation} against {found.against}, in turns, with 95% intervals"
     return f"{title}\n{_table(list(table.columns), table.rows, table.text_columns)}"
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from spectrobench.errors import Exit
 from spectrobench.results.measurements import WITHOUT_EVIDENCE, Comparison
 from spectrobench.results.selection import Selection, gaps, now
-from spectrobench.results.speedup import standings
+from spectrobench.results.speedup import speedup_summaries
 from spectrobench.results.verdict import Verdict
 
 SCHEMA = 1
@@ -109,7 +109,7 @@ class Report:
                 "only third-party code was compared with the baseline, which says nothing about this project. "
                 f"To go without, list its own cases, such as {self.baseline.own_cases[0]}, under `gate.accept`"
             )
-        elif self.command == "compare" and not any(each.passes for each in standings(self.cases)):
+        elif self.command == "compare" and not any(each.passes for each in speedup_summaries(self.cases)):
             yield "no two implementations were compared"
         elif self.command == "run" and not any(case.counts for case in self.cases):
             yield "no case was timed: a known issue withholds each timing"

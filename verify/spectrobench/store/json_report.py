@@ -28,12 +28,12 @@ def render(report: Report, indent: int | None = 1) -> str:
         "cases": [_case(case) for case in report.cases],
         "speedups": pairs,
         "crossovers": speedup.crossovers(pairs),
-        "means": [_means(each) for each in speedup.standings(report.cases)],
+        "means": [_means(each) for each in speedup.speedup_summaries(report.cases)],
     }
     return json.dumps(content, indent=indent, allow_nan=False, default=asdict) + "\n"
 
 
-def _means(standing: speedup.Standing) -> dict[str, Any]:
+def _means(standing: speedup.SpeedupSummary) -> dict[str, Any]:
     means = {
         name: dict(zip(("speedup", "speedup_low", "speedup_high"), standing.mean(name) or ()))
         for name in standing.passes

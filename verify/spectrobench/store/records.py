@@ -10,7 +10,7 @@ from filelock import FileLock, Timeout
 from spectrobench.results.measurements import Timing
 from spectrobench.results.run import Report
 from spectrobench.results.selection import distinct
-from spectrobench.results.speedup import without_orphans
+from spectrobench.results.speedup import without_stale_speedups
 from spectrobench.results.verdict import Verdict
 from spectrobench.store import json_report
 from spectrobench.system import console
@@ -49,7 +49,7 @@ def store_run(path: Path, report: Report, suite_ids: set[str], keep_older_timing
         old = cases.get((new.case.suite, new.id), new)
         cases[new.case.suite, new.id] = _with_timings(new, [old, new] if keep_older_timings else [new, old])
     selections = distinct(stored.selections + report.selections)
-    write(path, replace(report, cases=without_orphans(cases.values()), selections=selections))
+    write(path, replace(report, cases=without_stale_speedups(cases.values()), selections=selections))
 
 
 def join(reports: Sequence[Report]) -> Report:
@@ -61,7 +61,7 @@ def join(reports: Sequence[Report]) -> Report:
     ranked = (sorted(rivals[key], key=_weight, reverse=True) for key in sorted(rivals))
     return replace(
         max(reports, key=lambda report: (report.created, repr(replace(report, cases=(), selections=())))),
-        cases=without_orphans(_with_timings(verdicts[0], verdicts) for verdicts in ranked),
+        cases=without_stale_speedups(_with_timings(verdicts[0], verdicts) for verdicts in ranked),
         selections=distinct(each for report in reports for each in report.selections),
     )
 

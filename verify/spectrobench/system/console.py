@@ -1,15 +1,17 @@
-"""The terminal and its signals. Losing the one must not lose a result."""
+"""Messages and progress on standard error, and the handling of signals. A closed terminal never loses a result."""
 
 import contextlib
 import functools
 import os
 import signal
 import sys
+from typing import Self
 
 from spectrobench.errors import printable
 
 
 def tell(text: str) -> None:
+    """Print to standard error, with control characters spelled out. A failure to write is ignored."""
     with contextlib.suppress(OSError):
         print(*map(printable, text.split("\n")), sep="\n", file=sys.stderr, flush=True)
 
@@ -18,8 +20,37 @@ def warn(text: str) -> None:
     tell(f"warning: {printable(text)}")
 
 
+class Progress:
+    """Shows progress as a bar on a terminal, and as plain lines in a log."""
+
+    def __init__(self, title: str, total: int, silent: bool = False) -> None:
+        from tqdm import tqdm  # imported late, so that `--help` does not wait for it
+
+        self.title = title
+        self.total = total
+        self.silent = silent
+        self.done = 0
+        layout = "{desc} {percentage:3.0f}%|{bar:20}| {n}/{total} [{elapsed}<{remaining}]{postfix}"
+        disable = True if silent else None  # with None, tqdm draws only on a terminal
+        self._bar = tqdm(desc=title, total=total, leave=False, disable=disable, bar_format=layout)
+
+    def step(self, text: str) -> None:
+        self.done += 1
+        if not self._bar.disable:
+            self._bar.set_postfix_str(text, refresh=False)
+            self._bar.update()
+        elif not self.silent:
+            tell(f"{self.title} [{self.done}/{self.total}] {text}")
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._bar.close()
+
+
 def drop_unwritable_output() -> None:
-    """Python would otherwise try again as it exits, and change the exit code to 120."""
+    """Discard buffered output that cannot be written. Python would try again as it exits, and then exit with 120."""
     for stream in (sys.stdout, sys.stderr):
         try:
             stream.flush()
@@ -28,9 +59,9 @@ def drop_unwritable_output() -> None:
 
 
 def clean_up_on_signals() -> None:
-    """A cancelled CI job ends as after Ctrl-C."""
+    """Treat SIGTERM and SIGHUP like Ctrl-C, so that a cancelled CI job cleans up too."""
     for number in (signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(number) == signal.SIG_DFL:
             signal.signal(number, signal.default_int_handler)
-            # asv's pools end their processes by SIGTERM, and each would print a traceback.
+            # Children get the default back: asv's pools end theirs by SIGTERM, and each would print a traceback.
             os.register_at_fork(after_in_child=functools.partial(signal.signal, number, signal.SIG_DFL))

@@ -11,7 +11,7 @@ from asv.results import Results
 from spectrobench.errors import Unproven
 from spectrobench.project.project import Project
 from spectrobench.results import WORKING_TREE, Report, Verdict
-from spectrobench.results.speedup import without_orphans
+from spectrobench.results.speedup import without_stale_speedups
 from spectrobench.store import json_report, records
 from spectrobench.timing import grid, stored
 from spectrobench.timing.cells import Cells
@@ -39,7 +39,7 @@ class RunRecorder:
                 verdict = self.cells.verdict(case.id)
                 links = replace(verdict.links, graph=grid.graph_link(case, view))
                 found.append(replace(verdict, case=replace(verdict.case, suite=suite, variables=label), links=links))
-        return list(without_orphans(found))
+        return list(without_stale_speedups(found))
 
     def report(self) -> Report:
         cases, uncommitted = tuple(self.verdicts()), self.results.commit_hash == WORKING_TREE

@@ -19,7 +19,7 @@ from spectrobench.project.project import Project
 from spectrobench.report import failures, wording
 from spectrobench.results import Report, Verdict
 from spectrobench.suite.case import Case
-from spectrobench.system.progress import Progress
+from spectrobench.system.console import Progress
 from spectrobench.timing import grid, listing, stored
 from spectrobench.timing.cells import Cells
 from spectrobench.timing.interpreters import Interpreters, is_ours

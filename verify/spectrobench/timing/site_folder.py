@@ -8,8 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from spectrobench.errors import SpectrobenchError
-from spectrobench.report import page
-from spectrobench.report.recognition import is_report
+from spectrobench.report import is_report, page
 
 REPORT = "report.html"
 # What asv writes, besides the pages and scripts that it copies from its package.

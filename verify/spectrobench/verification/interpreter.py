@@ -9,8 +9,7 @@ from functools import cached_property
 from spectrobench.results import Card, GpuState, Sources, cpu_model
 from spectrobench.results.messages import Answer, ReadCard, ReadFreeMemory, ReadVersions, Task
 from spectrobench.suite.case import Suite
-from spectrobench.system import host
-from spectrobench.system.version import VERSION
+from spectrobench.system import VERSION, host
 from spectrobench.verification import nvml
 from spectrobench.verification.client import START_TIMEOUT, Server
 

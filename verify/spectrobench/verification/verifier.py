@@ -20,7 +20,7 @@ from spectrobench.suite.checks import CHECKS, Tier
 from spectrobench.suite.modes import PLAIN
 from spectrobench.suite.rules import memory_estimate
 from spectrobench.system import host
-from spectrobench.system.progress import Progress
+from spectrobench.system.console import Progress
 from spectrobench.verification import causes
 from spectrobench.verification.causes import broken_torchaudio
 from spectrobench.verification.client import Worker, WorkerError
