@@ -29,7 +29,7 @@ def compare_cells(expected: Expected, check: str, quantity: str, found: np.ndarr
     if (bad := decidable & ~np.isfinite(found)).any():
         first = int(np.argwhere(bad)[0][0])
         result = Check("fail", probe=f"non-finite {probe}", detail=locate_non_finite(port, found[first], first))
-        return with_data(result, expected.exhibit(quantity, found, first))
+        return with_data(result, expected.failure_data(quantity, found, first))
     if quantity == "gradient":
         decidable &= moved <= UNSTEADY_SLOPE * size
     distance = np.abs(found - right)
@@ -40,4 +40,4 @@ def compare_cells(expected: Expected, check: str, quantity: str, found: np.ndarr
     limit = limits.against_oracle(check, quantity, np.zeros(2))[0 if limits.declared(check) else 1]
     detail = f"worst at {port.position(worst[0], worst[1:])}: {found[worst]:.3g} where {right[worst]:.3g} is right"
     result = Check.measured(errors[worst], limit, probe, detail)
-    return with_data(result, expected.exhibit(quantity, found, worst[0], weights[worst[0]]))
+    return with_data(result, expected.failure_data(quantity, found, worst[0], weights[worst[0]]))

@@ -104,7 +104,7 @@ class Expected:
         shape = self.rows[0][quantity].shape
         return np.broadcast_to(found.reshape(-1, *shape), (len(self.rows), *shape))
 
-    def exhibit(self, quantity: str, found: np.ndarray, row: int, *judged_by: Any) -> FailureData:
+    def failure_data(self, quantity: str, found: np.ndarray, row: int, *judged_by: Any) -> FailureData:
         return FailureData(
             self.inputs, self.rows, quantity, self.oracles.transform.port(quantity), found, row, *judged_by
         )
@@ -120,7 +120,7 @@ class Expected:
             result = Check(
                 "fail", probe=f"non-finite {probe}", detail=locate_non_finite(port, found, row), kind="non_finite"
             )
-            return with_data(result, self.exhibit(quantity, whole, row))
+            return with_data(result, self.failure_data(quantity, whole, row))
         if not (decidable := self.conditioning.decidable(quantity, row)):
             return Check("undecided", probe=probe, detail=ILL_CONDITIONED)
         keep, widening = decidable
@@ -131,7 +131,7 @@ class Expected:
         result = replace(result, detail=locate(port, np.where(keep, np.abs(found - expected), 0), row, expected))
         order = 2 if result.probe == probe else np.inf
         weight = keep / (np.linalg.norm(expected[keep], order) or 1.0)
-        return with_data(result, self.exhibit(quantity, whole, row, weight, order))
+        return with_data(result, self.failure_data(quantity, whole, row, weight, order))
 
     def _errors(self, found: np.ndarray, expected: np.ndarray) -> np.ndarray:
         distance = np.abs(found - expected)

@@ -35,23 +35,23 @@ class FailureData:
 
 @dataclass(frozen=True)
 class CheckWithData(Check):
-    exhibit: FailureData | None = None
+    data: FailureData | None = None
     exception: BaseException | None = None
 
     def given(self, **batches: Any) -> Check:
         """With these in place of the inputs' fields of their names."""
-        assert self.exhibit
-        rows = enumerate(self.exhibit.inputs)
+        assert self.data
+        rows = enumerate(self.data.inputs)
         inputs = [row._replace(**{name: a[index % len(a)] for name, a in batches.items()}) for index, row in rows]
-        return replace(self, exhibit=replace(self.exhibit, inputs=inputs))
+        return replace(self, data=replace(self.data, inputs=inputs))
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Any other process gets a plain check."""
         return Check, tuple(getattr(self, field.name) for field in fields(Check))
 
 
-def with_data(check: Check, exhibit: FailureData) -> Check:
-    return CheckWithData(**vars(check), exhibit=exhibit) if check.passed is False else check
+def with_data(check: Check, data: FailureData) -> Check:
+    return CheckWithData(**vars(check), data=data) if check.passed is False else check
 
 
 def raised(error: BaseException, where: str = "", detail: str = "") -> Check:
@@ -61,7 +61,5 @@ def raised(error: BaseException, where: str = "", detail: str = "") -> Check:
 
 def picture_of(check: Check) -> Picture | None:
     return (
-        check.exhibit.picture(f"{check.name}: {check.probe}")
-        if isinstance(check, CheckWithData) and check.exhibit
-        else None
+        check.data.picture(f"{check.name}: {check.probe}") if isinstance(check, CheckWithData) and check.data else None
     )
