@@ -58,7 +58,7 @@ def _picture(task: Diagnose) -> Picture | None:
     if not trial.transform.output.axes:
         return None
     found = as_array(trial.workload.forward(trial.workload.tensor(trial.x)))
-    return trial.drawn(0).exhibit("value", found, 0).picture(f"value: on {trial.label(0)}")
+    return trial.drawn(0).failure_data("value", found, 0).picture(f"value: on {trial.label(0)}")
 
 
 def _random(task: Diagnose) -> Diagnosis | None:

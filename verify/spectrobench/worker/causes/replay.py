@@ -29,7 +29,7 @@ def replay(task: Replay) -> Replayed:
         check = _asked(trial, task.check)
     except Exception as error:
         check = raised(error)
-    exception, exhibit = (check.exception, check.exhibit) if isinstance(check, CheckWithData) else (None, None)
+    exception, exhibit = (check.exception, check.data) if isinstance(check, CheckWithData) else (None, None)
     x = _input_that_raised(exception) if exception else None
     arrays: dict[str, Any] = {"input": case.transform.sample(case.signals, 0) if x is None else x}
     limit = check.limit if exhibit else None
@@ -46,7 +46,7 @@ def replay(task: Replay) -> Replayed:
     found = _calling(case)
     if not exhibit:
         return found
-    title = f"{check.name}: {check.probe}" if exhibit is getattr(check, "exhibit", None) else "value"
+    title = f"{check.name}: {check.probe}" if exhibit is getattr(check, "data", None) else "value"
     picture = exhibit.picture(title) if exhibit.found.size else None
     return Replayed(
         found.keywords,
@@ -95,9 +95,9 @@ def _of_one_call(trial: Trial, x: np.ndarray, has_raised: bool) -> tuple[Failure
     expected = trial.expected(x, trial.upstream_gradient(x.shape))
     found = np.empty(0) if has_raised else as_array(trial.workload.forward(trial.workload.tensor(x)))
     weight = 1 / (np.linalg.norm(expected.rows[0]["value"]) or 1.0)
-    return expected.exhibit("value", found, 0, weight, 2), trial.limits.against_oracle("value", "value", np.zeros(2))[
-        0
-    ].item()
+    return expected.failure_data("value", found, 0, weight, 2), trial.limits.against_oracle(
+        "value", "value", np.zeros(2)
+    )[0].item()
 
 
 def _arrays(exhibit: FailureData, case: Case) -> dict[str, Any]:
