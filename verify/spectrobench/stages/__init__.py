@@ -11,7 +11,7 @@ from spectrobench.stages.normalize import Normalize
 from spectrobench.stages.peak import BelowPeak, PeakOver
 from spectrobench.stages.pointwise import Affine, Log, Power
 from spectrobench.stages.port import WAVEFORM, Array, Port, Reach
-from spectrobench.stages.rounding import TURNS, Rounding
+from spectrobench.stages.rounding import PHASE_SHIFTS, Rounding
 from spectrobench.stages.stage import Problems, Stage
 from spectrobench.stages.window import Normalisation, TorchWindow, Window
 

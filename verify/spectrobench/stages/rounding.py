@@ -8,7 +8,7 @@ import numpy as np
 from spectrobench.stages.port import Array
 
 # Three turns a third of a circle apart: whichever direction matters, one has half its size along it.
-TURNS = (0.0, 2 * np.pi / 3, 4 * np.pi / 3)
+PHASE_SHIFTS = (0.0, 2 * np.pi / 3, 4 * np.pi / 3)
 PERIOD = 8191  # of the jitter; prime, so that it does not repeat with the frames
 
 

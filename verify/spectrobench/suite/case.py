@@ -231,8 +231,8 @@ class Suite:
     idle_entries: tuple[str, ...]  # known issues and acceptances that match no case
     recordings: tuple[Path, ...]
     jobs: int | None = None  # cases to verify at once, where the user chose
-    takes_turns: bool = True
-    turns_budget: float | None = None  # seconds, where the user chose
+    interleaves: bool = True
+    interleaving_budget: float | None = None  # seconds, where the user chose
     patterns: tuple[str, ...] = ()  # --case
     shard: tuple[int, int] = (1, 1)
 

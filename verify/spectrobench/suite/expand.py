@@ -11,12 +11,9 @@ from typing import Any
 
 from spectrobench.suite import recording, rules, schema
 from spectrobench.suite.case import Case, Convention, Implementation, Tolerance
-from spectrobench.suite.chain import WrittenChain
-from spectrobench.suite.loss import WrittenLoss
 from spectrobench.suite.modes import MODES, Mode
 from spectrobench.suite.points import Point, Points, Written, axes_of, go_together, label
-from spectrobench.suite.reference import WrittenReference
-from spectrobench.suite.transform import NamedTransform
+from spectrobench.suite.transform import NamedTransform, WrittenChain, WrittenLoss, WrittenReference
 from spectrobench.suite.values import BadValue
 from spectrobench.suite.version_hash import version_hash
 from spectrobench.system import host

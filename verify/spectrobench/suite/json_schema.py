@@ -3,11 +3,10 @@
 import json
 from typing import Any
 
-from spectrobench.suite import chain, keys
-from spectrobench.suite.loss import MAX_TERMS, LossSection, TermSection
-from spectrobench.suite.reference import ReferenceSection
+from spectrobench.suite import keys, transform
 from spectrobench.suite.schema import SuiteSection
 from spectrobench.suite.section import Section
+from spectrobench.suite.transform import MAX_TERMS, LossSection, ReferenceSection, TermSection
 from spectrobench.suite.values import VARIABLE
 from spectrobench.transforms.named import LOSS, NAMED
 from spectrobench.transforms.params import KeyPath
@@ -24,13 +23,17 @@ def json_schema() -> str:
         definitions.update(own.pop("$defs", {}) | {section.__name__: own})
         return {"$ref": f"#/$defs/{section.__name__}"}
 
-    stages = {word: {"anyOf": [define(chain.section_of(word)), {"type": "null"}]} for word in chain.WORDS}
+    stages = {word: {"anyOf": [define(transform.section_of(word)), {"type": "null"}]} for word in transform.WORDS}
     term, loss = define(TermSection), define(LossSection)
     for name in (*stages, "TermSection"):
         properties = definitions[name]["properties"]
         properties.update({key: {"anyOf": [kind, _A_VARIABLE]} for key, kind in properties.items()})
     with_keys = {"type": "object", "properties": stages, "additionalProperties": False, "maxProperties": 1}
-    written = {"type": "array", "items": {"anyOf": [{"enum": list(stages)}, with_keys]}, "maxItems": chain.MAX_STAGES}
+    written = {
+        "type": "array",
+        "items": {"anyOf": [{"enum": list(stages)}, with_keys]},
+        "maxItems": transform.MAX_STAGES,
+    }
     benchmark = definitions["BenchmarkSection"]
     named_or_written = [{"enum": list(NAMED)}, written]
     definitions["TermSection"]["properties"]["of"] = {"anyOf": named_or_written}

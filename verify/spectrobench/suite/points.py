@@ -9,12 +9,9 @@ from urllib.parse import quote
 
 from spectrobench.suite import keys
 from spectrobench.suite.case import digest
-from spectrobench.suite.chain import WrittenChain
 from spectrobench.suite.library_names import errors_in_the_suites_names, under_our_names
-from spectrobench.suite.loss import WrittenLoss
-from spectrobench.suite.reference import WrittenReference
 from spectrobench.suite.section import Section
-from spectrobench.suite.transform import NamedTransform
+from spectrobench.suite.transform import NamedTransform, WrittenChain, WrittenLoss, WrittenReference
 from spectrobench.suite.values import BadValue, Location
 from spectrobench.transforms.named import Definition
 from spectrobench.transforms.params import Naming
