@@ -7,7 +7,7 @@ import re
 import yaml
 
 from spectrobench.builtin import FrontEnd
-from spectrobench.suite.chain import WrittenChain
+from spectrobench.suite.transform import WrittenChain
 
 
 def chain(seed):

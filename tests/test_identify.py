@@ -8,7 +8,7 @@ import random_front_ends
 from front_ends import OTHERS
 from helpers import ROOT, make_case
 from spectrobench.diagnosis.recipe import Recipe
-from spectrobench.suite.chain import WrittenChain
+from spectrobench.suite.transform import WrittenChain
 from spectrobench.worker.causes.identify import identify
 
 

@@ -21,7 +21,7 @@ def run(options: Namespace, choice: Choice) -> int:
     def verify_and_time(project: Project, cases: Sequence[Case], python: Interpreter) -> Outcome:
         return Outcome(drive.run(Workspace.here(), project, cases, python, options.machine, options.rounds))
 
-    suite = replace(choice.suite, takes_turns=not options.no_turns, turns_budget=options.budget)
+    suite = replace(choice.suite, interleaves=not options.no_turns, interleaving_budget=options.budget)
     report = execute(options, Choice(suite, choice.cases), verify_and_time)
     if not report.cases:
         return present(report, options)

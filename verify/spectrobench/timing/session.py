@@ -137,8 +137,8 @@ class Session:
             if entry.timed in case.passes and cells.verified[case.id].verdict.counts:
                 cells.timed.setdefault(case.id, []).append(f"{entry.name}-{index}")
         turns = [(entry.cases[index], entry.track and entry.track.needs_turns) for entry, index in selected]
-        cells.in_turns = [(case, name) for case, name in turns if name and self.project.suite.takes_turns]
-        cells.budget = 0 if options.get("quick") else self.project.suite.turns_budget
+        cells.in_turns = [(case, name) for case, name in turns if name and self.project.suite.interleaves]
+        cells.budget = 0 if options.get("quick") else self.project.suite.interleaving_budget
         rounds = (options.get("extra_params") or {}).get("rounds", grid.ROUNDS)
         of_other_suites = filing.addresses_of_other_suites()
         before = copy.deepcopy(filing.results)

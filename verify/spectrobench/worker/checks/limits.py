@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from spectrobench.stages import TURNS, Rounding
+from spectrobench.stages import PHASE_SHIFTS, Rounding
 from spectrobench.suite.case import Case, Tolerance
 
 # 2e-5 in float32 at n_fft 512. Correct FFTs err by 2e-7, convolutions by 1e-6, float32 mel banks by 4e-6.
@@ -76,7 +76,7 @@ class Limits:
         sizes = self.rounding_error, math.sqrt(info.tiny), float(info.eps)
         spectrum, underflow, frequency = (DISTURBANCE * size for size in sizes)
         element, kink = ELEMENT_DISTURBANCE * float(info.eps), KINK_MARGIN * float(self.derived[0])
-        return [Rounding(spectrum, underflow, frequency, element, kink, turn, seed) for turn in TURNS]
+        return [Rounding(spectrum, underflow, frequency, element, kink, shift, seed) for shift in PHASE_SHIFTS]
 
     def declared(self, check: str | None) -> Tolerance | None:
         """The suite's last word on exactly this check."""
