@@ -88,8 +88,8 @@ def test_loud_refusal_of_a_new_shape_is_noted_with_its_message():
 def test_imprecise_quiet_cells_fail_with_a_tolerance_that_admits_them():
     factory = "blind_spots:bands_by_differences_of_running_sums"
     settings = {"transform": "mel_spectrogram", "params": {"n_fft": 128, "n_mels": 20}}
-    detail = check_here(make_case(factory, **settings)).check("quiet_cells").detail
-    limit = detail.partition("{quiet_cells: ")[2].partition("}")[0]
+    advice = check_here(make_case(factory, **settings)).check("quiet_cells").advice
+    limit = advice.partition("{quiet_cells: ")[2].partition("}")[0]
     assert check_here(make_case(factory, **settings, tolerances={"quiet_cells": limit})).status == "pass"
 
 
@@ -99,12 +99,12 @@ def test_imprecise_quiet_cells_fail_with_a_tolerance_that_admits_them():
 def test_no_tolerance_is_offered_for_quiet_cells_that_are_wrong_in_any_precision(fault):
     check = check_only(make_case(f"blind_spots:{fault}"), "quiet_cells")
     assert check.passed is False
-    assert not any("toleranc" in each.detail or "rounding" in each.detail for each in check.failures)
+    assert not any("toleranc" in each.advice or "rounding" in each.advice for each in check.failures)
 
 
 def test_no_tolerance_is_offered_for_rounding_that_swamps_the_quiet_cells():
-    detail = check_only(make_case("blind_spots:one_fft_over_the_whole_clip"), "quiet_cells").detail
-    assert "This is rounding" in detail and "tolerances:" not in detail
+    advice = check_only(make_case("blind_spots:one_fft_over_the_whole_clip"), "quiet_cells").advice
+    assert "This is rounding" in advice and "tolerances:" not in advice
 
 
 def test_kernel_that_ignores_a_parameter_is_suspected_and_cleared(isolated):

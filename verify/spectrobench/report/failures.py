@@ -73,7 +73,7 @@ def _of_a_check(check: Check) -> Iterator[str]:
     yield check.summary
     yield from (f"  {frame}" for frame in check.frames)
     if check.detail:
-        yield check.detail.partition(". ")[0] if check.cause else check.detail
+        yield f"{check.detail}. {check.advice}" if check.advice and not check.cause else check.detail
     if check.cause:
         yield f"cause: {check.cause}"
 

@@ -29,6 +29,7 @@ class Check:
     name: str = ""
     probes: "tuple[Check, ...]" = ()  # each failing measurement, where there are several
     decided: float | None = None  # the share of a probe's cells that rounding lets it judge; of several, the least
+    advice: str = ""  # what to try next. It is not shown once the cause is known
     cause: str = ""  # why it failed, where that has been shown
     frames: tuple[str, ...] = ()  # of the user's code, if it raised
     missing_feature: str = ""  # what to declare unsupported, if the failure is by design

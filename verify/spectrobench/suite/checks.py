@@ -46,6 +46,11 @@ class CheckDefinition:
     is_about_the_chain: bool = False  # a suite that describes another function can be why it fails
     timed_quantity: str = ""  # "value" or "gradient", for the checks that compare that very result of the timed call
     is_about_parameters: bool = False  # it is about the timed call where that makes the parameters' gradients
+    shows_randomness: bool = False  # a random result, as from dither, fails it
+    shows_floors: bool = False  # it runs at every loudness, so a chain that passes has the right floors
+    shows_masking: bool = False  # it shows how the padding of a ragged batch is treated
+    starts_in_inference_mode: bool = False  # its first call is under inference_mode, and must be the process's first
+    silently_lacked: str = ""  # a feature whose absence may give a wrong result here, and no exception
     is_diagnosed: bool = False  # a failure starts the search for a cause
     also_waives: tuple[str, ...] = ()  # checks that a known issue on this one covers too, while this one fails
 
@@ -82,16 +87,18 @@ _CHECKS = (
         timed_quantity="gradient",
         is_diagnosed=True,
     ),
-    _timed_call("determinism", "Does the same input give the same result?", Tier.CORE, is_diagnosed=True),
+    _timed_call(
+        "determinism", "Does the same input give the same result?", Tier.CORE, shows_randomness=True, is_diagnosed=True
+    ),
     _timed_call("sensitivity", "Would a small error have been caught?", has_tolerance=False),
     CheckDefinition("purity", "Does a call leave its arguments and earlier results alone?"),
     CheckDefinition("zero_gradient", "Is the gradient zero wherever nothing flows?", needs=_FIRST, has_tolerance=False),
     _of_the_chain("second_order", "Is the gradient's own derivative right?", needs=_SECOND, hint="second_order"),
     CheckDefinition("finite_differences", "Does backward match forward?", needs=(*_FIRST, "float64")),
-    _of_the_chain("levels", "Is it finite and right at every loudness?", is_diagnosed=True),
+    _of_the_chain("levels", "Is it finite and right at every loudness?", shows_floors=True, is_diagnosed=True),
     _of_the_chain("layout", "Do strides and clip length leave it right?"),
-    _of_the_chain("ranks", "Are ranks 1 to 4 handled?", needs=("ranks",)),
-    _of_the_chain("lengths", "Is each row of a ragged batch right, whatever lies in the padding?"),
+    _of_the_chain("ranks", "Are ranks 1 to 4 handled?", needs=("ranks",), silently_lacked="ranks"),
+    _of_the_chain("lengths", "Is each row of a ragged batch right, whatever lies in the padding?", shows_masking=True),
     _of_the_chain("target", "Is a loss right for every kind of target?"),
     CheckDefinition("parameters", "Does each trainable parameter get its gradient?", is_about_parameters=True),
     _of_the_chain("quiet_cells", "Is each cell right for its own size?", needs=("full_precision",), is_diagnosed=True),
@@ -100,7 +107,7 @@ _CHECKS = (
     CheckDefinition("live_results", "Are many results right while all are held?"),
     CheckDefinition("non_finite", "Do NaN and infinity stay where they belong?"),
     CheckDefinition("process", "Do importing, building and calling leave the process as it was?", has_tolerance=False),
-    CheckDefinition("life", "Does it stay right through a module's life?", needs=_CALLS),
+    CheckDefinition("life", "Does it stay right through a module's life?", starts_in_inference_mode=True, needs=_CALLS),
     CheckDefinition("siblings", "Is it right beside an instance with one parameter changed?", Tier.SECOND, _CALLS),
     _torchs_own("gradcheck", "Does torch's own check agree?", needs=_SMALL),
     _torchs_own("gradgradcheck", "And in second order?", needs=(*_SMALL, "second_order"), hint="second_order"),

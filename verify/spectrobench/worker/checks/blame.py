@@ -14,7 +14,8 @@ from spectrobench.errors import CannotRun, Malformed, Refusal, is_card_busy, is_
 
 PACKAGE = Path(__file__).parents[2]
 _WORKER = PACKAGE / "worker"
-_WORKLOAD = _WORKER / "workload"  # every import, build and call of an implementation passes through here
+# Every import, build and call of an implementation passes through one of these folders.
+_CALLERS = (_WORKER / "subjects", _WORKER / "sampling")
 _TORCHS_ASSERTIONS = ("_assert", "_check")  # how the names of torch's functions for writing an assertion start
 _TORCH_LACKS_A_KERNEL = re.compile(
     r"not implemented for|is not currently (implemented|supported)|Could not run '.*' with arguments from"
@@ -42,7 +43,7 @@ def is_our_fault(error: BaseException) -> bool:
     last = ours[-1]
     if not files[last].is_relative_to(_WORKER):
         return True
-    if any(file.is_relative_to(_WORKLOAD) for file in files):
+    if any(file.is_relative_to(folder) for file in files for folder in _CALLERS):
         return False
     # A check also handles the implementation's tensors and modules itself.
     if last == len(calls) - 1:

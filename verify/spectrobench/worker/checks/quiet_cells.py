@@ -21,7 +21,7 @@ def quiet_cells(trial: Trial) -> Answers:
     found = list(_probes(trial.probed))
     advice = _advice(trial.probed, found) if any(each.passed is False for each in found) else None
     for each in found:
-        yield replace(each, detail=f"{each.detail}. {advice}") if advice and each.passed is False else each
+        yield replace(each, advice=advice) if advice and each.passed is False else each
 
 
 def _advice(trial: Trial, found: list[Check]) -> str | None:
