@@ -3,7 +3,7 @@
 import os
 import platform
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import cached_property
 
 from spectrobench.results import Card, GpuState, Sources, cpu_model
@@ -15,11 +15,16 @@ from spectrobench.verification.client import START_TIMEOUT, Server
 
 
 class Interpreter:
-    """Two fork servers of one Python. The second has its own hash seed and address layout."""
+    """One Python, with two fork servers.
+
+    The second server has its own hash seed and address layout, so a result that depends on either differs there.
+    """
 
     def __init__(self, python: str = sys.executable, variables: Mapping[str, str] | None = None) -> None:
-        self.python, self.variables = python, dict(variables or {})
-        self.first, self.second = Server(python, variables), Server(python, variables)
+        self.python = python
+        self.variables = dict(variables or {})
+        self.first = Server(python, variables)
+        self.second = Server(python, variables)
         self._cards: dict[str, Card] = {}
 
     def _ask(self, task: Task[Answer]) -> Answer:
@@ -28,15 +33,21 @@ class Interpreter:
 
     @cached_property
     def software(self) -> dict[str, str]:
-        own = {"spectrobench": VERSION, "cpu": cpu_model(), "cores": str(host.cores())}
-        return self._ask(ReadVersions()) | own | {"os": f"{platform.system()} {platform.release()}"}
+        """The versions of Python, torch and the rest, and the host that they run on."""
+        return self._ask(ReadVersions()) | {
+            "spectrobench": VERSION,
+            "cpu": cpu_model(),
+            "cores": str(host.cores()),
+            "os": f"{platform.system()} {platform.release()}",
+        }
 
     def environment(self, suite: Suite) -> dict[str, str]:
-        """`gpu` names the cards that the suite uses, or else the host's first."""
-        used = dict.fromkeys(case.device for case in suite.cases)
-        names = [card.name for card in map(self.card, used) if card.name]
-        names = names or [card.name for card in map(self.card, ("cuda", "mps")) if card.name]
-        return self.software | {"gpu": ", ".join(sorted(set(names))) or "none"}
+        """Return `software`, and under "gpu" the cards that the suite uses, or else the host's first card."""
+        names = self._card_names(case.device for case in suite.cases) or self._card_names(["cuda", "mps"])
+        return self.software | {"gpu": ", ".join(names) or "none"}
+
+    def _card_names(self, devices: Iterable[str]) -> list[str]:
+        return sorted({card.name for card in map(self.card, devices) if card.name})
 
     def card(self, device: str) -> Card:
         if device not in self._cards:
@@ -47,7 +58,7 @@ class Interpreter:
         return self.card(device).why_absent
 
     def free_memory(self, device: str) -> float:
-        """Bytes on the card now. Infinite for a device that uses the host's memory."""
+        """Return the bytes that are free on the card now, or infinity for a device that uses the host's memory."""
         return self._ask(ReadFreeMemory(device)) if self.card(device).uuid else float("inf")
 
     def gpu_state(self, device: str, own_processes: int) -> GpuState | None:

@@ -1,9 +1,8 @@
-"""From checks and crashes to a verdict, with the suite's known issues weighed in."""
+"""Making a verdict from a case's checks and any crash, with the suite's known issues taken into account."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
-from typing import Any, NamedTuple
 
 from spectrobench.results import Check, Failure, Picture, Verdict, VerdictKind, worst
 from spectrobench.suite.case import Case, KnownIssue
@@ -11,8 +10,9 @@ from spectrobench.suite.checks import CHECKS
 from spectrobench.verification.client import WorkerError
 
 
-class Crash(NamedTuple):
-    """What stopped a case, and in which step."""
+@dataclass(frozen=True)
+class Crash:
+    """What stopped a case, and in which step. A step is a check's name, or one such as "import" or "timing"."""
 
     kind: VerdictKind
     step: str
@@ -25,6 +25,10 @@ class Crash(NamedTuple):
             return cls(error.kind, "lookup", str(error.refusal))
         return cls(error.kind, step, str(error), error.frames)
 
+    def as_probe(self) -> Check:
+        """A known issue covers a crash as it would a failed probe of that step."""
+        return Check("fail", name=self.step, probe=self.cause)
+
 
 def judge(
     case: Case,
@@ -33,72 +37,99 @@ def judge(
     strict_mode: str | None = None,
     picture: Picture | None = None,
 ) -> Verdict:
-    issues = list(case.known_issues)
-    for check in checks:
-        if check.passed is False and (others := CHECKS[check.name].also_waives):
-            issues += [KnownIssue(others, issue.reason) for issue in case.known_issues if check.name in issue.checks]
-    checks = [_waive(check, issues) for check in checks]
-    found: dict[str, Any] = {
-        "checks": tuple(checks),
-        "kind": crash.kind if crash else None,
-        "failure": Failure(crash.step, crash.frames, picture=picture) if crash else Failure(picture=picture),
-        "strict_mode": strict_mode,
-        "warnings": (*case.remarks, *_stale(case, checks)),
-    }
-    if crash and not _excuse(issues, crash.step, crash.cause):
-        return Verdict.of(case, "error", f"{crash.cause} (in {crash.step})", **found)
-    if failed := [check.summary for check in checks if check.status == "fail"]:
-        return Verdict.of(case, "fail", "; ".join(failed), **found)
-    excused = [(check.name, each.probe) for check in checks for each in check.failures] + (
-        [(crash.step, crash.cause)] if crash else []
+    issues = _issues_that_apply(case, checks)
+    checks = tuple(_with_waivers(check, issues) for check in checks)
+    verdict = Verdict.of(
+        case,
+        "pass",
+        checks=checks,
+        warnings=(*case.remarks, *_stale_issues(case, checks)),
+        strict_mode=strict_mode,
+        failure=Failure(picture=picture),
     )
-    if excused:
-        reasons = dict.fromkeys(str(_excuse(issues, *each)) for each in excused)
-        return Verdict.of(case, "known", "; ".join(reasons), **found)
-    return Verdict.of(case, "pass", **found)
+    failures = [probe for check in checks for probe in _failed_probes(check)]
+    if crash:
+        verdict = replace(verdict, kind=crash.kind).with_failure(stopped_in=crash.step, frames=crash.frames)
+        if not _covering_issue(issues, crash.as_probe()):
+            return replace(verdict, status="error", reason=f"{crash.cause} (in {crash.step})")
+        failures.append(crash.as_probe())
+
+    unwaived = [check.summary for check in checks if check.status == "fail"]
+    if unwaived:
+        return replace(verdict, status="fail", reason="; ".join(unwaived))
+    if failures:
+        covering = [_covering_issue(issues, probe) for probe in failures]
+        reasons = dict.fromkeys(issue.reason for issue in covering if issue)
+        return replace(verdict, status="known", reason="; ".join(reasons))
+    return verdict
 
 
-def amend(case: Case, verdict: Verdict, late: Check | Crash) -> Verdict:
-    """Add what happened while the case was timed: a check, or a crash. Timings go if they no longer count."""
-    if isinstance(late, Check):
-        new = judge(case, worst_of_each([*verdict.checks, late]))
+def amend(case: Case, verdict: Verdict, event: Check | Crash) -> Verdict:
+    """Judge a case again after a check or a crash during its timing. If it no longer counts, its timings go."""
+    if isinstance(event, Check):
+        judged = judge(case, worst_of_each([*verdict.checks, event]))
     else:
-        new = judge(case, verdict.checks, late)
-    failure = replace(verdict.failure, stopped_in=new.failure.stopped_in, frames=new.failure.frames)
-    speed = verdict.speed if new.counts else replace(verdict.speed, timings=None, measures=None)
-    return replace(
-        verdict, status=new.status, reason=new.reason, kind=new.kind, checks=new.checks, failure=failure, speed=speed
-    )
+        judged = judge(case, verdict.checks, event)
+    verdict = replace(verdict, status=judged.status, reason=judged.reason, kind=judged.kind, checks=judged.checks)
+    verdict = verdict.with_failure(stopped_in=judged.failure.stopped_in, frames=judged.failure.frames)
+    return verdict if verdict.counts else verdict.with_speed(timings=None, measures=None)
 
 
-def worst_of_each(parts: Sequence[Check]) -> list[Check]:
+def worst_of_each(answers: Sequence[Check]) -> list[Check]:
     """Where several processes have answered one check, keep the worst answer."""
     by_name: dict[str, list[Check]] = {}
-    for part in parts:
-        by_name.setdefault(part.name, []).append(part)
-    return [worst(name, answers) if len(answers) > 1 else answers[0] for name, answers in by_name.items()]
+    for answer in answers:
+        by_name.setdefault(answer.name, []).append(answer)
+    return [worst(name, same) if len(same) > 1 else same[0] for name, same in by_name.items()]
 
 
-def _covers(issue: KnownIssue, name: str, probe: str) -> bool:
-    globs = [f"*{pattern.lower().replace('[', '[[]')}*" for pattern in issue.probes or [""]]
-    return name in issue.checks and any(fnmatchcase(probe.lower(), glob) for glob in globs)
+def _issues_that_apply(case: Case, checks: Sequence[Check]) -> list[KnownIssue]:
+    """Return the case's known issues, and those that follow from them: a wrong value has a wrong gradient too."""
+    issues = list(case.known_issues)
+    for check in checks:
+        followers = CHECKS[check.name].also_waives
+        if followers and check.passed is False:
+            issues += [KnownIssue(followers, issue.reason) for issue in case.known_issues if check.name in issue.checks]
+    return issues
 
 
-def _excuse(issues: Sequence[KnownIssue], name: str, probe: str) -> str | None:
-    return next((issue.reason for issue in reversed(issues) if _covers(issue, name, probe)), None)
+def _failed_probes(check: Check) -> list[Check]:
+    return [replace(probe, name=check.name) for probe in check.failures]
 
 
-def _waive(check: Check, issues: Sequence[KnownIssue]) -> Check:
-    """Probe by probe. One that no issue covers keeps the check failed, and speaks for it."""
+def _covers(issue: KnownIssue, probe: Check) -> bool:
+    if probe.name not in issue.checks:
+        return False
+    return not issue.probes or any(_matches(pattern, probe) for pattern in issue.probes)
+
+
+def _matches(pattern: str, probe: Check) -> bool:
+    """A user's pattern matches any part of a probe's text, or the whole of its id. `*` and `?` are wildcards."""
+    glob = pattern.lower().replace("[", "[[]")
+    return fnmatchcase(probe.probe.lower(), f"*{glob}*") or fnmatchcase(probe.probe_id.lower(), glob)
+
+
+def _covering_issue(issues: Sequence[KnownIssue], probe: Check) -> KnownIssue | None:
+    """Of several issues that cover the probe, the last in the suite gives the reason."""
+    return next((issue for issue in reversed(issues) if _covers(issue, probe)), None)
+
+
+def _with_waivers(check: Check, issues: Sequence[KnownIssue]) -> Check:
+    """Mark as known each failed probe that an issue covers. If one is left uncovered, the check fails on that one."""
     if check.passed is not False:
         return check
-    parts = [replace(f, status="known") if _excuse(issues, check.name, f.probe) else f for f in check.failures]
-    return replace(worst(check.name, parts), notes=check.notes, refused=check.refused)
+    probes = [
+        replace(probe, status="known") if _covering_issue(issues, probe) else probe for probe in _failed_probes(check)
+    ]
+    return replace(worst(check.name, probes), notes=check.notes, refused=check.refused)
 
 
-def _stale(case: Case, checks: Sequence[Check]) -> Iterator[str]:
+def _stale_issues(case: Case, checks: Sequence[Check]) -> Iterator[str]:
+    """Warn of each known issue whose check was decided, and did not fail in the way that the issue says."""
     for check in checks:
-        for issue in case.known_issues if check.passed is not None else ():
-            if check.name in issue.checks and not any(_covers(issue, check.name, f.probe) for f in check.failures):
-                probes = f" ({', '.join(issue.probes)})" if issue.probes else ""
-                yield f"the known issue on {check.name}{probes} no longer fails here. Remove it."
+        if check.passed is None:
+            continue
+        for issue in case.known_issues:
+            if check.name in issue.checks and not any(_covers(issue, probe) for probe in _failed_probes(check)):
+                patterns = f" ({', '.join(issue.probes)})" if issue.probes else ""
+                yield f"the known issue on {check.name}{patterns} no longer fails here. Remove it."

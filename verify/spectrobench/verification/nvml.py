@@ -30,11 +30,12 @@ def _handle(uuid: str) -> Any:
 
 
 def read(uuid: str, own_processes: int) -> GpuState | None:
-    """None if NVML does not know the card. A reading that fails is named, and the others are kept.
+    """Read a card's state, or return None if NVML does not know it. Any reading that fails is named in `unread`.
 
     Processes are counted and not matched by id, because a container sees the host's ids.
     """
-    if (card := _answer(_handle, uuid)) is None:
+    card = _answer(_handle, uuid)
+    if card is None:
         return None
     clock = _answer(pynvml.nvmlDeviceGetClockInfo, card, pynvml.NVML_CLOCK_SM)
     max_clock = _answer(pynvml.nvmlDeviceGetMaxClockInfo, card, pynvml.NVML_CLOCK_SM)
@@ -56,6 +57,7 @@ def _reason_bits(card: Any) -> int | None:
 
 
 def _answer(function: Callable[..., Any], *arguments: object) -> Any:
+    """Call NVML, and return None if it refuses."""
     try:
         return function(*arguments)
     except pynvml.NVMLError:

@@ -11,7 +11,7 @@ from spectrobench.verification.verifier import Verifier
 
 @contextlib.contextmanager
 def working_tree_verifier(project: Project, interpreter: Interpreter) -> Iterator[Verifier]:
-    """It is vouched for however the block ends."""
+    """On exit, even after an error, check that the loaded files did not change."""
     with project.code(interpreter) as sources:
         verifier = Verifier(interpreter, sources, project.suite)
         try:
@@ -24,5 +24,6 @@ def working_tree_verifier(project: Project, interpreter: Interpreter) -> Iterato
 
 
 def keep_failures(project: Project, verifier: Verifier) -> None:
+    """Hand the failures so far to the project, which reports them even if the command is stopped later."""
     project.check_provenance(verifier.ledger, verifier.sources)
     project.failures |= {case_id: each.verdict for case_id, each in verifier.verified.items() if each.verdict.wrong}
