@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
 from spectrobench.errors import Exit
 from spectrobench.results.measurements import WITHOUT_EVIDENCE, Comparison
@@ -14,33 +15,44 @@ from spectrobench.results.selection import Selection, gaps, now
 from spectrobench.results.speedup import speedup_summaries
 from spectrobench.results.verdict import Verdict
 
-SCHEMA = 1
+SCHEMA = 1  # the format of JSON reports and stored records
 WORKING_TREE = "worktree"  # stands in for a commit hash where the code is not committed
+
+
+class Objection(NamedTuple):
+    """One reason why a run is not green, with the exit code that it leads to."""
+
+    code: Exit
+    reason: str
 
 
 @dataclass(frozen=True)
 class Baseline:
-    label: str  # the revision or interpreter, as given
-    threshold: float
+    """What a gate compared with, and by which rule."""
+
+    label: str  # the revision or interpreter, as the user gave it
+    threshold: float  # in percent
     strict: bool = False
     commit: str | None = None
     environment: dict[str, str] = field(default_factory=dict)
-    unusable: str | None = None
-    dropped: tuple[str, ...] = ()
+    unusable: str | None = None  # why it could not be run, if so
+    dropped: tuple[str, ...] = ()  # the ids of its cases that the suite no longer has
     notes: tuple[str, ...] = ()
-    origins: dict[str, str] = field(default_factory=dict)
-    own_cases: tuple[str, ...] = ()  # the ids of those that run the project's own code. One must have been compared
+    origins: dict[str, str] = field(default_factory=dict)  # packages, and where they were imported from
+    own_cases: tuple[str, ...] = ()  # the ids of the cases that run the project's own code. One must be compared
 
 
 @dataclass(frozen=True)
 class Report:
+    """What one command found. A stored record is a report too, and may join several commands."""
+
     suite: str
     environment: dict[str, str]
     cases: tuple[Verdict, ...]
     machine: str
     commit: str | None = None
     uncommitted: bool = False
-    required: tuple[str, ...] = ()
+    required: tuple[str, ...] = ()  # the devices named by --require
     baseline: Baseline | None = None
     created: str = field(default_factory=now)
     command: str | None = None
@@ -49,105 +61,131 @@ class Report:
 
     @property
     def gaps(self) -> list[str]:
-        """Why it does not stand for the whole suite."""
+        """The reasons why the report does not stand for the whole suite."""
         return list(gaps(self.selections, committed=not self.uncommitted))
 
     @property
     def counts(self) -> Counter[str]:
-        return Counter(case.status for case in self.cases)
+        """The number of cases with each status."""
+        return Counter(verdict.status for verdict in self.cases)
 
     @property
     def exit_code(self) -> Exit:
-        return min((code for code, _ in self.objections), default=Exit.PASSED)
+        objections = self.objections
+        return objections[0].code if objections else Exit.PASSED
 
     @property
-    def objections(self) -> list[tuple[Exit, str]]:
-        """Every reason why this run is not green, the gravest first."""
-        found = [objection for case in self.cases for objection in self.objections_to(case)]
-        found += [(Exit.NOT_MEASURED, reason) for reason in (*self.problems, *self._not_measured())]
-        return sorted(found, key=lambda objection: objection[0])
+    def objections(self) -> list[Objection]:
+        """Every reason why the run is not green. The gravest, which has the lowest exit code, comes first."""
+        objections = [objection for verdict in self.cases for objection in self.objections_to(verdict)]
+        for reason in (*self.problems, *self._missing_devices(), self._missing_evidence()):
+            if reason is not None:
+                objections.append(Objection(Exit.NOT_MEASURED, reason))
+        return sorted(objections, key=lambda objection: objection.code)
 
-    def objections_to(self, verdict: Verdict) -> list[tuple[Exit, str]]:
+    def objections_to(self, verdict: Verdict) -> list[Objection]:
         if verdict.wrong:
-            return [(Exit.WRONG, f"{verdict.label}: {verdict.reason}")]
+            return [Objection(Exit.WRONG, f"{verdict.label}: {verdict.reason}")]
         if verdict.was_prevented:
-            return [(Exit.NOT_MEASURED, f"{verdict.label}: {verdict.reason}")]
-        comparison, found = verdict.comparison, []
+            return [Objection(Exit.NOT_MEASURED, f"{verdict.label}: {verdict.reason}")]
+
+        comparison = verdict.comparison
         if comparison is None:
-            needs_one = verdict.counts and self.baseline and not self.baseline.unusable
-            return [(Exit.NOT_MEASURED, f"{verdict.id}: not compared: there is no result")] if needs_one else []
+            if verdict.counts and self.baseline and not self.baseline.unusable:
+                return [Objection(Exit.NOT_MEASURED, f"{verdict.id}: not compared: there is no result")]
+            return []
         if comparison.outcome == "not run" and self._has_run(verdict.case.benchmark, verdict.case.implementation):
-            return []  # in another part of a joined decision
+            return []  # it ran in another shard of the same decision
+        objections = []
         if comparison.outcome in WITHOUT_EVIDENCE:
-            found.append((Exit.NOT_MEASURED, f"{verdict.id}: {comparison.outcome}: {comparison.reason}"))
-        return found + (_objections_to_speed(verdict.id, comparison, self.baseline) if self.baseline else [])
+            objections.append(Objection(Exit.NOT_MEASURED, f"{verdict.id}: {comparison.outcome}: {comparison.reason}"))
+        if self.baseline:
+            objections += _objections_to_speed(verdict.id, comparison, self.baseline)
+        return objections
 
     def _has_run(self, benchmark: str, implementation: str) -> bool:
         return any(
-            c.ran and (c.case.benchmark, c.case.implementation) == (benchmark, implementation) for c in self.cases
+            verdict.ran and verdict.case.benchmark == benchmark and verdict.case.implementation == implementation
+            for verdict in self.cases
         )
 
-    def _not_measured(self) -> Iterator[str]:
-        ran = [case for case in self.cases if case.ran]
-        compared = {case.id for case in self.cases if case.comparison and case.comparison.passes}
+    def _missing_devices(self) -> Iterator[str]:
         for device in self.required:
-            wanted = [case for case in self.cases if _is_on(case, device)]
-            absent = [case for case in wanted if case.status == "skipped"]
-            if absent or not any(_is_on(case, device) for case in ran):
-                why = (absent or wanted)[0].reason if wanted else "no selected case uses it"
-                yield f"{device} is required, but was not measured: {why}"
+            on_device = [verdict for verdict in self.cases if _is_on(verdict, device)]
+            skipped = [verdict for verdict in on_device if verdict.status == "skipped"]
+            if not on_device:
+                yield f"{device} is required, but was not measured: no selected case uses it"
+            elif skipped or not any(verdict.ran for verdict in on_device):
+                yield f"{device} is required, but was not measured: {(skipped or on_device)[0].reason}"
+
+    def _missing_evidence(self) -> str | None:
+        """Say why the command did not measure what it is for, even though no single case is at fault."""
         if self.baseline and self.baseline.unusable:
-            yield f"the baseline is unusable: {self.baseline.unusable}"
-        elif self.problems or any(case.wrong or case.was_prevented for case in self.cases):
-            return  # these say why nothing else was measured
-        elif not ran:
-            yield "no case ran" if self.cases else "no case was selected"
-        elif self.baseline and not compared:
-            yield "no case was compared with the baseline"
-        elif self.baseline and self.baseline.own_cases and compared.isdisjoint(self.baseline.own_cases):
-            yield (
+            return f"the baseline is unusable: {self.baseline.unusable}"
+        if self.problems or any(verdict.wrong or verdict.was_prevented for verdict in self.cases):
+            return None  # these already say why nothing else was measured
+        if not self.cases:
+            return "no case was selected"
+        if not any(verdict.ran for verdict in self.cases):
+            return "no case ran"
+        if self.baseline:
+            return self._missing_comparison(self.baseline)
+        if self.command == "compare" and not any(summary.passes for summary in speedup_summaries(self.cases)):
+            return "no two implementations were compared"
+        if self.command == "run" and not any(verdict.counts for verdict in self.cases):
+            return "no case was timed: a known issue withholds each timing"
+        return None
+
+    def _missing_comparison(self, baseline: Baseline) -> str | None:
+        compared = {verdict.id for verdict in self.cases if verdict.comparison and verdict.comparison.passes}
+        if not compared:
+            return "no case was compared with the baseline"
+        if baseline.own_cases and compared.isdisjoint(baseline.own_cases):
+            return (
                 "only third-party code was compared with the baseline, which says nothing about this project. "
-                f"To go without, list its own cases, such as {self.baseline.own_cases[0]}, under `gate.accept`"
+                f"To go without, list its own cases, such as {baseline.own_cases[0]}, under `gate.accept`"
             )
-        elif self.command == "compare" and not any(each.passes for each in speedup_summaries(self.cases)):
-            yield "no two implementations were compared"
-        elif self.command == "run" and not any(case.counts for case in self.cases):
-            yield "no case was timed: a known issue withholds each timing"
+        return None
 
 
-def _objections_to_speed(case_id: str, comparison: Comparison, baseline: Baseline) -> list[tuple[Exit, str]]:
-    slower, undecided = [], []
-    for name, ratio in comparison.passes.items():
+def _objections_to_speed(case_id: str, comparison: Comparison, baseline: Baseline) -> list[Objection]:
+    """Object to each pass that is slower. If none is, object to those that are too doubtful to let through."""
+    slower = []
+    doubtful = []
+    for pass_name, ratio in comparison.passes.items():
         change = f"{ratio.ratio - 1:.0%} slower ({ratio.low - 1:+.0%} to {ratio.high - 1:+.0%})"
         if ratio.statistic == "mean":
             change += " by the mean, since calls differ in length"
         if ratio.outcome == "slower":
-            slower.append((Exit.SLOWER, f"{case_id}: {name} is {change}"))
+            slower.append(Objection(Exit.SLOWER, f"{case_id}: {pass_name} is {change}"))
         elif ratio.outcome == "inconclusive" and ratio.ratio > 1 + baseline.threshold / 100:
-            reason = f"{name} is inconclusive, but looks {change}. Raise --budget"
-            undecided.append((Exit.NOT_MEASURED, f"{case_id}: {reason}"))
+            reason = f"{pass_name} is inconclusive, but looks {change}. Raise --budget"
+            doubtful.append(Objection(Exit.NOT_MEASURED, f"{case_id}: {reason}"))
         elif ratio.outcome == "inconclusive" and baseline.strict:
-            undecided.append((Exit.NOT_MEASURED, f"{case_id}: {name} is inconclusive, under --strict"))
-    return slower or undecided
+            doubtful.append(Objection(Exit.NOT_MEASURED, f"{case_id}: {pass_name} is inconclusive, under --strict"))
+    return slower or doubtful
 
 
-def _is_on(verdict: Verdict, device: str) -> bool:
-    """`cuda` is met by any CUDA device, and `cuda:0` by plain `cuda`."""
-    return device in (verdict.case.device, verdict.case.device.partition(":")[0], verdict.case.device + ":0")
+def _is_on(verdict: Verdict, required: str) -> bool:
+    """Any CUDA device meets a requirement of `cuda`, and plain `cuda` meets one of `cuda:0`."""
+    device = verdict.case.device
+    return required in (device, device.partition(":")[0], f"{device}:0")
 
 
 def machine_name(given: str | None = None) -> str:
-    """It becomes a folder name and part of asv's pages, so only plain characters are kept."""
+    """Return this machine's name in records. It names a folder and is shown in asv's pages, so it is kept plain."""
     name = given or os.environ.get("SPECTROBENCH_MACHINE") or platform.node()
     return re.sub(r"[^\w.+ -]", "_", name).strip(". ") or "machine"
 
 
 def cpu_model() -> str:
-    info = Path("/proc/cpuinfo")
-    named = re.search(r"model name\s*:\s*(.+)", info.read_text()) if info.exists() else None
-    return named[1] if named else platform.processor() or platform.machine()
+    cpuinfo = Path("/proc/cpuinfo")
+    if cpuinfo.exists() and (model := re.search(r"model name\s*:\s*(.+)", cpuinfo.read_text())):
+        return model[1]
+    return platform.processor() or platform.machine()
 
 
 def versions(environment: dict[str, str]) -> str:
+    """List the versions that bear on results, as in "torch 2.4.1, numpy 2.0.0"."""
     names = ("torch", "torchaudio", "numpy", "python", "cuda")
     return ", ".join(f"{name} {environment[name]}" for name in names if environment.get(name, "none") != "none")
