@@ -4,20 +4,27 @@ FOR_PYTHON ?= 3.12
 FOR_MACHINE ?= x86_64
 BIN := .venv/bin
 BIOME := .venv/node_modules/.bin/biome
+PYTEST := OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadgroup
 
-.PHONY: run test browser bench gpu-wheels gpu-check
+.PHONY: run lint test test-quick browser bench gpu-wheels gpu-check
 
 run: .venv/installed
 	$(BIN)/spectrobench run $(SUITE)
 
-test: .venv/installed-test browser $(BIOME)
+test: lint browser
+	$(PYTEST)
+
+# For every commit: all linters, and the tests that are not marked slow.
+test-quick: lint
+	$(PYTEST) -m "not slow"
+
+lint: .venv/installed-test $(BIOME)
 	$(BIOME) check --error-on-warnings
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
 	$(BIN)/python -m compileall -q verify  # once, and not in each of the tests' processes
-	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadgroup
 
 bench: .venv/installed-test browser
 	for name in faults targets cost front_ends diagnosis repeat publish gate; do $(BIN)/python -m perf.$$name || exit; done

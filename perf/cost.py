@@ -1,79 +1,66 @@
-"""What verifying costs: the default suite over an older spectrobench's, and a loss over a mel spectrogram, in turns."""
+"""What verifying a loss costs, as a multiple of what verifying a mel spectrogram does."""
 
 import argparse
 import contextlib
-import os
-import shutil
 import statistics
-import subprocess
 import tempfile
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
-from unittest import mock
 
 from perf.common import show, timed
 from perf.front_ends import verify
 from spectrobench.verification.interpreter import Interpreter
 
-ROOT = Path(__file__).parents[1]
-FIRST_RELEASE = "b7d2e35"
 LOSSES = {
     "the built-in": "spectrobench.builtin:SpectralLoss",
     "auraloss": {"factory": "auraloss.freq:MultiResolutionSTFTLoss", "channel_axis": True},
 }
 
 
-def in_turns(what: str, over: Callable[[], float], under: Callable[[], float], turns: int) -> list[object]:
-    pairs = [(over(), under()) if turn % 2 else (under(), over())[::-1] for turn in range(turns)]
-    ratios, medians = sorted(a / b for a, b in pairs), map(statistics.median, zip(*pairs))
-    seconds = " over ".join(f"{median:.1f} s" for median in medians)
-    return [what, seconds, f"{statistics.median(ratios):.2f} ({ratios[0]:.2f} to {ratios[-1]:.2f})"]
+def interleaved(numerator: Callable[[], float], denominator: Callable[[], float], pairs: int) -> list[object]:
+    """Time both in alternating order. Return their median seconds, and their ratio with its range."""
+    above: list[float] = []
+    below: list[float] = []
+    for index in range(pairs):
+        order = [(above, numerator), (below, denominator)]
+        if index % 2:
+            order.reverse()
+        for seconds, measure in order:
+            seconds.append(measure())
+    ratios = sorted(a / b for a, b in zip(above, below))
+    medians = f"{statistics.median(above):.1f} s over {statistics.median(below):.1f} s"
+    return [medians, f"{statistics.median(ratios):.2f} ({ratios[0]:.2f} to {ratios[-1]:.2f})"]
 
 
-def command(folder: Path, suite: str, package: Path | None = None) -> float:
-    with mock.patch.dict(os.environ, {"PYTHONPATH": str(package)} if package else {}):
-        done, seconds = timed(folder, "spectrobench", "verify", suite)
+def verify_command(folder: Path, transform: str) -> float:
+    (folder / "suite.yaml").write_text(f"benchmarks: {{one: {{transform: {transform}}}}}")
+    done, seconds = timed(folder, "spectrobench", "verify", "suite.yaml")
     assert done.returncode == 0, done.stdout + done.stderr
     return seconds
 
 
-def unpack(revision: str, folder: Path) -> Path:
-    """Laid out as its wheel is."""
-    folder.mkdir()
-    archive = subprocess.run(["git", "archive", revision], cwd=ROOT, check=True, capture_output=True).stdout
-    subprocess.run(["tar", "x"], cwd=folder, input=archive, check=True)
-    for name in ("configs", "benchmarks"):
-        shutil.move(folder / name, folder / "verify/spectrobench")
-    return folder / "verify"
+def verify_case(python: Interpreter, transform: str, **settings: object) -> float:
+    seconds, *_ = verify(python, transform, **settings)
+    return seconds
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--against", default=FIRST_RELEASE, metavar="REVISION")
-    parser.add_argument("--turns", type=int, default=5, help="for the default suite; a loss gets half as many")
-    options = parser.parse_args()
+    parser.add_argument("--pairs", type=int, default=2, help="of measurements, for each row")
+    pairs = parser.parse_args().pairs
     with tempfile.TemporaryDirectory() as scratch:
-        folder, few = Path(scratch), max(1, options.turns // 2)
-        older = unpack(options.against, folder / "older")
-        what = f"`verify default` over that of {options.against}"
-        row = in_turns(
-            what, lambda: command(folder, "default"), lambda: command(folder, "default", older), options.turns
-        )
-        show(["What", "Medians", "Ratio"], [row])
-        for name in ("stft_loss", "mel_spectrogram"):
-            (folder / f"{name}.yaml").write_text(f"benchmarks: {{one: {{transform: {name}}}}}")
-        loss, mel = (lambda name=name: command(folder, f"{name}.yaml") for name in ("stft_loss", "mel_spectrogram"))
-        rows = [in_turns("`verify` of `stft_loss` over `verify` of `mel_spectrogram`", loss, mel, few)]
+        loss = partial(verify_command, Path(scratch), "stft_loss")
+        mel = partial(verify_command, Path(scratch), "mel_spectrogram")
+        rows: list[list[object]] = [
+            ["`verify` of `stft_loss` over `verify` of `mel_spectrogram`", *interleaved(loss, mel, pairs)]
+        ]
     with contextlib.closing(Interpreter()) as python:
-        verify(python, "mel_spectrogram")  # starts both servers
+        mel = partial(verify_case, python, "mel_spectrogram")
+        mel()  # starts both servers
         for name, entry in LOSSES.items():
-
-            def case(entry: object = entry) -> float:
-                return verify(python, "stft_loss", implementations={"loss": entry})[0]
-
-            rows.append(
-                in_turns(f"the two cases alone, with {name}", case, lambda: verify(python, "mel_spectrogram")[0], few)
-            )
+            loss = partial(verify_case, python, "stft_loss", implementations={"loss": entry})
+            rows.append([f"the two cases alone, with {name}", *interleaved(loss, mel, pairs)])
     show(["What", "Medians", "Ratio"], rows)
 
 

@@ -4,11 +4,13 @@ import os
 import pytest
 import torch
 
+import preloaded
 import simulated_cuda
-from helpers import SOURCES, Folder, Runtime, shared_interpreter, verify_on
+from helpers import SOURCES, Folder, Runtime, preloaders, shared_interpreter, verify_on
 from spectrobench.suite.load import load
 
 torch.set_num_threads(1)
+preloaded.use(preloaders)
 
 
 @pytest.fixture
@@ -39,9 +41,9 @@ def sources():
 
 
 @pytest.fixture(scope="session")
-def isolated(interpreter):
+def isolated():
     """The whole verify stage, on a suite or on the arguments of `make_suite`."""
-    return lambda *arguments, **keywords: verify_on(interpreter, *arguments, **keywords)
+    return lambda *arguments, **keywords: verify_on(shared_interpreter(), *arguments, **keywords)
 
 
 @pytest.fixture(scope="session")

@@ -7,6 +7,7 @@ import io
 import itertools
 import json
 import os
+import shlex
 import shutil
 import signal
 import socket
@@ -36,6 +37,7 @@ from spectrobench.verification.verifier import Verifier
 from spectrobench.worker import tasks
 
 ROOT = Path(__file__).parents[1]
+_ENVIRONMENT = dict(os.environ)  # before any test changes it
 SOURCES = Sources(str(ROOT), (str(ROOT / "tests"),))
 
 
@@ -74,9 +76,13 @@ def check_fully(case):
     return check_here(case, without=())
 
 
+def check_with(case, *names):
+    """The verdict of the core checks and of these alone."""
+    return check_here(case, without={check.name for check in in_tier(Tier.DEFAULT)} - set(names))
+
+
 def check_only(case, name):
-    """That check, after the core ones."""
-    return check_here(case, without={q.name for q in in_tier(Tier.DEFAULT)} - {name}).check(name)
+    return check_with(case, name).check(name)
 
 
 def check_seed(case):
@@ -104,13 +110,24 @@ def preloaders():
     folder = tempfile.mkdtemp()
     atexit.register(shutil.rmtree, folder)
     paths = [os.path.join(folder, name) for name in ("first", "second")]
-    environment = client.ALLOCATOR | client.SINGLE_CORE | dict(os.environ) | {"CUDA_VISIBLE_DEVICES": ""}
+    environment = client.ALLOCATOR | client.SINGLE_CORE | _ENVIRONMENT | {"CUDA_VISIBLE_DEVICES": ""}
     for path in paths:
         with socket.create_server(path, family=socket.AF_UNIX) as listener:
             command = [sys.executable, "-P", preloaded.__file__, "listen", str(listener.fileno())]
             process = subprocess.Popen(command, stdin=subprocess.PIPE, env=environment, pass_fds=[listener.fileno()])
         atexit.register(process.stdin.close)
     return os.pathsep.join(paths)
+
+
+@functools.cache
+def programs():
+    """Return a folder with `spectrobench` and `asv` commands whose fork servers come from `preloaders`."""
+    folder = Path(preloaders().split(os.pathsep)[0]).parent
+    for name in ("spectrobench", "asv"):
+        command = shlex.join(["env", f"{preloaded.SOCKETS}={preloaders()}", sys.executable, "-P", preloaded.__file__])
+        (folder / name).write_text(f'#!/bin/sh\nexec {command} run {name} "$@"\n')
+        (folder / name).chmod(0o755)
+    return folder
 
 
 def verify_on(python, *arguments, suite=None, **keywords):
@@ -173,7 +190,7 @@ class Folder:
 
     def shell(self, line):
         """`$SB` is the command."""
-        env = self.env | {"SB": f"{sys.executable} -P -m spectrobench"}
+        env = self.env | {"SB": str(programs() / "spectrobench")}
         return subprocess.run(["bash", "-c", line], cwd=self.path, env=env, capture_output=True, text=True)
 
     def run(self, module, *arguments, expect=0, **env):

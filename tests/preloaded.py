@@ -79,16 +79,17 @@ class ForkedServer:
         self.connection.recv(1)
 
 
-def run(module):
+def use(socket_paths):
+    """From now on, fork this process's servers from the two that listen at `socket_paths()`."""
     from spectrobench.verification import client
 
     usual_launch = client.launch
-    paths = itertools.cycle(os.environ[SOCKETS].split(os.pathsep))  # a command's two servers differ in hash seed
+    first_or_second = itertools.cycle([0, 1])  # an interpreter's two servers must differ in their hash seed
 
     def launch(python, environment, control, log, attached):
         if python == sys.executable and not attached:
             connection = socket.socket(socket.AF_UNIX)
-            connection.connect(next(paths))
+            connection.connect(socket_paths().split(os.pathsep)[next(first_or_second)])
             socket.send_fds(connection, [b"."], [control, log])
             connection.sendall(json.dumps([os.getcwd(), environment]).encode() + b"\n")
             if pid := connection.makefile().readline():
@@ -96,7 +97,6 @@ def run(module):
         return usual_launch(python, environment, control, log, attached)
 
     client.launch = launch
-    runpy.run_module(module, run_name="__main__", alter_sys=True)
 
 
 if __name__ == "__main__":
@@ -105,4 +105,5 @@ if __name__ == "__main__":
     if action == "listen":
         listen(socket.socket(fileno=int(target)))
         os._exit(0)
-    run(target)
+    use(lambda: os.environ[SOCKETS])
+    runpy.run_module(target, run_name="__main__", alter_sys=True)

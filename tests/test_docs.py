@@ -1,4 +1,5 @@
 import json
+import os
 import re
 import sys
 from pathlib import Path
@@ -6,7 +7,7 @@ from pathlib import Path
 import pytest
 
 import tutorial
-from helpers import ROOT
+from helpers import ROOT, programs
 from spectrobench.stages import STAGES
 from spectrobench.suite.checks import CHECKS, FEATURES
 from spectrobench.suite.json_schema import json_schema
@@ -40,8 +41,10 @@ def test_local_links_lead_somewhere(page):
         assert anchor in [re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles], (name, anchor)
 
 
+@pytest.mark.slow
 def test_tutorial_works_as_it_is_written(folder):
-    assert "1 verified, 1 compared" in tutorial.follow(folder.path, Path(sys.executable).parent, folder.env)
+    folder.env["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{folder.env['PATH']}"
+    assert "1 verified, 1 compared" in tutorial.follow(folder.path, programs(), folder.env)
 
 
 def test_every_key_is_documented():

@@ -5,9 +5,11 @@ import sys
 import psutil
 import pytest
 
-from helpers import failed
+from helpers import ONE_SHAPE, failed
 
-SIZES = {"params": {"n_fft": [64, 128]}}
+pytestmark = pytest.mark.slow
+
+SIZES = {"params": {"n_fft": [64, 128]}, "declares": ONE_SHAPE}
 
 
 @pytest.mark.parametrize(
@@ -38,7 +40,7 @@ def test_missing_factory_is_an_error_that_names_it(isolated, factory):
 
 
 def test_case_runs_at_its_own_thread_count_whatever_the_factory_sets(isolated):
-    (verdict,) = isolated("misbehaving:sets_flags", threads=2)
+    (verdict,) = isolated("misbehaving:sets_flags", threads=2, declares=ONE_SHAPE)
     assert verdict.status == "pass", verdict.reason
 
 
