@@ -14,24 +14,26 @@ from spectrobench.worker.sampling import asv_runner_hook
 
 
 def generate() -> dict[str, Callable[..., None]]:
+    """Return the benchmarks under names that a module can add to its globals."""
     if asv_runner_hook.PLAN_VARIABLE not in os.environ:
         raise RuntimeError(asv_runner_hook.NO_PLUGIN)
     plan = json.loads(Path(os.environ[asv_runner_hook.PLAN_VARIABLE]).read_bytes())
-    names = [asv_runner_hook.granted[0]] if asv_runner_hook.granted else plan  # a worker needs only its own
+    # Discovery lists every benchmark, while a worker needs only the one that it times.
+    names = [asv_runner_hook.current.name] if asv_runner_hook.current else plan
     return {f"benchmark_{index}": _benchmark(plan[name]) for index, name in enumerate(names)}
 
 
 def _benchmark(attributes: dict[str, Any]) -> Callable[..., None]:
-    """asv reruns `setup` before every call, and does not time it."""
+    """Make one asv benchmark. asv runs its `setup` before every call, and does not time that."""
 
     def setup(*_: object) -> None:
-        if not asv_runner_hook.granted:
+        if not asv_runner_hook.current:
             raise RuntimeError(asv_runner_hook.NO_PLUGIN)
-        asv_runner_hook.granted[1].prepare()
+        asv_runner_hook.current.call.prepare()
 
     def benchmark(*_: object) -> None:
-        assert asv_runner_hook.granted
-        asv_runner_hook.granted[1].run()
+        assert asv_runner_hook.current
+        asv_runner_hook.current.call.run()
 
     vars(setup).update(pretty_source="")
     vars(benchmark).update(attributes, setup=setup)

@@ -21,7 +21,7 @@ from spectrobench.results import Sources
 from spectrobench.suite.case import PASSES, Case
 from spectrobench.suite.load import load
 from spectrobench.suite.select import select
-from spectrobench.timing.cells import Cells
+from spectrobench.timing.asv_requests import AsvRequests
 from spectrobench.timing.session import Session
 from spectrobench.verification.client import ALLOCATOR
 from spectrobench.verification.interpreter import Interpreter
@@ -30,7 +30,7 @@ from spectrobench.verification.verifier import Verifier
 Rows = Iterator[list[object]]
 SUITE = load("default")
 CASES = select(SUITE.cases, ["cpu"])
-TURNS = 15
+REPEATS = 15  # of each timer, in the comparison with torch's
 HERE = Sources(str(Path.cwd()), (str(Path.cwd()),))
 
 
@@ -43,8 +43,9 @@ def commands(_: Interpreter, folder: Path) -> Rows:
 
 
 def cost(verifier: Verifier, case: Case) -> tuple[float, float]:
-    """Seconds, and the most GB that a worker held of its own, beyond what it shares with its fork server."""
-    peak, finished = 0, threading.Event()
+    """Verify a case. Return the seconds, and the most GB that a worker held beyond what its fork server holds."""
+    peak = 0
+    finished = threading.Event()
     servers = psutil.Process().children()
 
     def anonymous(process: psutil.Process) -> int:
@@ -72,7 +73,8 @@ def verification(python: Interpreter, _: Path) -> Rows:
     typical = f"{statistics.median(times):.1f} s median, {max(times):.1f} s at most"
     yield ["verifying one default case", f"{typical}; {torch_size + max(sizes):.1f} GB"]
     (case,) = select(CASES, ["spectrogram/torchaudio/n_fft=1024"])
-    (seconds, size), (longer, larger) = costs[case.id], cost(verifier, replace(case, samples=640_000))
+    seconds, size = costs[case.id]
+    longer, larger = cost(verifier, replace(case, samples=640_000))
     yield [
         "at ten times the input",
         f"{longer / seconds:.1f} times the time, {larger / size:.1f} times the extra memory",
@@ -81,11 +83,11 @@ def verification(python: Interpreter, _: Path) -> Rows:
     yield ["a 10-minute clip", f"{seconds:.0f} s; {torch_size + size:.1f} GB"]
 
 
-def _spawned_cell(folder: Path, cells: int = 4) -> float:
-    """Seconds per cell of plain asv, launched its default way, on a benchmark that only imports torch."""
+def _plain_asv_overhead(folder: Path, results: int = 4) -> float:
+    """Measure plain asv's seconds per result, launched its default way, on a benchmark that only imports torch."""
     (folder / "benchmarks").mkdir(parents=True)
     (folder / "benchmarks/__init__.py").touch()
-    source = f"import torchaudio\ndef time_nothing(_): pass\ntime_nothing.params = list(range({cells}))\n"
+    source = f"import torchaudio\ndef time_nothing(_): pass\ntime_nothing.params = list(range({results}))\n"
     (folder / "benchmarks/plain.py").write_text(source)
     (folder / "asv.conf.json").write_text(
         '{"version": 1, "repo": ".", "branches": ["HEAD"], "environment_type": "existing"}'
@@ -97,64 +99,66 @@ def _spawned_cell(folder: Path, cells: int = 4) -> float:
     done, _ = timed(folder, "asv", "run", "--quick", "--set-commit-hash", "HEAD")
     assert done.returncode == 0, done.stdout + done.stderr
     stored = json.loads(next(folder.glob("results/*/*-*.json")).read_text())
-    return stored["results"]["plain.time_nothing"][stored["result_columns"].index("duration")] / cells
+    return stored["results"]["plain.time_nothing"][stored["result_columns"].index("duration")] / results
 
 
 def harness(python: Interpreter, folder: Path) -> Rows:
     quick = load("quick")
     with contextlib.closing(Session(Project(quick))) as session:
         name = "quick_mel.torchaudio.time_forward"
-        cells = Cells("", session.entries, session.plan, Verifier(python, HERE, quick))
-        cells.verifier.verify(session.entries[name].cases[:1], None)
-        once, start = '{"repeat": 1, "warmup_time": 0}', time.perf_counter()
+        requests = AsvRequests("", session.entries, session.plan, Verifier(python, HERE, quick))
+        requests.verifier.verify(session.entries[name].cases[:1], None)
+        once = '{"repeat": 1, "warmup_time": 0}'
+        start = time.perf_counter()
         for _ in range(20):
-            assert cells.run([f"{name}-0", once, "None", str(folder / "result")])[-1] == 0
+            assert requests.run([f"{name}-0", once, "None", str(folder / "result")])[-1] == 0
         ours = (time.perf_counter() - start) / 20
-    theirs = _spawned_cell(folder / "plain")
-    yield ["overhead per timed cell", f"{ours:.2f} s, against {theirs:.2f} s for asv's spawn: {ours / theirs:.2f}"]
+    plain = _plain_asv_overhead(folder / "plain")
+    yield ["overhead per asv result", f"{ours:.2f} s, against {plain:.2f} s for asv's spawn: {ours / plain:.2f}"]
 
 
 def agreement(python: Interpreter, folder: Path) -> Rows:
-    """A real asv cell and torch's timer take turns, so that both meet the same load."""
+    """Compare asv's medians with those of torch's timer. The two are interleaved, so that both meet the same load."""
     ratios = []
     with contextlib.closing(Session(Project(SUITE))) as session:
         for case in select(CASES, ["mel/*/n_fft=512", "spectrogram/*/n_fft=2048"]):
             verifier = Verifier(python, HERE, SUITE)
             verifier.verify([case], None)
-            for name in PASSES:
-                entry = session.entries[f"{case.benchmark}.{case.implementation.name}.time_{name}"]
-                turns = []
-                for _ in range(TURNS):
-                    cells = Cells("", session.entries, session.plan, verifier)
-                    cells.run([f"{entry.name}-{entry.cases.index(case)}", "{}", "None", str(folder / "result")])
-                    timing = cells.verdict(case.id).speed.timing(name)
+            for pass_name in PASSES:
+                entry = session.entries[f"{case.benchmark}.{case.implementation.name}.time_{pass_name}"]
+                repeats = []
+                for _ in range(REPEATS):
+                    requests = AsvRequests("", session.entries, session.plan, verifier)
+                    requests.run([f"{entry.name}-{entry.cases.index(case)}", "{}", "None", str(folder / "result")])
+                    timing = requests.verdict(case.id).speed.timing(pass_name)
                     assert timing
-                    turns.append(timing.median / _by_torch(case, name))
-                ratios.append(statistics.median(turns))
+                    repeats.append(timing.median / _by_torch(case, pass_name))
+                ratios.append(statistics.median(repeats))
     spread = f"{min(ratios):.2f} to {max(ratios):.2f}, median {statistics.median(ratios):.2f}"
     yield [f"{len(ratios)} medians over those of `torch.utils.benchmark`", spread]
 
 
-def _by_torch(case: Case, name: str) -> float:
+def _by_torch(case: Case, pass_name: str) -> float:
     import torch
     from torch.utils.benchmark import Timer
 
     from spectrobench.worker.sampling.timed_pass import Pass
     from spectrobench.worker.subjects.workload import workload_for
 
-    each = Pass(workload_for(case), name)
-    y = each.workload.record(each.x) if name == "backward" else None
-    call = each.run if y is None else lambda: torch.autograd.grad(y, each.x, each.g, retain_graph=True)
-    return Timer("call()", globals={"call": call}).blocked_autorange(min_run_time=0.3).median
+    call = Pass(workload_for(case), pass_name)
+    y = call.workload.record(call.x) if pass_name == "backward" else None
+    run = call.run if y is None else lambda: torch.autograd.grad(y, call.x, call.g, retain_graph=True)
+    return Timer("call()", globals={"call": run}).blocked_autorange(min_run_time=0.3).median
 
 
 def main() -> None:
     parts = {part.__name__: part for part in (harness, verification, commands, agreement)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", action="append", choices=parts)
-    names, rows = parser.parse_args().only or parts, []
+    names = parser.parse_args().only or parts
+    rows = []
     with tempfile.TemporaryDirectory() as scratch, contextlib.closing(Interpreter()) as python:
-        python.why_absent("cpu")
+        python.why_absent("cpu")  # this waits until the fork server has started
         for name in names:
             for row in parts[name](python, Path(scratch)):
                 print(*row, sep="; ", file=sys.stderr, flush=True)

@@ -1,4 +1,4 @@
-"""A call's own time: what it counts and what it leaves out, on a machine whose scheduler is scripted."""
+"""A call's corrected time: what it counts and what it leaves out, on a machine whose scheduler is scripted."""
 
 import threading
 import time
@@ -12,7 +12,7 @@ class Machine:
     """Stands in for the clocks and counters, which move only when a test says so."""
 
     def __init__(self):
-        self.now = self.cpu = self.queued = self.blocks = 0
+        self.now = self.cpu = self.queued = self.waits = 0
         self.taken_off = 0  # seconds without a core, on either side of each look at the queue
 
     def work(self, seconds):
@@ -21,7 +21,7 @@ class Machine:
 
     def sleep(self, seconds):
         self.now += seconds
-        self.blocks += 1
+        self.waits += 1
 
     def wait_for_a_core(self, seconds):
         self.now += seconds
@@ -53,15 +53,15 @@ class Machine:
 def machine(monkeypatch):
     machine = Machine()
     monkeypatch.setattr(clock, "time", machine)
-    monkeypatch.setattr(clock, "_queued", machine.look_at_the_queue)
-    monkeypatch.setattr(clock, "_blocks", lambda: machine.blocks)
+    monkeypatch.setattr(clock, "_seconds_queued", machine.look_at_the_queue)
+    monkeypatch.setattr(clock, "_voluntary_waits", lambda: machine.waits)
     monkeypatch.setattr(clock, "_cpu_clock_is_fine", lambda: True)
     return machine
 
 
-@pytest.mark.parametrize(("sleep", "wall", "own"), [(0, 9, 2), (3, 12, 5)])
-def test_own_time_leaves_out_the_wait_for_a_core(machine, sleep, wall, own):
-    assert machine.read(work=2, sleep=sleep, queue=7) == (wall, own)
+@pytest.mark.parametrize(("sleep", "wall", "corrected"), [(0, 9, 2), (3, 12, 5)])
+def test_corrected_time_leaves_out_the_wait_for_a_core(machine, sleep, wall, corrected):
+    assert machine.read(work=2, sleep=sleep, queue=7) == (wall, corrected)
 
 
 @pytest.mark.parametrize("taken_off", [1, 50])
@@ -79,15 +79,15 @@ def test_cpu_clock_that_ticks_at_10_ms_is_not_believed(monkeypatch):
     exact = time.process_time
     monkeypatch.setattr(time, "process_time", lambda: exact() // 0.01 * 0.01)
     monkeypatch.setattr(clock, "_cpu_clock_is_fine", clock._cpu_clock_is_fine.__wrapped__)
-    monkeypatch.setattr(clock, "_queued", lambda: 0.0)
+    monkeypatch.setattr(clock, "_seconds_queued", lambda: 0.0)
     readings = [clock.read(lambda: sum(range(20_000)), on_host=True) for _ in range(100)]
-    assert all(reading.own == reading.wall > 0 for reading in readings)
+    assert all(reading.corrected == reading.wall > 0 for reading in readings)
 
 
 def test_real_sleep_is_seen_as_a_wait(monkeypatch):
-    monkeypatch.setattr(clock, "_queued", lambda: 0.0)
+    monkeypatch.setattr(clock, "_seconds_queued", lambda: 0.0)
     reading = clock.read(lambda: time.sleep(0.1), on_host=True)
-    assert reading.own == reading.wall
+    assert reading.corrected == reading.wall
 
 
 def test_real_work_on_another_thread_is_counted(monkeypatch):
@@ -99,6 +99,6 @@ def test_real_work_on_another_thread_is_counted(monkeypatch):
         (thread := threading.Thread(target=spin)).start()
         thread.join()
 
-    monkeypatch.setattr(clock, "_blocks", lambda: 0)  # so that only CPU time can show it
+    monkeypatch.setattr(clock, "_voluntary_waits", lambda: 0)  # so that only CPU time can show it
     reading = clock.read(call, on_host=True)
-    assert reading.own >= min(0.02, reading.wall)
+    assert reading.corrected >= min(0.02, reading.wall)

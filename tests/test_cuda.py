@@ -4,7 +4,7 @@ import pytest
 
 from helpers import ONE_SHAPE, SUITE, adopt, failed, make_case
 from spectrobench.report import failures
-from spectrobench.results.sampling_tasks import Open, TakeMeasures, TimeFor
+from spectrobench.results.sampling_tasks import PreparePasses, TakeMeasures, TimeBlock
 
 pytestmark = pytest.mark.xdist_group("cuda")  # one worker, so that the fork servers start once
 
@@ -107,8 +107,9 @@ def test_device_time_is_withheld_with_the_reason(cuda, factory, reason):
 def test_wall_time_waits_for_every_stream(cuda):
     case = make_case("gpu_subjects:on_a_side_stream", devices="cuda")
     with cuda.interpreter.first.worker_for(case, cuda.sources) as worker:
-        worker.call(Open(case, ["forward"]))
-        assert min(worker.call(TimeFor("forward", 0))) > 0.02
+        worker.call(PreparePasses(case, ["forward"]))
+        (reading,) = worker.call(TimeBlock("forward"))["forward"].readings
+    assert reading.wall > 0.02
 
 
 def test_run_reports_speed_up_and_crossover_with_one_cuda_case_for_two_thread_counts(cuda, folder):

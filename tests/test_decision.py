@@ -5,23 +5,23 @@ import math
 import numpy as np
 import pytest
 
-from spectrobench.measure.intervals import LOOKS, PairRatio, Rule, Sequential
+from spectrobench.measure.intervals import LOOKS, DecisionRule, LogRatio, SequentialTest
 from spectrobench.suite.case import PASSES
 
 
 def even(**log_ratios):
     """A pair whose calls all take the same time."""
-    return {name: PairRatio(each, each) for name, each in log_ratios.items()}
+    return {name: LogRatio(each, each) for name, each in log_ratios.items()}
 
 
 def simulate(rng, ratios, threshold=10, noise=0.03, tails=30, slow_calls=lambda rng: 0.0):
     """One gate over cases whose forward passes have these true ratios. `slow_calls` draws what a mean adds to them."""
-    tests = [Sequential(Rule(threshold, 3 * len(ratios)), PASSES) for _ in ratios]
+    tests = [SequentialTest(DecisionRule(threshold, 3 * len(ratios)), PASSES) for _ in ratios]
     for test, ratio in zip(tests, ratios):
-        while test.open:
-            medians = {name: noise * rng.standard_t(tails) for name in test.open}
+        while test.undecided:
+            medians = {name: noise * rng.standard_t(tails) for name in test.undecided}
             medians = {name: each + (math.log(ratio) if name == "forward" else 0) for name, each in medians.items()}
-            test.add({name: PairRatio(each, each + slow_calls(rng)) for name, each in medians.items()})
+            test.add({name: LogRatio(each, each + slow_calls(rng)) for name, each in medians.items()})
     return tests
 
 
@@ -62,10 +62,10 @@ def test_the_mean_decides_where_some_calls_are_slower_in_every_process(ratio, sl
 
 
 def test_first_pair_is_long_and_later_ones_only_where_calls_were_uneven():
-    test = Sequential(Rule(10, 3), PASSES)
-    assert test.uneven == list(PASSES)
-    test.add(even(backward=0.0, forward_backward=0.5) | {"forward": PairRatio(0.0, 0.3)})
-    assert test.uneven == ["forward"]
+    test = SequentialTest(DecisionRule(10, 3), PASSES)
+    assert all(map(test.needs_long_pass, PASSES))
+    test.add(even(backward=0.0, forward_backward=0.5) | {"forward": LogRatio(0.0, 0.3)})
+    assert list(filter(test.needs_long_pass, PASSES)) == ["forward"]
 
 
 def test_many_cases_do_not_add_false_alarms():
@@ -104,7 +104,7 @@ def test_intervals_hold_the_truth_despite_stopping_early():
 
 
 def test_pass_that_looks_slower_is_first_in_line_for_the_budget():
-    test = Sequential(Rule(10, 3), PASSES)
+    test = SequentialTest(DecisionRule(10, 3), PASSES)
     for forward in (0.05, 0.35, 0.1, 0.3):
         assert test.suspects == []
         test.add(even(forward=forward, backward=0.0, forward_backward=0.05))
@@ -112,7 +112,7 @@ def test_pass_that_looks_slower_is_first_in_line_for_the_budget():
 
 
 def decide(**log_ratios):
-    test = Sequential(Rule(10, len(log_ratios)), list(log_ratios))
+    test = SequentialTest(DecisionRule(10, len(log_ratios)), list(log_ratios))
     for pair in zip(*log_ratios.values()):
         test.add(even(**dict(zip(log_ratios, pair))))
     return test.outcome()

@@ -7,8 +7,8 @@ from types import SimpleNamespace
 import numpy as np
 
 from helpers import make_suite
-from spectrobench.gate.coverage import with_gaps_marked
-from spectrobench.measure.intervals import LOOKS, PairRatio, Rule, Sequential
+from spectrobench.gate.outcomes import with_not_run_marked
+from spectrobench.measure.intervals import LOOKS, DecisionRule, LogRatio, SequentialTest
 from spectrobench.report import terminal
 from spectrobench.results import Baseline, Check, Comparison, Report, Verdict
 from spectrobench.store import json_report
@@ -25,10 +25,10 @@ def random_comparison(rng):
         outcome = str(rng.choice(WITHOUT_A_RATIO))
         return None if outcome == "nothing" else Comparison(outcome), 0
     typical, slow_calls = rng.choice([-1, *[0] * 12, 0.05, 0.15, 4]), rng.choice([0] * 15 + [1.5])
-    test, noise = Sequential(Rule(10, 3), PASSES), rng.choice([0.01] * 5 + [0.3])
-    while test.open and not (test.has_had_a_look and rng.random() < 0.3):  # the budget ends at random
-        medians = {name: rng.normal(typical, noise) for name in test.open}
-        test.add({name: PairRatio(each, each + rng.normal(slow_calls, 0.01)) for name, each in medians.items()})
+    test, noise = SequentialTest(DecisionRule(10, 3), PASSES), rng.choice([0.01] * 5 + [0.3])
+    while test.undecided and not (test.has_had_a_look and rng.random() < 0.3):  # the budget ends at random
+        medians = {name: rng.normal(typical, noise) for name in test.undecided}
+        test.add({name: LogRatio(each, each + rng.normal(slow_calls, 0.01)) for name, each in medians.items()})
     outcome = str(rng.choice([test.outcome()] * 20 + ["moved", "lost", "accepted"]))
     return Comparison(outcome, passes=test.ratios()), typical + slow_calls
 
@@ -56,24 +56,24 @@ def random_gate(rng):
     cases = [replace(case, accepted="meant" if case.implementation.name in accepted else None) for case in SUITE.cases]
     verdicts, truths = zip(*(random_verdict(rng, case, has_gpu, has_baseline) for case in cases))
     python = SimpleNamespace(why_absent=lambda device: None if has_gpu or device == "cpu" else "no GPU")
-    verdicts = with_gaps_marked(verdicts, replace(SUITE, cases=tuple(cases)), python)
+    verdicts = with_not_run_marked(verdicts, replace(SUITE, cases=tuple(cases)), python)
     own = tuple(v.id for v in verdicts if v.case.implementation == "mine" and v.ran and "mine" not in accepted)
     baseline = Baseline("v1", 10, strict=rng.random() < 0.2, own_cases=own) if has_baseline else None
     return Report("suite", {}, tuple(verdicts), "host", baseline=baseline, command="gate"), accepted, max(truths)
 
 
 def assert_each_case_has_evidence(report):
-    compared = [case for case in report.cases if case.comparison and case.comparison.passes]
+    compared = [verdict for verdict in report.cases if verdict.comparison and verdict.comparison.passes]
     assert compared
-    assert not report.baseline.own_cases or any(case.case.implementation == "mine" for case in compared)
-    for case in report.cases:
-        ratios = case.comparison.passes.values() if case.comparison else ()
-        if not case.counts:
-            assert case.comparison is None or case.comparison.outcome == "accepted"
+    assert not report.baseline.own_cases or any(verdict.case.implementation == "mine" for verdict in compared)
+    for verdict in report.cases:
+        ratios = verdict.comparison.passes.values() if verdict.comparison else ()
+        if not verdict.counts:
+            assert verdict.comparison is None or verdict.comparison.outcome == "accepted"
         elif not ratios:
-            assert case.comparison.outcome in ("new", "wrong in baseline", "accepted")
+            assert verdict.comparison.outcome in ("new", "wrong in baseline", "accepted")
         else:
-            assert case.comparison.outcome in ("same", "faster", "inconclusive", "accepted")
+            assert verdict.comparison.outcome in ("same", "faster", "inconclusive", "accepted")
         assert all(ratio.pairs >= LOOKS[0] and ratio.ratio <= 1.1 for ratio in ratios)
         assert not report.baseline.strict or all(ratio.high < 1.1 for ratio in ratios)
 
@@ -83,18 +83,23 @@ def test_no_set_of_outcomes_gives_0_without_evidence(tmp_path):
     for index in range(1200):
         report, accepted, slowdown = random_gate(rng)
         codes[report.exit_code] += 1
-        assert (report.exit_code == 1) == any(case.wrong for case in report.cases)
+        assert (report.exit_code == 1) == any(verdict.wrong for verdict in report.cases)
         if index % 20 == 0:
             (tmp_path / "gate.json").write_text(json_report.render(report))
             assert json_report.read(tmp_path / "gate.json").objections == report.objections
         if report.exit_code:
             continue
-        assert not any(case.was_prevented for case in report.cases)
-        assert {case.case.implementation for case in report.cases if case.ran} | accepted == {"library", "mine"}
+        assert not any(verdict.was_prevented for verdict in report.cases)
+        assert {verdict.case.implementation for verdict in report.cases if verdict.ran} | accepted == {
+            "library",
+            "mine",
+        }
         assert slowdown < 1
         if report.baseline:
             assert_each_case_has_evidence(report)
         last_line = terminal.render(report, gate=True).splitlines()[-1]
-        assert any(case.ran and case.device == "cuda" for case in report.cases) != ("cuda" in last_line)
-        assert any(case.ran and case.check("shapes") for case in report.cases) == ("refused in shapes" in last_line)
+        assert any(verdict.ran and verdict.case.device == "cuda" for verdict in report.cases) != ("cuda" in last_line)
+        assert any(verdict.ran and verdict.check("shapes") for verdict in report.cases) == (
+            "refused in shapes" in last_line
+        )
     assert min(codes[code] for code in (0, 1, 3, 4)) > 50

@@ -6,7 +6,7 @@ import pytest
 import yaml
 
 from helpers import FEATURES, make_suite
-from spectrobench.gate.predecessors import predecessors
+from spectrobench.gate.baseline import find_predecessors
 
 BRIEF = ("--threshold", "100", "--budget", "5", "--json", "../gate.json")
 GATE = ("gate", "--baseline", "HEAD", *BRIEF)
@@ -77,7 +77,7 @@ def test_implementation_that_may_continue_either_of_two_is_not_compared(folder):
 def test_predecessor_is_found_through_any_renaming(benchmark, implementations, params, expected):
     old = make_suite(implementations={"a": "m:a", "b": "m:b"}).cases
     new = make_suite(implementations=implementations, params={"n_fft": 128} | params).cases
-    found = predecessors([replace(case, benchmark=benchmark) for case in new], old)
+    found = find_predecessors([replace(case, benchmark=benchmark) for case in new], old)
     assert {key.split("/")[1]: [each.implementation.name for each in found[key]] for key in found} == expected
 
 

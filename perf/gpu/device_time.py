@@ -1,4 +1,4 @@
-"""Our device time beside Triton's `do_bench`, in turns, both with L2 flushed. Writes a table to the file named."""
+"""Our device time and Triton's `do_bench`, interleaved, both with L2 flushed. It writes a table to the file named."""
 
 import statistics
 import sys
@@ -9,11 +9,12 @@ import torch
 from perf.gpu.summary import microseconds, table
 from spectrobench.suite.document import Document
 from spectrobench.suite.load import build
-from spectrobench.worker.sampling.device_time import DeviceTimer
-from spectrobench.worker.sampling.timed_pass import Pass, sample_for
+from spectrobench.worker.sampling import clock
+from spectrobench.worker.sampling.measures import DeviceTimer
+from spectrobench.worker.sampling.timed_pass import Pass
 from spectrobench.worker.subjects.workload import workload_for
 
-TURNS = 5
+REPEATS = 5
 BENCHMARK = {
     "transform": "mel_spectrogram",
     "params": {"n_fft": [512, 2048], "n_mels": 40},
@@ -28,11 +29,13 @@ def row(timed: Pass) -> list[object]:
     from triton.testing import do_bench
 
     timed.warm_up()
-    timer, ours, theirs = DeviceTimer(timed), [], []
-    for _ in range(TURNS):
-        ours.append(statistics.median(sample_for(0.1, timer.time_once)))
-        theirs.append(do_bench(timed.launch, return_mode="median") / 1000)
-    times = timer.launch_time, statistics.median(ours), statistics.median(theirs)
+    timer = DeviceTimer(timed)
+    ours = []
+    tritons = []
+    for _ in range(REPEATS):
+        ours.append(statistics.median(reading.wall for reading in clock.repeat(timer.time_once, seconds=0.1)))
+        tritons.append(do_bench(timed.launch, return_mode="median") / 1000)
+    times = timer.launch_time, statistics.median(ours), statistics.median(tritons)
     case = timed.workload.case
     return [case.batch, case.transform.n_fft, timed.name, *map(microseconds, times), f"{times[1] / times[2]:.3f}"]
 

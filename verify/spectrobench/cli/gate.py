@@ -1,4 +1,4 @@
-"""`spectrobench gate`."""
+"""`spectrobench gate`: may this be released?"""
 
 from argparse import Namespace
 from collections.abc import Sequence
@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from spectrobench.cli.choice import Choice
 from spectrobench.cli.execution import Outcome, execute, verify_only
 from spectrobench.cli.outputs import present
-from spectrobench.gate import coverage, release
+from spectrobench.gate.outcomes import with_not_run_marked
+from spectrobench.gate.release import GateSettings, compare_with_baseline
 from spectrobench.project.project import Project
 from spectrobench.project.workspace import Workspace
 from spectrobench.results import Report
@@ -17,15 +18,20 @@ from spectrobench.verification.interpreter import Interpreter
 
 def main(options: Namespace, choice: Choice) -> int:
     has_baseline = bool(options.baseline or options.baseline_python)
-
-    def compare(project: Project, cases: Sequence[Case], python: Interpreter) -> Outcome:
-        threshold, budget = options.threshold or project.suite.threshold, options.budget or project.suite.budget
-        terms = release.Options(options.baseline, options.baseline_python, threshold, budget, options.strict)
-        return Outcome(*release.compare(project, cases, python, terms))
+    settings = GateSettings(
+        revision=options.baseline,
+        python=options.baseline_python,
+        threshold=options.threshold or choice.suite.threshold,
+        budget=options.budget or choice.suite.budget,
+        strict=options.strict,
+    )
 
     def decide(project: Project, cases: Sequence[Case], python: Interpreter) -> Outcome:
-        verdicts, baseline = (compare if has_baseline else verify_only)(project, cases, python)
-        return Outcome(coverage.with_gaps_marked(verdicts, project.suite, python), baseline)
+        if has_baseline:
+            outcome = Outcome(*compare_with_baseline(project, cases, python, settings))
+        else:
+            outcome = verify_only(project, cases, python)
+        return Outcome(with_not_run_marked(outcome.verdicts, project.suite, python), outcome.baseline)
 
     def store(report: Report) -> None:
         # Without a baseline a gate needs no results folder, but it must not leave an older PASS standing in one.

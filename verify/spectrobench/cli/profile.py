@@ -8,77 +8,97 @@ from typing import NamedTuple
 
 from spectrobench.cli.choice import Choice
 from spectrobench.errors import NotMeasured, SpectrobenchError
-from spectrobench.gate import baseline
+from spectrobench.gate.baseline import open_python, open_revision
+from spectrobench.measure.scheduler import Participant, fresh_processes
 from spectrobench.project.project import Project
 from spectrobench.report import terminal
-from spectrobench.results.sampling_tasks import Open, Operator, Profile
+from spectrobench.results.sampling_tasks import Operator, PreparePasses, Profile
 from spectrobench.suite.case import Case
 from spectrobench.verification.client import WorkerError
 from spectrobench.verification.verifier import Verifier
 
-ROUNDS = 5
+REPEATS = 5  # interleaved profiles of each case, of which the table shows the medians
+
+Operators = dict[str, Operator]
 
 
 class Profiled(NamedTuple):
+    """A verified case, and the heading of its column."""
+
     verifier: Verifier
     case: Case
     name: str
+
+    @property
+    def counts(self) -> bool:
+        return self.verifier.verified[self.case.id].verdict.counts
 
 
 def rival(
     options: Namespace, choice: Choice, project: Project, verifier: Verifier, stack: contextlib.ExitStack
 ) -> Profiled | None:
-    """Verified. Unless one is named, it is the first other implementation at the same point."""
+    """Find and verify the case to show beside the chosen one. By default it is the first other one at its point."""
     (case,) = choice.cases
     if options.baseline or options.baseline_python:
-        if options.baseline:
-            older = baseline.open_revision(stack, project, options.baseline, verifier.interpreter)
-        else:
-            older = baseline.open_python(stack, project, options.baseline_python)
-        baseline.verify(older, [case])
-        project.check_provenance(older.verifier.ledger, older.verifier.sources)
-        if case.id not in older.verifier.verified:
-            raise NotMeasured(f"the baseline's suite does not have {case.id}")
-        return Profiled(older.verifier, older.verifier.verified[case.id].case, "baseline")
-    others = {
-        each.implementation.name: each for each in choice.suite.cases if each.point == case.point and each is not case
-    }
+        return _in_the_baseline(options, case, project, verifier, stack)
+    at_the_point = [each for each in choice.suite.cases if each.point == case.point and each is not case]
+    others = {each.implementation.name: each for each in at_the_point}
     if options.against and options.against not in others:
-        raise SpectrobenchError(
-            f"--against {options.against}: the other implementations are: {', '.join(others) or 'none'}."
-        )
-    if name := options.against or next(iter(others), None):
-        verifier.verify([others[name]], title=None)
-        return Profiled(verifier, others[name], name)
-    return None
+        names = ", ".join(others) or "none"
+        raise SpectrobenchError(f"--against {options.against}: the other implementations are: {names}.")
+    if not others:
+        return None
+    name = options.against or next(iter(others))
+    verifier.verify([others[name]], title=None)
+    return Profiled(verifier, others[name], name)
 
 
-def table(ours: Profiled, theirs: Profiled | None) -> str:
-    """A profile is a timing, so a case that has not passed gets none."""
-    sides = [side for side in (ours, theirs) if side]
-    wrong = [side for side in sides if not side.verifier.verified[side.case.id].verdict.counts]
-    notes = [f"{side.name} is not profiled, since it has not passed." for side in wrong]
-    if ours in wrong:
-        return notes[0]
-    sides = [side for side in sides if side not in wrong]
-    name = min((side.case.passes for side in sides), key=len)[-1]
-    rounds: list[list[dict[str, Operator]]] = [[] for _ in sides]
+def _in_the_baseline(
+    options: Namespace, case: Case, project: Project, verifier: Verifier, stack: contextlib.ExitStack
+) -> Profiled:
+    if options.baseline:
+        baseline = open_revision(stack, project, options.baseline, verifier.interpreter)
+    else:
+        baseline = open_python(stack, project, options.baseline_python)
+    baseline.verify([case])
+    baseline.check_provenance(project)
+    if case.id not in baseline.verifier.verified:
+        raise NotMeasured(f"the baseline's suite does not have {case.id}")
+    return Profiled(baseline.verifier, baseline.verifier.verified[case.id].case, "baseline")
+
+
+def table(chosen: Profiled, other: Profiled | None) -> str:
+    """Profile both cases, and render the result. A profile is a timing, so a case that has not passed gets none."""
+    columns = [chosen, other] if other else [chosen]
+    if not chosen.counts:
+        return _not_profiled(chosen)
+    passed = [each for each in columns if each.counts]
+    pass_name = min((each.case.passes for each in passed), key=len)[-1]  # the last pass that all of them have
+    profiles = _profile(passed, pass_name)
+    if not chosen.counts:  # the check after timing failed
+        return _not_profiled(chosen)
+    shown = {each.name: operators for each, operators in zip(passed, profiles) if each.counts}
+    notes = [_not_profiled(each) for each in columns if not each.counts]
+    return "\n".join([terminal.operators(pass_name, shown), *notes])
+
+
+def _not_profiled(profiled: Profiled) -> str:
+    return f"{profiled.name} is not profiled, since it has not passed."
+
+
+def _profile(cases: list[Profiled], pass_name: str) -> list[Operators]:
     try:
-        with contextlib.ExitStack() as stack:
-            workers = [stack.enter_context(side.verifier.worker(side.case)) for side in sides]
-            for side, worker in zip(sides, workers):
-                worker.call(Open(side.case, [name]))
-            for worker, found in list(zip(workers, rounds)) * ROUNDS:
-                found.append(worker.call(Profile(name)))
+        with fresh_processes([Participant(each.verifier, each.case) for each in cases]) as processes:
+            for process in processes:
+                process.call(PreparePasses(process.participant.case, [pass_name]))
+            repeats = [[process.call(Profile(pass_name)) for process in processes] for _ in range(REPEATS)]
     except WorkerError as error:
         raise NotMeasured(f"profiling stopped: {error}") from None
-    return "\n".join(
-        [terminal.operators(name, {side.name: _medians(found) for side, found in zip(sides, rounds)}), *notes]
-    )
+    return [_medians(of_one_case) for of_one_case in zip(*repeats)]
 
 
-def _medians(rounds: list[dict[str, Operator]]) -> dict[str, Operator]:
+def _medians(repeats: tuple[Operators, ...]) -> Operators:
     return {
-        name: replace(last, seconds=statistics.median(each[name].seconds for each in rounds if name in each))
-        for name, last in rounds[-1].items()
+        name: replace(operator, seconds=statistics.median(each[name].seconds for each in repeats if name in each))
+        for name, operator in repeats[-1].items()
     }

@@ -1,1 +1,1 @@
-"""Paired comparison with a baseline, and the release decision."""
+"""The release decision: the candidate, which is the working tree, against a baseline."""

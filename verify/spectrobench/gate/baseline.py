@@ -1,14 +1,14 @@
-"""The other side of a gate: a revision or an interpreter, with the cases of ours that it has."""
+"""The baseline of a gate: another revision or interpreter, and which of its cases each current case continues."""
 
 import contextlib
 import os
 import shutil
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from spectrobench.errors import NotMeasured, SuiteError, one_line
-from spectrobench.gate.predecessors import predecessors
 from spectrobench.project.project import Project
 from spectrobench.suite.case import Case
 from spectrobench.suite.load import load
@@ -17,57 +17,110 @@ from spectrobench.verification.verifier import Verifier
 
 
 @dataclass(frozen=True)
-class Older:
+class BaselineCode:
+    """The code of a baseline, ready to be verified and timed under the current suite."""
+
     verifier: Verifier
     commit: str | None
-    predecessors: dict[str, tuple[Case, ...]]  # by the id of our case; see `predecessors`
-    cases: tuple[Case, ...] = ()  # of its own suite, if it has one
+    predecessors: dict[str, tuple[Case, ...]]  # as `find_predecessors` returns them
+    cases: tuple[Case, ...] = ()  # of the baseline's own suite, if it has one
     notes: tuple[str, ...] = ()
 
     def predecessor(self, case: Case) -> Case | None:
-        candidates = self.predecessors.get(case.id, ())
-        return candidates[0] if len(candidates) == 1 else None
+        """Return the baseline's case that this one continues, if there is exactly one."""
+        possible = self.predecessors.get(case.id, ())
+        return possible[0] if len(possible) == 1 else None
+
+    def verify(self, cases: Sequence[Case]) -> None:
+        """Verify the baseline's version of each case that has one. The verdicts go under the current ids."""
+        versions = []
+        for case in cases:
+            if predecessor := self.predecessor(case):
+                versions.append(_baseline_version(case, predecessor))
+        self.verifier.verify(versions, "verify baseline")
+
+    def check_provenance(self, project: Project) -> None:
+        """Raise `Unproven` unless the files that the baseline's cases have loaded are the baseline's."""
+        project.check_provenance(self.verifier.ledger, self.verifier.sources)
 
 
-def open_python(stack: contextlib.ExitStack, project: Project, executable: str) -> Older:
-    # Not resolved: a virtual environment's python is a link out of that environment.
+def open_python(stack: contextlib.ExitStack, project: Project, executable: str) -> BaselineCode:
+    """Use the working tree under another interpreter as the baseline, until the stack closes."""
+    # Links are not resolved, because a virtual environment's python is a link out of that environment.
     python = os.path.abspath(shutil.which(executable) or executable)
     interpreter = stack.enter_context(contextlib.closing(Interpreter(python)))
     return replace(_open(stack, project, interpreter, None), commit=project.head)
 
 
-def open_revision(stack: contextlib.ExitStack, project: Project, revision: str, interpreter: Interpreter) -> Older:
-    older, path = _open(stack, project, interpreter, project.resolve(revision)), project.suite.path
-    theirs = older.verifier.sources.translate(str(path))
-    if path is None or theirs == path or not theirs.is_file():
-        return older
+def open_revision(
+    stack: contextlib.ExitStack, project: Project, revision: str, interpreter: Interpreter
+) -> BaselineCode:
+    """Use a checkout of a revision as the baseline, until the stack closes."""
+    baseline = _open(stack, project, interpreter, project.resolve(revision))
+    current_suite = project.suite.path
+    if current_suite is None:
+        return baseline
+    its_suite = baseline.verifier.sources.translate(str(current_suite))
+    if its_suite == current_suite or not its_suite.is_file():
+        return baseline
     try:
-        cases = load(theirs, recordings=path.parent).cases
+        cases = load(its_suite, recordings=current_suite.parent).cases
     except SuiteError as error:
-        cause = one_line(str(error).replace(str(theirs), Path(theirs).name))
-        return replace(older, notes=(f"the baseline's suite does not load, so dropped cases are unknown: {cause}",))
-    return replace(older, cases=cases, predecessors=predecessors(project.suite.cases, cases))
+        cause = one_line(str(error).replace(str(its_suite), Path(its_suite).name))
+        return replace(baseline, notes=(f"the baseline's suite does not load, so dropped cases are unknown: {cause}",))
+    return replace(baseline, cases=cases, predecessors=find_predecessors(project.suite.cases, cases))
 
 
-def _open(stack: contextlib.ExitStack, project: Project, interpreter: Interpreter, commit: str | None) -> Older:
-    """The baseline under our suite, in which each case is its own predecessor."""
+def _open(stack: contextlib.ExitStack, project: Project, interpreter: Interpreter, commit: str | None) -> BaselineCode:
+    """Open a baseline as if it had the current suite, so that each case is its own predecessor."""
     sources = stack.enter_context(project.code(interpreter, commit))
     if sources.build_error:
         raise NotMeasured(sources.build_error)
     verifier = Verifier(interpreter, sources, project.suite)
-    return Older(verifier, commit, {case.id: (case,) for case in project.suite.cases})
+    return BaselineCode(verifier, commit, {case.id: (case,) for case in project.suite.cases})
 
 
-def verify(older: Older, cases: Sequence[Case]) -> None:
-    """Verify the baseline's side of these cases, under their ids."""
-    wanted = [_as_it_was(case, predecessor) for case in cases if (predecessor := older.predecessor(case))]
-    older.verifier.verify(wanted, "verify baseline")
-
-
-def _as_it_was(case: Case, predecessor: Case) -> Case:
-    """Our settings, with the baseline's factory and reference, which may have been renamed since."""
+def _baseline_version(case: Case, predecessor: Case) -> Case:
+    """Combine the current settings with the baseline's factory and reference, which may have been renamed since."""
     implementation = replace(predecessor.implementation, name=case.implementation.name)
     known_issues = tuple(dict.fromkeys(case.known_issues + predecessor.known_issues))
-    have_references = case.transform.reference and predecessor.transform.reference
-    definition = predecessor.definition if have_references else case.definition
-    return replace(case, implementation=implementation, known_issues=known_issues, definition=definition)
+    if case.transform.reference and predecessor.transform.reference:
+        case = replace(case, definition=predecessor.definition)
+    return replace(case, implementation=implementation, known_issues=known_issues)
+
+
+def find_predecessors(current: Sequence[Case], in_baseline: Sequence[Case]) -> dict[str, tuple[Case, ...]]:
+    """Map the id of each current case to the baseline's case that it continues, even under another name.
+
+    A new case has no entry, and one whose predecessor is ambiguous gets all that are possible. Give the whole suite's
+    cases, so that a selection changes nothing.
+    """
+    by_name = {key: case for case in in_baseline for key in (case.id, case.identity)}
+    found: dict[str, tuple[Case, ...]] = {}
+    for case in current:
+        same = by_name.get(case.identity) or by_name.get(case.id)
+        if same:
+            found[case.id] = (same,)
+    # A renamed case is recognised by what it still has in common with a dropped one. The surest sign comes first.
+    signs: list[Callable[[Case], Hashable]] = [
+        lambda case: (_nameless_identity(case), case.implementation.factory, repr(case.implementation.convention)),
+        lambda case: (_nameless_identity(case), case.implementation.name),
+        lambda case: (_nameless_identity(case), case.benchmark),
+        lambda case: case.point,
+        _nameless_identity,
+    ]
+    for sign in signs:
+        continued = {case.id for possible in found.values() for case in possible}
+        dropped = defaultdict(list)
+        for case in in_baseline:
+            if case.id not in continued:
+                dropped[sign(case)].append(case)
+        for case in current:
+            if case.id not in found and sign(case) in dropped:
+                found[case.id] = tuple(dropped[sign(case)])
+    return found
+
+
+def _nameless_identity(case: Case) -> str:
+    """Make a key that is equal for cases that differ only in the names of their benchmark and implementation."""
+    return replace(case, benchmark="", implementation=replace(case.implementation, name="")).identity

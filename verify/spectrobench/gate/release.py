@@ -1,16 +1,16 @@
-"""`spectrobench gate`: verify both sides, then spend process pairs on what is undecided."""
+"""A gate with a baseline: verify both versions, then time each case in both until its outcome is decided."""
 
 import contextlib
 import time
+from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from spectrobench.errors import NotMeasured, SpectrobenchError
-from spectrobench.gate import baseline
-from spectrobench.gate.outcomes import Sides, runs_own_code
-from spectrobench.measure.intervals import Rule, Sequential
-from spectrobench.measure.process_pair import run_pair
-from spectrobench.measure.turns import Side
+from spectrobench.gate.baseline import BaselineCode, open_python, open_revision
+from spectrobench.gate.outcomes import VerifiedVersions, runs_own_code
+from spectrobench.measure.intervals import DecisionRule, LogRatio, SequentialTest
+from spectrobench.measure.scheduler import BLOCKS_FOR_THE_MEAN, Participant, PassLength, run_round
 from spectrobench.project import provenance
 from spectrobench.project.project import Project
 from spectrobench.results import Baseline, Comparison, Timing, Verdict
@@ -22,54 +22,106 @@ from spectrobench.verification.interpreter import Interpreter
 from spectrobench.verification.verifier import Verifier
 from spectrobench.verification.working_tree import keep_failures, working_tree_verifier
 
-MIN_BUDGET, BUDGET_PER_CASE = 60, 10  # seconds, when none is given
+PASS_SECONDS = 0.12  # for each metric in each round, at least
+# The default budget, in seconds.
+BUDGET_PER_CASE = 10
+MIN_BUDGET = 60
 
 
 @dataclass(frozen=True)
-class Options:
-    revision: str | None
-    python: str | None
-    threshold: float
-    budget: float | None
+class GateSettings:
+    revision: str | None  # the baseline is either this
+    python: str | None  # or the working tree under this interpreter
+    threshold: float  # percent
+    budget: float | None  # seconds
     strict: bool
 
 
 @dataclass
-class Contest:
-    old: Side
-    new: Side
-    test: Sequential
+class PairedTiming:
+    """One case, timed in the baseline and in the candidate. Each round is one pair of processes."""
+
+    baseline: Participant
+    candidate: Participant
+    test: SequentialTest
+    wall_times: dict[str, list[float]] = field(default_factory=lambda: defaultdict(list))  # of the candidate
+
+    def add_round(self) -> None:
+        """Time the metrics that look slower, or else all undecided ones. Stop for good if a version goes wrong."""
+        lengths = {
+            metric: PassLength(BLOCKS_FOR_THE_MEAN, PASS_SECONDS, is_long=self.test.needs_long_pass(metric))
+            for metric in self.test.suspects or self.test.undecided
+        }
+        found = run_round([self.candidate, self.baseline], lengths, self.test.rounds)
+        if found is None or not (self.baseline.counts and self.candidate.counts):
+            self.test.stop()
+            return
+        log_ratios = {}
+        for metric in lengths:
+            if metric not in found:  # it is a device time that one version does not allow
+                self.test.drop(metric)
+                continue
+            blocks = found[metric]
+            log_ratios[metric] = LogRatio.of(blocks[self.candidate], blocks[self.baseline])
+            self.wall_times[metric] += [reading.wall for block in blocks[self.candidate] for reading in block.readings]
+        self.test.add(log_ratios)
+
+    def comparison(self) -> Comparison:
+        """Conclude on speed. Where that is left undecided, the reason names the noisiest metric."""
+        outcome = self.test.outcome()
+        ratios = self.test.ratios()
+        undecided = [metric for metric, ratio in ratios.items() if ratio.outcome == "inconclusive"]
+        if outcome == "slower" or not undecided:
+            return Comparison(outcome, passes=ratios)
+        noisiest = max(undecided, key=lambda metric: ratios[metric].noise)
+        finding = f"{ratios[noisiest].pairs} pairs of {noisiest} differ by {ratios[noisiest].noise:.1%}"
+        return Comparison(outcome, f"{finding}. Stop other work, or raise --budget.", ratios)
+
+    def verdict(self, comparison: Comparison) -> Verdict:
+        """Return the candidate's verdict, with the comparison and the timings."""
+        verdict = self.candidate.verified.verdict
+        warnings = list(verdict.warnings)
+        for version, participant in (("baseline", self.baseline), ("candidate", self.candidate)):
+            for metric, reason in participant.unmeasurable.items():
+                warnings.append(f"{metric} is not compared: in the {version}, {reason}")
+        passes = self.candidate.case.passes
+        timings = {metric: Timing.of(times) for metric, times in self.wall_times.items() if metric in passes}
+        verdict = replace(verdict, comparison=comparison, warnings=tuple(warnings))
+        return verdict.with_speed(timings=timings, gpu_state=self.candidate.gpu_state)
 
 
-def compare(
-    project: Project, cases: Sequence[Case], interpreter: Interpreter, options: Options
+def compare_with_baseline(
+    project: Project, cases: Sequence[Case], interpreter: Interpreter, settings: GateSettings
 ) -> tuple[list[Verdict], Baseline]:
-    """An unusable baseline does not stop the candidate's verification: a wrong result outranks it."""
-    about = Baseline(options.revision or options.python or "", options.threshold, options.strict)
+    """Return the candidate's verdicts with their comparisons, and what the report says about the baseline.
+
+    The candidate is verified even if the baseline is unusable, because a wrong result is the graver finding.
+    """
+    summary = Baseline(settings.revision or settings.python or "", settings.threshold, settings.strict)
     with contextlib.ExitStack() as stack:
         candidate = stack.enter_context(working_tree_verifier(project, interpreter))
         try:
-            if options.python:
-                older = baseline.open_python(stack, project, options.python)
+            if settings.python:
+                baseline = open_python(stack, project, settings.python)
             else:
-                _require_other_code(project, about.label)
-                older = baseline.open_revision(stack, project, about.label, interpreter)
-            about = replace(about, commit=older.commit, notes=older.notes)
-            about = replace(about, environment=older.verifier.interpreter.environment(project.suite))
-            baseline.verify(older, cases)
-            project.check_provenance(older.verifier.ledger, older.verifier.sources)
+                _require_other_code(project, summary.label)
+                baseline = open_revision(stack, project, summary.label, interpreter)
+            summary = replace(summary, commit=baseline.commit, notes=baseline.notes)
+            summary = replace(summary, environment=baseline.verifier.interpreter.environment(project.suite))
+            baseline.verify(cases)
+            baseline.check_provenance(project)
         except SpectrobenchError as error:
             console.tell(f"spectrobench: the baseline is unusable: {error}")
-            return [each.verdict for each in candidate.verify(cases)], replace(about, unusable=str(error))
+            return [each.verdict for each in candidate.verify(cases)], replace(summary, unusable=str(error))
         candidate.verify(cases)
         keep_failures(project, candidate)
-        sides = Sides(older, candidate)
-        verdicts = _contend(cases, sides, options)
-        project.check_provenance(older.verifier.ledger, older.verifier.sources)
-        about = replace(about, dropped=sides.dropped())
-        if options.revision:  # under another interpreter, third-party code is the very thing that is compared
-            about = replace(about, own_cases=_own_cases(cases, verdicts, candidate))
-        return verdicts, _with_origins(about, older)
+        versions = VerifiedVersions(baseline, candidate)
+        verdicts = _compare(cases, versions, settings)
+        baseline.check_provenance(project)  # timing may have loaded more files
+        summary = replace(summary, dropped=versions.dropped())
+        if settings.revision:  # under another interpreter, third-party code is the very thing that is compared
+            summary = replace(summary, own_cases=_own_cases(cases, verdicts, candidate))
+        return verdicts, _with_origins(summary, baseline)
 
 
 def _require_other_code(project: Project, revision: str) -> None:
@@ -80,80 +132,81 @@ def _require_other_code(project: Project, revision: str) -> None:
         )
 
 
-def _with_origins(about: Baseline, older: baseline.Older) -> Baseline:
-    verifier, notes = older.verifier, []
-    timed = [each for each in verifier.verified.values() if each.verdict.counts]
-    for each in timed if verifier.sources.commit else ():
-        files = provenance.of_implementation(each.case, verifier.ledger.of(each.case))
-        name = each.case.implementation.factory
-        if provenance.borrowed(files, verifier.sources):
-            notes.append(f"the baseline lacks the module of {name}, so that came from the working tree")
-        elif not any(file.place == "checkout" for file in files):
-            notes.append(f"{name} uses no code of this repository, so both sides ran the same code")
-    origins = {name: origin for each in verifier.verified.values() for name, origin in each.verdict.run.origins.items()}
-    return replace(about, origins=origins, notes=about.notes + tuple(dict.fromkeys(notes)))
+def _compare(cases: Sequence[Case], versions: VerifiedVersions, settings: GateSettings) -> list[Verdict]:
+    """Time the cases that count in both versions, and give every case its outcome."""
+    pairs = _paired_timings(cases, versions, settings.threshold)
+    _spend_rounds(list(pairs.values()), settings.budget or max(MIN_BUDGET, BUDGET_PER_CASE * len(pairs)))
+    verdicts = []
+    for case in cases:
+        if versions.can_be_timed(case):  # this is asked again, since a version may have gone wrong while it was timed
+            pair = pairs[case.id]
+            verdicts.append(pair.verdict(versions.with_other_changes(case, pair.comparison())))
+        else:
+            verdicts.append(replace(versions.in_candidate(case).verdict, comparison=versions.why_not_timed(case)))
+    return verdicts
+
+
+def _paired_timings(cases: Sequence[Case], versions: VerifiedVersions, threshold: float) -> dict[str, PairedTiming]:
+    timed = [case for case in cases if versions.can_be_timed(case)]
+    baseline_verifier = versions.baseline.verifier
+    in_baseline = {case.id: baseline_verifier.verified[case.id].case for case in timed}
+    metrics = {case.id: _shared_metrics(case, in_baseline[case.id]) for case in timed}
+    rule = DecisionRule(threshold, comparisons=sum(map(len, metrics.values())))
+    return {
+        case.id: PairedTiming(
+            Participant(baseline_verifier, in_baseline[case.id]),
+            Participant(versions.candidate, case),
+            SequentialTest(rule, metrics[case.id]),
+        )
+        for case in timed
+    }
+
+
+def _shared_metrics(case: Case, in_baseline: Case) -> list[str]:
+    pass_names = [pass_name for pass_name in case.passes if pass_name in in_baseline.passes]
+    if case.device_type == "cuda":  # a slower kernel can hide behind the cost of launching it
+        return pass_names + [pass_name + ON_DEVICE for pass_name in pass_names]
+    return pass_names
+
+
+def _spend_rounds(pairs: list[PairedTiming], budget: float) -> None:
+    """Cycle through the undecided cases, so that a load spike costs each of them few rounds.
+
+    Cases that look slower go first. Every case gets the rounds of its first look, whatever the budget.
+    """
+    deadline = time.monotonic() + budget
+    with Progress("compare", len(pairs)) as progress:
+        while undecided := [pair for pair in pairs if pair.test.undecided]:
+            suspects = [pair for pair in undecided if pair.test.suspects]
+            for pair in suspects or undecided:
+                if pair.test.has_had_a_look and time.monotonic() > deadline:
+                    pair.test.stop()
+                else:
+                    pair.add_round()
+                if not pair.test.undecided:
+                    progress.step(f"{pair.candidate.case.id} after {pair.test.rounds} pairs")
 
 
 def _own_cases(cases: Sequence[Case], verdicts: Sequence[Verdict], candidate: Verifier) -> tuple[str, ...]:
-    """Those that run the project's code, except any that the suite lets go without a comparison."""
+    """List the ids of the cases that run the project's code, except any that the suite lets go uncompared."""
     compared = {verdict.id for verdict in verdicts if verdict.comparison and verdict.comparison.passes}
     own = [case for case in cases if candidate.verified[case.id].verdict.ran and runs_own_code(candidate, case)]
     return tuple(case.id for case in own if case.id in compared or not case.accepted)
 
 
-def _contend(cases: Sequence[Case], sides: Sides, options: Options) -> list[Verdict]:
-    timed = []
-    for case in filter(sides.can_be_timed, cases):
-        old = sides.older.verifier.verified[case.id].case
-        names = [name for name in case.passes if name in old.passes]
-        if case.device_type == "cuda":  # a slower kernel can hide behind the cost of launching it
-            names += [name + ON_DEVICE for name in names]
-        timed.append((Side(sides.older.verifier, old), Side(sides.candidate, case), names))
-    rule = Rule(options.threshold, sum(len(names) for *_, names in timed))
-    contests = [Contest(old, new, Sequential(rule, names)) for old, new, names in timed]
-    _spend_pairs(contests, options.budget or max(MIN_BUDGET, BUDGET_PER_CASE * len(contests)))
-    # A side may have lost its verdict while it was timed.
-    compared = {each.new.case.id: _conclude(each, sides) for each in contests if sides.can_be_timed(each.new.case)}
-    return [
-        compared.get(case.id) or replace(sides.ours(case).verdict, comparison=sides.without_ratio(case))
-        for case in cases
-    ]
-
-
-def _spend_pairs(contests: list[Contest], budget: float) -> None:
-    """Round by round over the open cases, so that a busy spell costs each of them few pairs."""
-    deadline = time.monotonic() + budget
-    with Progress("compare", len(contests)) as progress:
-        while undecided := [contest for contest in contests if contest.test.open]:
-            for contest in [contest for contest in undecided if contest.test.suspects] or undecided:
-                test = contest.test
-                out_of_time = test.has_had_a_look and time.monotonic() > deadline
-                names = test.suspects or test.open
-                pair = None if out_of_time else run_pair(contest.old, contest.new, names, test.pairs, test.uneven)
-                if pair is None:
-                    test.open = []
-                else:
-                    for name in contest.old.unmeasurable | contest.new.unmeasurable:
-                        test.drop(name)
-                    test.add(pair)
-                if not test.open:
-                    progress.step(f"{contest.new.case.id} after {test.pairs} pairs")
-
-
-def _conclude(contest: Contest, sides: Sides) -> Verdict:
-    new = contest.new.verified
-    outcome, ratios, reason = contest.test.outcome(), contest.test.ratios(), None
-    if outcome != "slower" and (undecided := [name for name in ratios if ratios[name].outcome == "inconclusive"]):
-        name = max(undecided, key=lambda name: ratios[name].noise)
-        widest = ratios[name]
-        reason = f"{widest.pairs} pairs of {name} differ by {widest.noise:.1%}. Stop other work, or raise --budget."
-    comparison = sides.with_changes(new.case, Comparison(outcome, reason, ratios))
-    samples = contest.new.samples
-    timings: dict[str, Timing | None] = {name: Timing.of(samples[name]) for name in new.case.passes if name in samples}
-    warnings = new.verdict.warnings + tuple(
-        f"{name} is not compared: in the {label}, {reason}"
-        for label, side in (("baseline", contest.old), ("candidate", contest.new))
-        for name, reason in side.unmeasurable.items()
-    )
-    found = replace(new.verdict, comparison=comparison, warnings=warnings)
-    return found.with_speed(timings=timings, gpu_state=contest.new.gpu_state)
+def _with_origins(summary: Baseline, baseline: BaselineCode) -> Baseline:
+    """Add where the baseline's packages were imported from, and a note on any code that was not its commit's."""
+    verifier = baseline.verifier
+    origins: dict[str, str] = {}
+    notes = []
+    for verified in verifier.verified.values():
+        origins |= verified.verdict.run.origins
+        if not (verifier.sources.commit and verified.verdict.counts):
+            continue
+        files = provenance.of_implementation(verified.case, verifier.ledger.of(verified.case))
+        factory = verified.case.implementation.factory
+        if provenance.borrowed(files, verifier.sources):
+            notes.append(f"the baseline lacks the module of {factory}, so that came from the working tree")
+        elif not any(file.place == "checkout" for file in files):
+            notes.append(f"{factory} uses no code of this repository, so both sides ran the same code")
+    return replace(summary, origins=origins, notes=summary.notes + tuple(dict.fromkeys(notes)))

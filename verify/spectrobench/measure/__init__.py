@@ -1,1 +1,1 @@
-"""Timing two processes in turns, and the intervals that follow."""
+"""Timing verified cases from the driver: one scheduler of fresh processes, and the statistics over them."""

@@ -1,157 +1,265 @@
-"""From the log ratios of independent processes to an interval, and to a gate's outcome."""
+"""The statistics: from the blocks of one round to a log ratio, and from the log ratios of many to an interval.
+
+A round is one observation, because memory layout makes all the calls of one process fast or slow together. There are
+two statistics over rounds. The fixed one gives `compare` and `relative` a 95% interval. The sequential one lets the
+gate stop as soon as it can decide.
+"""
 
 import math
 import statistics
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from scipy.special import stdtrit
 
 from spectrobench.results import Interval, Ratio
+from spectrobench.results.measurements import SpeedOutcome
+from spectrobench.results.sampling_tasks import Block, Reading
 
-# For a whole gate, the chance that any lower bound lies above its true ratio. For one comparison, the chance
-# that its upper bound lies below.
+# The first blocks are left out of the mean, since TorchScript and others do some work once, a few calls in.
+WARM_UP_BLOCKS = 2
+# The chance that one end of an interval lies on the wrong side of the true ratio.
 ALPHA = 0.025
-# A comparison is judged only at these numbers of pairs, and once more if the budget ends between two.
-LOOKS = (4, 6, 9, 13, 19, 28, 40)
-# Sampling stops once an interval is narrow, which favours processes that agree by chance. So no fewer are believed.
-LEAST_SPREAD = 0.01
-BORROWED = 5  # degrees of freedom
-# The chance that noise alone makes a pass's mean seem to lie above its median, and the same for below.
+MAX_LOG_MARGIN = 10.0  # it keeps the ends of a hopeless interval finite
+
+# The chance that noise alone makes the mean seem to lie above the typical call, and the same for below.
 MEAN_ALPHA = 0.001
-# A mean that lies this far above the median in every pair differs from it, however much those pairs disagree.
+# If the mean lies this far to one side in every round, it differs from the typical call however much the rounds vary.
 LARGE_GAP = math.log(1.5)
+# The fixed statistic has no threshold of its own, so it weighs the gap between the two against the gate's default.
+DEFAULT_LOG_THRESHOLD = math.log(1.1)
+
+# Sampling stops once an interval is narrow, which favours rounds that agree by chance. No smaller spread is believed.
+MIN_SPREAD = 0.01
+BORROWED_DEGREES_OF_FREEDOM = 5
+
+# The gate judges a metric only after these numbers of rounds, and once more if the budget ends between two.
+LOOKS = (4, 6, 9, 13, 19, 28, 40)
 
 
-class PairRatio(NamedTuple):
-    """The log of candidate over baseline in one process pair, for the median call and for the mean call."""
+class LogRatio(NamedTuple):
+    """The log of one process's time over another's in one round, for a typical call and for the mean call."""
 
-    median: float
+    typical: float
     mean: float
 
+    @classmethod
+    def of(cls, numerator: Sequence[Block], denominator: Sequence[Block]) -> "LogRatio":
+        typical = _typical_log_ratio((ours.readings, other.readings) for ours, other in zip(numerator, denominator))
+        return cls(typical, math.log(_mean_time(numerator) / _mean_time(denominator)))
 
-def interval(log_ratios: Sequence[float], alike: Sequence[Sequence[float]] = ()) -> Interval | None:
-    """Student's t at 95%, with one value for each process. It needs two.
+    @property
+    def gap(self) -> float:
+        """This is near zero unless a few calls on one side took far longer than the rest."""
+        return self.mean - self.typical
 
-    A few processes say little about their spread. So those of ratios that are `alike` count too, as BORROWED more.
+
+def log_ratio_to_yardstick(blocks: Sequence[Block]) -> float:
+    """Return the log of a typical call's time over that of the yardstick beside it."""
+    return _typical_log_ratio((block.readings, block.yardstick) for block in blocks if block.yardstick)
+
+
+def _typical_log_ratio(neighbours: Iterable[tuple[list[Reading], list[Reading]]]) -> float:
+    """Average the log ratios of neighbouring blocks, without the highest and the lowest quarter of them.
+
+    At least one goes at each end, since an interruption may have spoiled it.
     """
-    if (count := len(log_ratios)) < 2:
+    ratios = sorted(math.log(_median_time(ours) / _median_time(other)) for ours, other in neighbours)
+    dropped = max(1, len(ratios) // 4)
+    return statistics.fmean(ratios[dropped:-dropped])
+
+
+def _median_time(readings: list[Reading]) -> float:
+    return statistics.median(reading.corrected for reading in readings)
+
+
+def _mean_time(blocks: Sequence[Block]) -> float:
+    return statistics.fmean(reading.corrected for block in blocks[WARM_UP_BLOCKS:] for reading in block.readings)
+
+
+def mean_decides(rounds: Sequence[LogRatio], log_threshold: float) -> bool:
+    """Tell whether the ratio of the means is shown to differ from that of typical calls, by enough to matter.
+
+    A user pays the mean time of a call. The typical ratio repeats far better, so it stands in until then. Slow calls
+    of the code itself recur in every round, while those of a busy machine come by chance.
+    """
+    gaps = [each.gap for each in rounds]
+    if min(gaps) > LARGE_GAP or max(gaps) < -LARGE_GAP:
+        return True
+    margin = _margin(statistics.stdev(gaps), len(gaps), len(gaps) - 1, MEAN_ALPHA)
+    return abs(statistics.fmean(gaps)) > max(margin, log_threshold / 2)
+
+
+def _margin(spread: float, count: int, degrees_of_freedom: int, alpha: float) -> float:
+    """Return the one-sided margin, by Student's t, of the mean of `count` observations with this standard deviation."""
+    quantile = float(stdtrit(degrees_of_freedom, 1 - alpha))
+    return min(quantile * spread / math.sqrt(count), MAX_LOG_MARGIN)
+
+
+# The fixed statistic
+
+
+def interval(log_ratios: Sequence[float], nearby_sizes: Sequence[Sequence[float]] = ()) -> Interval | None:
+    """Return a 95% interval from one log ratio a round, or None if there are fewer than two.
+
+    Four rounds say little about the noise, so the estimate also uses the noise at nearby sizes, weighted like up to
+    five more rounds.
+    """
+    count = len(log_ratios)
+    if count < 2:
         return None
-    others = [each for each in alike if len(each) > 1]
-    borrowed = min(BORROWED, sum(len(each) - 1 for each in others))
     squares = (count - 1) * statistics.variance(log_ratios)
-    squares += borrowed * statistics.fmean(map(statistics.variance, others)) if others else 0
-    mean, freedom = statistics.fmean(log_ratios), count - 1 + borrowed
-    spread = max(math.sqrt(squares / freedom), LEAST_SPREAD)
-    margin = min(float(stdtrit(freedom, 1 - ALPHA)) * spread / math.sqrt(count), 10.0)
+    degrees_of_freedom = count - 1
+    others = [each for each in nearby_sizes if len(each) > 1]
+    if others:
+        borrowed = min(BORROWED_DEGREES_OF_FREEDOM, sum(len(each) - 1 for each in others))
+        squares += borrowed * statistics.fmean(map(statistics.variance, others))
+        degrees_of_freedom += borrowed
+    spread = max(math.sqrt(squares / degrees_of_freedom), MIN_SPREAD)
+    mean = statistics.fmean(log_ratios)
+    margin = _margin(spread, count, degrees_of_freedom, ALPHA)
     return Interval(math.exp(mean), math.exp(mean - margin), math.exp(mean + margin))
 
 
+def speedup_interval(rounds: Sequence[LogRatio], nearby_sizes: Sequence[Sequence[LogRatio]] = ()) -> Interval | None:
+    """Return a 95% interval for typical calls, or for the mean call where `mean_decides`.
+
+    While the two look different but are not yet shown to be, the interval covers both.
+    """
+    nearby_typical = [[each.typical for each in size] for size in nearby_sizes]
+    of_typical = interval([each.typical for each in rounds], nearby_typical)
+    of_mean = interval([each.mean for each in rounds])
+    if not (of_typical and of_mean):
+        return None
+    if mean_decides(rounds, DEFAULT_LOG_THRESHOLD):
+        return of_mean
+    if looks_uneven(rounds):
+        return Interval(of_typical.value, min(of_typical.low, of_mean.low), max(of_typical.high, of_mean.high))
+    return of_typical
+
+
+def looks_uneven(rounds: Sequence[LogRatio]) -> bool:
+    """Tell whether the rounds so far suggest that some calls take far longer than the rest."""
+    return bool(rounds) and abs(statistics.median(each.gap for each in rounds)) > DEFAULT_LOG_THRESHOLD
+
+
+# The sequential statistic
+
+
 @dataclass(frozen=True)
-class Rule:
+class DecisionRule:
+    """How a gate judges one metric of one case, from the log ratios of candidate over baseline."""
+
     threshold: float  # percent
-    comparisons: int
+    comparisons: int  # how many metrics the whole gate judges, over all its cases
 
     @property
-    def limit(self) -> float:
+    def log_threshold(self) -> float:
         return math.log1p(self.threshold / 100)
 
-    def assess(self, log_ratios: Sequence[float]) -> Ratio:
-        """Student's t, with ALPHA shared out by Bonferroni. Needs two pairs.
+    def assess(self, rounds: Sequence[LogRatio]) -> Ratio:
+        """Judge at least two rounds: by typical calls, or by the mean call where `mean_decides`."""
+        if mean_decides(rounds, self.log_threshold):
+            return replace(self._assess([each.mean for each in rounds]), statistic="mean")
+        ratio = self._assess([each.typical for each in rounds])
+        if ratio.outcome != "slower" and self._mean_looks_slower(rounds):
+            return replace(ratio, outcome="inconclusive")  # more rounds may yet show that the mean differs
+        return ratio
 
-        Any of the comparisons can turn a gate red by mistake, so the lower bound allows for their number. A
+    def looks_slower(self, rounds: Sequence[LogRatio]) -> bool:
+        return statistics.fmean(each.typical for each in rounds) > self.log_threshold or self._mean_looks_slower(rounds)
+
+    def _mean_looks_slower(self, rounds: Sequence[LogRatio]) -> bool:
+        return statistics.median(each.mean for each in rounds) > self.log_threshold
+
+    def _assess(self, log_ratios: Sequence[float]) -> Ratio:
+        """Apply Student's t, with ALPHA divided among the looks (Bonferroni).
+
+        Any of the comparisons can turn a gate red by mistake, so the lower bound also allows for their number. A
         slowdown is missed only by a mistake in its own comparison, so the upper bound need not.
 
-        Slower means: estimated above the threshold, and surely above half of it. Asking for "surely above
-        the threshold" would leave every slowdown near it undecided, and so green.
+        "Slower" means estimated above the threshold, and surely above half of it. Asking for "surely above the
+        threshold" would leave every slowdown near the threshold undecided.
         """
-        pairs, mean, noise = len(log_ratios), statistics.fmean(log_ratios), statistics.stdev(log_ratios)
-
-        def margin(comparisons: int) -> float:
-            quantile = float(stdtrit(pairs - 1, 1 - ALPHA / (comparisons * (len(LOOKS) + 1))))
-            return min(quantile * noise / math.sqrt(pairs), 10.0)
-
-        low, high = mean - margin(self.comparisons), mean + margin(1)
-        outcome: Literal["faster", "same", "slower", "inconclusive"] = "inconclusive"
-        if mean > self.limit and low > self.limit / 2:
+        count = len(log_ratios)
+        mean = statistics.fmean(log_ratios)
+        noise = statistics.stdev(log_ratios)
+        alpha_per_look = ALPHA / (len(LOOKS) + 1)
+        low = mean - _margin(noise, count, count - 1, alpha_per_look / self.comparisons)
+        high = mean + _margin(noise, count, count - 1, alpha_per_look)
+        outcome: SpeedOutcome = "inconclusive"
+        if mean > self.log_threshold and low > self.log_threshold / 2:
             outcome = "slower"
-        elif mean < -self.limit and high < 0:
+        elif mean < -self.log_threshold and high < 0:
             outcome = "faster"
-        elif high < self.limit:
+        elif high < self.log_threshold:
             outcome = "same"
-        return Ratio(outcome, math.exp(mean), math.exp(low), math.exp(high), pairs, noise)
-
-    def assess_pass(self, pairs: Sequence[PairRatio]) -> Ratio:
-        """A user pays the mean. The median repeats far better, so it stands in unless the two are shown to differ."""
-        if self._mean_differs(pairs):
-            return replace(self.assess([pair.mean for pair in pairs]), statistic="mean")
-        found = self.assess([pair.median for pair in pairs])
-        if found.outcome != "slower" and statistics.median(pair.mean for pair in pairs) > self.limit:
-            return replace(found, outcome="inconclusive")  # more pairs may yet show that they differ
-        return found
-
-    def _mean_differs(self, pairs: Sequence[PairRatio]) -> bool:
-        """Slow calls of the code itself recur in every process, while those of a busy machine come by chance."""
-        gaps = [pair.mean - pair.median for pair in pairs]
-        margin = float(stdtrit(len(gaps) - 1, 1 - MEAN_ALPHA)) * statistics.stdev(gaps) / math.sqrt(len(gaps))
-        return min(gaps) > LARGE_GAP or abs(statistics.fmean(gaps)) > max(margin, self.limit / 2)
+        return Ratio(outcome, math.exp(mean), math.exp(low), math.exp(high), count, noise)
 
 
-class Sequential:
-    """The passes of one case. Each gets further pairs until a look decides it, or another is slower."""
+class SequentialTest:
+    """The gate's test of one case. Each metric gets further rounds until a look decides it, or another is slower."""
 
-    def __init__(self, rule: Rule, names: Sequence[str]) -> None:
-        self.rule, self.open, self.pairs, self._slower = rule, list(names), 0, False
-        self.log_ratios: dict[str, list[PairRatio]] = {name: [] for name in names}
+    def __init__(self, rule: DecisionRule, metrics: Sequence[str]) -> None:
+        self.rule = rule
+        self.undecided = list(metrics)
+        self.rounds = 0
+        self._log_ratios: dict[str, list[LogRatio]] = {metric: [] for metric in metrics}
 
     @property
     def has_had_a_look(self) -> bool:
-        return self.pairs >= LOOKS[0]
+        return self.rounds >= LOOKS[0]
 
     @property
     def suspects(self) -> list[str]:
-        """Undecided passes that look slower since the first look. The budget goes to these first."""
-        seen = self.open if self.has_had_a_look else []
-        return [name for name in seen if self._looks_slower(self.log_ratios[name])]
+        """These undecided metrics look slower, so the budget goes to them first. None does before the first look."""
+        if not self.has_had_a_look:
+            return []
+        return [metric for metric in self.undecided if self.rule.looks_slower(self._log_ratios[metric])]
 
-    def _looks_slower(self, pairs: Sequence[PairRatio]) -> bool:
-        by_median, by_mean = statistics.fmean(p.median for p in pairs), statistics.median(p.mean for p in pairs)
-        return max(by_median, by_mean) > self.rule.limit
+    def needs_long_pass(self, metric: str) -> bool:
+        """The first round is long in order to meet rare slow calls, and so is every round after some were met."""
+        rounds = self._log_ratios[metric]
+        return not rounds or any(abs(each.gap) > self.rule.log_threshold for each in rounds)
 
-    @property
-    def uneven(self) -> list[str]:
-        """The passes that need many calls: all at first, and then those in which some calls were far slower."""
-        return [
-            name
-            for name, pairs in self.log_ratios.items()
-            if not pairs or any(abs(pair.mean - pair.median) > self.rule.limit for pair in pairs)
-        ]
+    def add(self, log_ratios: dict[str, LogRatio]) -> None:
+        """Add one round, with a log ratio for each undecided metric that it timed."""
+        self.rounds += 1
+        is_slower = False
+        for metric, log_ratio in log_ratios.items():
+            rounds = self._log_ratios[metric]
+            rounds.append(log_ratio)
+            if len(rounds) not in LOOKS:
+                continue
+            outcome = self.rule.assess(rounds).outcome
+            if outcome != "inconclusive" or len(rounds) == LOOKS[-1]:
+                self.undecided.remove(metric)
+            if outcome == "slower":
+                is_slower = True
+        if is_slower:  # one slower metric decides the case
+            self.stop()
 
-    def add(self, pair: dict[str, PairRatio]) -> None:
-        self.pairs += 1
-        for name, log_ratio in pair.items():
-            values = self.log_ratios[name]
-            values.append(log_ratio)
-            outcome = self.rule.assess_pass(values).outcome if len(values) in LOOKS else "inconclusive"
-            if outcome != "inconclusive" or len(values) == LOOKS[-1]:
-                self.open.remove(name)
-                self._slower |= outcome == "slower"
-        if self._slower:  # the case is decided
-            self.open = []
+    def stop(self) -> None:
+        self.undecided = []
 
-    def drop(self, name: str) -> None:
-        if name in self.open:
-            self.open.remove(name)
-            del self.log_ratios[name]
+    def drop(self, metric: str) -> None:
+        """Forget an undecided metric that turned out not to be measurable."""
+        if metric in self.undecided:
+            self.undecided.remove(metric)
+            del self._log_ratios[metric]
 
     def ratios(self) -> dict[str, Ratio]:
-        return {name: self.rule.assess_pass(values) for name, values in self.log_ratios.items()}
+        return {metric: self.rule.assess(rounds) for metric, rounds in self._log_ratios.items()}
 
-    def outcome(self) -> str:
-        """A gain in one pass stands, unless another is slower or looks so."""
+    def outcome(self) -> SpeedOutcome:
+        """Judge the whole case. A gain in one metric stands unless another is slower, or looks slower."""
         ratios = self.ratios().values()
-        found = {ratio.outcome for ratio in ratios}
-        if "slower" not in found and any(math.log(ratio.ratio) > self.rule.limit for ratio in ratios):
+        outcomes = {ratio.outcome for ratio in ratios}
+        if "slower" in outcomes:
+            return "slower"
+        if any(math.log(ratio.ratio) > self.rule.log_threshold for ratio in ratios):
             return "inconclusive"
-        return next(outcome for outcome in ("slower", "faster", "inconclusive", "same") if outcome in found)
+        if "faster" in outcomes:
+            return "faster"
+        return "inconclusive" if "inconclusive" in outcomes else "same"

@@ -4,12 +4,17 @@ import math
 import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, get_args
 
-YARDSTICK = 1  # its version. Ratios to two yardsticks are never compared
-ON_DEVICE = "_on_device"  # after a pass's name: its device time, in place of its wall time
+YARDSTICK = 1  # the yardstick's version. Ratios to different versions are never compared
+ON_DEVICE = "_on_device"  # after the name of a pass, it means that pass's device time
 RATIOS = ("relative", "speedup")
-WITHOUT_EVIDENCE = ("not compared", "lost", "moved", "not run")  # a gate's outcomes that exit 4
+
+# What a gate can make of a case.
+SpeedOutcome = Literal["faster", "same", "slower", "inconclusive"]
+OutcomeWithoutEvidence = Literal["not compared", "lost", "moved", "not run"]  # these exit 4
+GateOutcome = Literal[SpeedOutcome, OutcomeWithoutEvidence, "new", "wrong in baseline", "accepted"]
+WITHOUT_EVIDENCE: tuple[str, ...] = get_args(OutcomeWithoutEvidence)
 
 
 class Interval(NamedTuple):
@@ -21,35 +26,36 @@ class Interval(NamedTuple):
 
     @property
     def margin(self) -> float:
+        """This is the fraction by which the ratio may be off, in either direction."""
         return math.sqrt(self.high / self.low) - 1
 
 
 @dataclass(frozen=True)
 class Timing:
-    """Seconds, and ratios that were measured in turns. `noise` is half the interquartile range over the median."""
+    """The wall time of one pass in seconds, and its ratios where they were measured."""
 
     median: float
     q25: float
     q75: float
     count: int
-    noise: float | None
+    noise: float | None  # half the interquartile range over the median
     relative: float | None = None  # its time over the yardstick's
     relative_low: float | None = None
     relative_high: float | None = None
     speedup: float | None = None  # the time of the verdict's `against` over its own
     speedup_low: float | None = None
     speedup_high: float | None = None
-    processes: int | None = None
+    processes: int | None = None  # how many the ratios rest on
     yardstick: int | None = None  # its version
-    busy: float | None = None  # the share of wall time that other work took during the turns
+    busy: float | None = None  # the fraction of wall time that other work took while the ratios were measured
 
     def interval(self, ratio: str) -> Interval | None:
-        """Of one of `RATIOS`."""
-        found = [getattr(self, ratio + end) for end in ("", "_low", "_high")]
-        return Interval(*found) if all(found) else None
+        """Return this pass's "relative" or "speedup", or None if that was not measured."""
+        values = [getattr(self, name) for name in _interval_fields(ratio)]
+        return Interval(*values) if all(values) else None
 
     def with_interval(self, ratio: str, interval: Interval | None) -> "Timing":
-        values: dict[str, Any] = dict(zip((ratio, f"{ratio}_low", f"{ratio}_high"), interval or (None,) * 3))
+        values: dict[str, Any] = dict(zip(_interval_fields(ratio), interval or (None, None, None)))
         return replace(self, **values)
 
     def with_wall_time_of(self, other: "Timing") -> "Timing":
@@ -63,9 +69,13 @@ class Timing:
         return cls(median, q25, q75, len(samples), (q75 - q25) / 2 / median)
 
 
+def _interval_fields(ratio: str) -> tuple[str, str, str]:
+    return ratio, f"{ratio}_low", f"{ratio}_high"
+
+
 @dataclass(frozen=True)
 class Card:
-    """What stands behind a device's name. Only a GPU has a name, and only a CUDA card a UUID."""
+    """The hardware behind a device such as "cuda:1". Only a GPU has a name, and only a CUDA card has a UUID."""
 
     why_absent: str | None = None
     name: str | None = None
@@ -91,6 +101,7 @@ class GpuState:
 
 
 def worst_state(*readings: GpuState | None) -> GpuState | None:
+    """Combine several readings of one card into one that shows every disturbance."""
     states = [state for state in readings if state]
     if not states:
         return None
@@ -105,7 +116,7 @@ def worst_state(*readings: GpuState | None) -> GpuState | None:
 
 @dataclass(frozen=True)
 class Measures:
-    """Figures by pass and name, and why any are missing."""
+    """What was measured of a case besides its steady time, by pass and name. The notes say why any is missing."""
 
     figures: dict[str, dict[str, float]]
     notes: tuple[str, ...] = ()
@@ -133,7 +144,7 @@ class Speed:
 
     @property
     def launch_bound(self) -> list[str]:
-        """The passes that take the host longer to launch than the device to run."""
+        """These passes take the host longer to launch than the device to run."""
         on_device = {name: figures for name, figures in (self.measures or {}).items() if "launch_time" in figures}
         return [name for name, figures in on_device.items() if figures["launch_time"] > figures["device_time"]]
 
@@ -144,26 +155,23 @@ class Speed:
 
 @dataclass(frozen=True)
 class Ratio:
-    """Candidate over baseline for one pass. `noise` is the standard deviation between process pairs."""
+    """A gate's estimate of the candidate's time over the baseline's, for one pass."""
 
-    outcome: Literal["faster", "same", "slower", "inconclusive"]
+    outcome: SpeedOutcome
     ratio: float
     low: float
     high: float
-    pairs: int
-    noise: float
-    statistic: Literal["median", "mean"] = "median"  # of the calls' times
+    pairs: int  # of processes
+    noise: float  # the standard deviation of the pairs' log ratios
+    statistic: Literal["median", "mean"] = "median"  # whether it compares typical calls or the mean of all
 
 
 @dataclass(frozen=True)
 class Comparison:
-    """What a gate makes of a case.
-
-    The outcome is that of a `Ratio`, one of `WITHOUT_EVIDENCE`, or "new", "wrong in baseline" or "accepted".
-    """
+    """What a gate makes of a case."""
 
     outcome: str
     reason: str | None = None
     passes: dict[str, Ratio] = field(default_factory=dict)
-    moved: dict[str, float] = field(default_factory=dict)  # value and gradient, in relative L2
+    moved: dict[str, float] = field(default_factory=dict)  # how far value and gradient moved, in relative L2
     predecessor: str | None = None  # benchmark/implementation in the baseline, if either was renamed

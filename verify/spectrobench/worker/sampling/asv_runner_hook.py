@@ -1,27 +1,38 @@
-"""One timed cell, inside its worker. The generated benchmarks find their call here."""
+"""Hands a verified call to asv's own runner, inside a worker. The generated benchmarks find that call here."""
 
+import json
 import os
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 if TYPE_CHECKING:
     from spectrobench.worker.sampling.timed_pass import Pass
 
-PLAN_VARIABLE = "SPECTROBENCH_PLAN"  # a JSON file of benchmark definitions, written by the plugin
+PLAN_VARIABLE = "SPECTROBENCH_PLAN"  # it names a JSON file of benchmark definitions, which the plugin writes
 NO_PLUGIN = 'no verdict, so no timing: add ".spectrobench.timing.plugin" to "plugins" in asv.conf.json'
 
-# The benchmark's name and its verified call. Only the plugin's workers ever have one.
-granted: "tuple[str, Pass] | None" = None
+
+class VerifiedBenchmark(NamedTuple):
+    name: str
+    call: "Pass"
 
 
-def run(plan: str, timed: "Pass", arguments: tuple[str, ...]) -> None:
-    """Hand over to asv's own runner. Its arguments start with the benchmark folder and the cell's name."""
+# The benchmark that asv's runner may time now. Only the plugin's workers ever have one.
+current: VerifiedBenchmark | None = None
+
+
+def run(plan: str, call: "Pass", arguments: tuple[str, ...]) -> dict[str, Any]:
+    """Let asv's runner time the call, and return the result that it wrote."""
     from asv_runner.run import _run
 
-    global granted
-    granted, os.environ[PLAN_VARIABLE] = (arguments[1].partition("-")[0], timed), plan
-    # asv imports the folder under its bare name. Forget the last cell's import, or a user's module of that name.
-    for name in [name for name in sys.modules if name.partition(".")[0] == Path(arguments[0]).name]:
-        del sys.modules[name]
+    global current
+    folder, entry_name, *_, result_file = arguments
+    current = VerifiedBenchmark(entry_name.partition("-")[0], call)
+    os.environ[PLAN_VARIABLE] = plan
+    # asv imports the folder under its bare name. Forget an earlier import of it, or a user's module of that name.
+    for module in list(sys.modules):
+        if module.partition(".")[0] == Path(folder).name:
+            del sys.modules[module]
     _run(arguments)
+    return json.loads(Path(result_file).read_bytes())

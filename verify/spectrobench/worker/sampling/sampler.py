@@ -1,78 +1,127 @@
-"""Carries out the tasks that time a case. It keeps the built case between them."""
+"""A worker's side of timing: it carries out the sampling tasks, and keeps the built case between them."""
 
-from functools import singledispatchmethod
+import ctypes
+import errno
+import functools
+import mmap
+import platform
 from typing import Any
 
+from spectrobench.errors import describe
 from spectrobench.results import Check, Measures, sampling_tasks
 from spectrobench.results.measurements import ON_DEVICE
+from spectrobench.results.sampling_tasks import Block, DiskFull, Reading
+from spectrobench.suite.case import Case
 from spectrobench.suite.checks import CHECKS
 from spectrobench.worker.checks.asking import ask
 from spectrobench.worker.checks.trial import Trial
-from spectrobench.worker.sampling import asv_runner_hook, heap, measures
-from spectrobench.worker.sampling.device_time import DeviceTimer
-from spectrobench.worker.sampling.operators import operators
-from spectrobench.worker.sampling.timed_pass import Pass, sample_for
-from spectrobench.worker.sampling.turn import Turns
+from spectrobench.worker.sampling import asv_runner_hook, clock, measures
+from spectrobench.worker.sampling.timed_pass import Pass, Yardstick
 from spectrobench.worker.subjects import devices
 from spectrobench.worker.subjects.workload import Workload, workload_for
+
+# The heap is reserved in pieces that are too small for glibc to map apart, and too few for it to return when freed.
+HEAP_PIECE_BYTES = 16 * 2**20
+MAX_HEAP_PIECES = 14
+HEAP_BYTES_PER_NUMBER = 160  # for each number that a call holds. This leaves room for the yardstick and for gaps
+NO_ROOM_ERRORS = (errno.ENOSPC, errno.EFBIG, errno.EDQUOT)
 
 
 class Sampler:
     def __init__(self) -> None:
-        self.workload: Workload | None = None  # of the passes
-        self.passes: dict[str, Pass] = {}
-        self.device_timers: dict[str, DeviceTimer] = {}
-        self.turns: dict[str, Turns] = {}
+        self._workload: Workload | None = None
+        self._passes: dict[str, Pass] = {}
+        self._yardsticks: dict[str, Yardstick] = {}
+        self._device_timers: dict[str, measures.DeviceTimer] = {}
 
-    @singledispatchmethod
     def perform(self, task: sampling_tasks.SamplingTask[Any]) -> Any:
+        try:
+            return self._perform(task)
+        except OSError as error:
+            if error.errno in NO_ROOM_ERRORS:
+                raise DiskFull(describe(error)) from None
+            raise
+
+    @functools.singledispatchmethod
+    def _perform(self, task: sampling_tasks.SamplingTask[Any]) -> Any:
         raise NotImplementedError(type(task).__name__)
 
-    @perform.register
-    def _profile(self, task: sampling_tasks.Profile) -> dict[str, sampling_tasks.Operator]:
-        return operators(self.passes[task.name])
-
-    @perform.register
-    def _open(self, task: sampling_tasks.Open) -> None:
-        self.workload = self.workload or workload_for(task.case)
-        if task.for_turns:
-            heap.reserve(task.case)
-        self.passes = {name: Pass(self.workload, name) for name in task.passes}
-        for timed in self.passes.values():
+    @_perform.register
+    def _prepare_passes(self, task: sampling_tasks.PreparePasses) -> None:
+        if self._workload is None:  # `TakeMeasures` may have built it
+            self._workload = workload_for(task.case)
+        if task.reserve_heap:
+            _reserve_heap(task.case)
+        self._passes = {name: Pass(self._workload, name) for name in task.pass_names}
+        for timed in self._passes.values():
             timed.warm_up()
-        self.turns = {name: Turns(timed) for name, timed in self.passes.items() if task.for_turns}
+        if task.with_yardstick:
+            for name in task.pass_names:
+                self._yardsticks[name] = Yardstick(task.case, name)
+                self._yardsticks[name].time_once()  # this creates its FFT plans
 
-    @perform.register
-    def _time_for(self, task: sampling_tasks.TimeFor) -> list[float]:
-        return sample_for(task.seconds, self.passes[task.name].time_once)
+    @_perform.register
+    def _time_block(self, task: sampling_tasks.TimeBlock) -> dict[str, Block]:
+        def time_yardstick_and_call() -> tuple[dict[str, Reading], dict[str, Reading]]:
+            yardstick = self._yardsticks[task.metric].time_call() if task.with_yardstick else {}
+            return yardstick, self._time_call(task.metric)
 
-    @perform.register
-    def _time_calls(self, task: sampling_tasks.TimeCalls) -> list[sampling_tasks.Reading]:
-        timed = self.passes[task.name.removesuffix(ON_DEVICE)]
-        if task.name == timed.name:
-            return [timed.read_once() for _ in range(task.count)]
-        if task.name not in self.device_timers:
-            self.device_timers[task.name] = DeviceTimer(timed)
-        times = [self.device_timers[task.name].time_once() for _ in range(task.count)]
-        return [sampling_tasks.Reading(seconds, seconds) for seconds in times]
+        blocks: dict[str, Block] = {}
+        for yardstick, readings in clock.repeat(time_yardstick_and_call, task.calls, task.seconds):
+            for metric, reading in readings.items():
+                block = blocks.setdefault(metric, Block([]))
+                block.readings.append(reading)
+                if yardstick:
+                    block.yardstick.append(yardstick[metric])
+        return blocks
 
-    @perform.register
-    def _take_turn(self, task: sampling_tasks.TakeTurn) -> dict[str, sampling_tasks.Turn]:
-        return self.turns[task.name].take()
+    def _time_call(self, metric: str) -> dict[str, Reading]:
+        timed = self._passes[metric.removesuffix(ON_DEVICE)]
+        if not metric.endswith(ON_DEVICE):
+            return timed.time_call()
+        if metric not in self._device_timers:
+            self._device_timers[metric] = measures.DeviceTimer(timed)
+        return {metric: self._device_timers[metric].time_once()}
 
-    @perform.register
-    def _time_with_asv(self, task: sampling_tasks.TimeWithAsv) -> None:
-        asv_runner_hook.run(task.plan, self.passes[task.name], task.arguments)
+    @_perform.register
+    def _time_with_asv(self, task: sampling_tasks.TimeWithAsv) -> dict[str, Any]:
+        return asv_runner_hook.run(task.plan, self._passes[task.pass_name], task.arguments)
 
-    @perform.register
+    @_perform.register
+    def _profile(self, task: sampling_tasks.Profile) -> dict[str, sampling_tasks.Operator]:
+        return measures.profile_operators(self._passes[task.pass_name])
+
+    @_perform.register
     def _take_measures(self, task: sampling_tasks.TakeMeasures) -> Measures:
         devices.get(task.case.device).watch_memory()
-        self.workload = workload_for(task.case)
-        found, last = measures.measure(self.workload)
-        self.passes = {last.name: last}
+        self._workload = workload_for(task.case)
+        found, last_pass = measures.take_measures(self._workload)
+        self._passes = {last_pass.name: last_pass}
         return found
 
-    @perform.register
+    @_perform.register
     def _recheck(self, task: sampling_tasks.Recheck) -> Check | None:
-        assert self.workload
-        return ask(CHECKS["after_timing"], Trial(self.workload), self.passes.values(), task.verified)
+        assert self._workload
+        return ask(CHECKS["after_timing"], Trial(self._workload), self._passes.values(), task.verified)
+
+
+def _reserve_heap(case: Case) -> None:
+    """Grow the heap now, so that no timed call meets the page faults of its growth.
+
+    It asks for huge pages, because small ones land in different cache sets in each process.
+    """
+    if case.device != "cpu" or platform.libc_ver()[0] != "glibc":
+        return
+    footprint = case.transform.footprint(case.samples)
+    size = HEAP_BYTES_PER_NUMBER * case.batch * (footprint.inner + footprint.ends)
+    libc = ctypes.CDLL(None)
+    libc.malloc.restype = ctypes.c_void_p
+    allocations = [libc.malloc(HEAP_PIECE_BYTES) for _ in range(min(MAX_HEAP_PIECES, size // HEAP_PIECE_BYTES))]
+    addresses = [address for address in allocations if address]
+    for address in addresses:
+        page_start = address - address % mmap.PAGESIZE
+        libc.madvise(ctypes.c_void_p(page_start), HEAP_PIECE_BYTES + mmap.PAGESIZE, mmap.MADV_HUGEPAGE)
+    for address in addresses:
+        ctypes.memset(address, 0, HEAP_PIECE_BYTES)
+    for address in addresses:
+        libc.free(ctypes.c_void_p(address))

@@ -1,94 +1,162 @@
-"""The timed calls. asv, the gate and the extra measures all time these."""
+"""The timed call. asv's samples, every ratio and every measure come from a `Pass`."""
 
-import gc
 import itertools
-import time
-from collections.abc import Callable, Iterator
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from spectrobench.results.sampling_tasks import Reading
+from spectrobench.stages import Fourier
+from spectrobench.suite.case import Case
 from spectrobench.worker.sampling import clock
+from spectrobench.worker.subjects import devices
 from spectrobench.worker.subjects.workload import Workload
 
-# Within 1% below 1. Steps of the golden ratio never come back, and keep neighbours far apart.
+# Gains between 0.99 and 1. Steps of the golden ratio never repeat, and keep consecutive gains far apart.
 _GAINS: Iterator[float] = (1 - 0.01 * (step * 0.6180339887498949 % 1) for step in itertools.count(1))
+WARM_UP_CALLS = 2
+SIZE_AND_HOP_WITHOUT_AN_FFT = 512, 128
 
 
-class Pass:
-    """`prepare` is never timed. `run` ends with a whole-device wait, so a side stream hides nothing."""
+class TimedCall(ABC):
+    """One pass of some function, split into what the clock sees (`run`) and what it does not (`prepare`)."""
+
+    def __init__(self, name: str, device: devices.Device) -> None:
+        self.name = name  # of the pass
+        self.device = device
+
+    @abstractmethod
+    def refresh(self) -> None:
+        """Drop the last call's results, and make the operands ready for the next."""
+
+    @abstractmethod
+    def record_graph(self) -> None:
+        """Run the forward that a backward needs. Each backward gets a fresh graph, as in training."""
+
+    @abstractmethod
+    def launch(self) -> None:
+        """Start the pass, without waiting for the device."""
+
+    def prepare(self) -> None:
+        """Do everything that must precede `run`."""
+        self.refresh()
+        self._lead_up()
+
+    def run(self) -> None:
+        """Run the pass, and wait for the whole device, so that work on a side stream is timed too."""
+        self.launch()
+        self.device.synchronize()
+
+    def time_call(self) -> dict[str, Reading]:
+        """Time one call, and return a reading for each pass that it covers.
+
+        On the CPU, a backward and the forward before it add up to one forward_backward, which saves timing that apart.
+        On a GPU they do not, because the wait between the two keeps them from overlapping.
+        """
+        on_host = self.device.is_host
+        if self.name != "backward" or not on_host:
+            self.prepare()
+            return {self.name: clock.read(self.run, on_host)}
+        self.refresh()
+        forward = clock.read(self._lead_up, on_host)
+        backward = clock.read(self.run, on_host)
+        both = Reading(forward.wall + backward.wall, forward.corrected + backward.corrected)
+        return {"backward": backward, "forward_backward": both}
+
+    def time_once(self) -> Reading:
+        """Time one call, and return the reading of this pass alone."""
+        return self.time_call()[self.name]
+
+    def _lead_up(self) -> None:
+        if self.name == "backward":
+            self.record_graph()
+        self.device.synchronize()
+
+
+class Pass(TimedCall):
+    """A pass of the implementation, called through the same `Workload` as its checks."""
 
     def __init__(self, workload: Workload, name: str) -> None:
-        self.workload, self.name = workload, name
+        super().__init__(name, workload.device)
+        self.workload = workload
         sample = workload.sample(0)
         self.x = workload.tensor(sample)
         self.g = workload.tensor(workload.upstream_gradient(sample.shape))
         self.results: dict[str, Tensor] = {}
-        own = [self.x] if name == "forward" else [self.x, self.g]
-        self._operands = [each.detach() for each in (*own, *workload.other_operands)]
-        self._originals = [*(each.clone() for each in own), *workload.originals]
+        inputs = [self.x] if name == "forward" else [self.x, self.g]
+        self._operands = [each.detach() for each in (*inputs, *workload.other_operands)]
+        self._originals = [*(each.clone() for each in inputs), *workload.originals]
         self._gains = _GAINS
 
-    def prepare(self) -> None:
-        self.refresh()
-        self.lead_up()
-
     def refresh(self) -> None:
-        """No call gets data that an earlier one had, so remembering results saves no work."""
-        self.results, gain = {}, next(self._gains)
+        """Scale the operands by a new gain, so that an implementation gains nothing by remembering its results."""
+        self.results = {}
+        gain = next(self._gains)
         for operand, original in zip(self._operands, self._originals):
             torch.mul(original, gain, out=operand)
 
-    def lead_up(self) -> None:
-        """Backward alone gets a fresh graph each time, as in training."""
-        if self.name == "backward":
-            self.results["value"] = self.workload.record(self.x)
-        self.workload.device.synchronize()
-
-    def time_on(self, x: np.ndarray) -> None:
-        """One more call, on exactly this input and the other operands as they were verified."""
-        self._originals[0], self._gains = self.workload.tensor(x), itertools.repeat(1.0)
-        self.time_once()
+    def record_graph(self) -> None:
+        self.results["value"] = self.workload.record(self.x)
 
     def launch(self) -> None:
-        workload, results = self.workload, self.results
         if self.name == "forward":
-            results["value"] = workload.forward(self.x)
+            self.results["value"] = self.workload.forward(self.x)
             return
         if self.name == "forward_backward":
-            results["value"] = workload.record(self.x)
-        # Under autocast the output may be narrower than the cotangent; autograd casts it.
-        results["gradient"] = workload.backward(self.x, results["value"], self.g)
-
-    def run(self) -> None:
-        self.launch()
-        self.workload.device.synchronize()
+            self.record_graph()
+        # Under autocast the output may be narrower than the upstream gradient, which autograd then casts.
+        self.results["gradient"] = self.workload.backward(self.x, self.results["value"], self.g)
 
     def warm_up(self) -> None:
-        """Creates FFT plans, compiles, and lets the allocator reach its working size."""
-        for _ in range(2):
+        """Make the calls that create FFT plans, compile, and bring the allocator to its working size."""
+        for _ in range(WARM_UP_CALLS):
             self.time_once()
 
-    def time_once(self) -> float:
-        """One sample, taken as asv takes it."""
-        self.prepare()
-        gc.disable()
-        start = time.perf_counter()
-        self.run()
-        seconds = time.perf_counter() - start
-        gc.enable()
-        return seconds
-
-    def read_once(self) -> Reading:
-        """One sample, with and without the time that a busy machine added."""
-        self.prepare()
-        return clock.read(self.run, self.workload.device.is_host)
+    def time_on(self, x: np.ndarray) -> None:
+        """Make one more timed call, on exactly this input and on the other operands as they were verified."""
+        self._originals[0] = self.workload.tensor(x)
+        self._gains = itertools.repeat(1.0)
+        self.time_once()
 
 
-def sample_for(seconds: float, timer: Callable[[], float], at_least: int = 1) -> list[float]:
-    end, samples = time.perf_counter() + seconds, [timer()]
-    while len(samples) < at_least or time.perf_counter() < end:
-        samples.append(timer())
-    return samples
+class Yardstick(TimedCall):
+    """A plain torch STFT in the case's shape, to which `relative` compares a pass.
+
+    It pads with zeros, which works for any length and in strict deterministic mode. Any change to what it computes
+    needs a new `YARDSTICK` version.
+    """
+
+    def __init__(self, case: Case, name: str) -> None:
+        super().__init__(name, devices.get(case.device))
+        self._size, self._hop = first_fft_size_and_hop(case)
+        self._x = torch.tensor(case.signals.noise("yardstick", case.signals.shape), device=self.device.torch)
+        self._window = torch.hann_window(self._size, dtype=self._x.dtype, device=self.device.torch)
+        self._g = torch.ones_like(self._forward(), memory_format=torch.contiguous_format)
+        self._x.requires_grad_(name != "forward")
+        self._recorded: Tensor | None = None
+
+    def refresh(self) -> None:
+        self._recorded = None
+
+    def record_graph(self) -> None:
+        self._recorded = self._forward()
+
+    def launch(self) -> None:
+        y = self._forward() if self._recorded is None else self._recorded
+        if self.name != "forward":
+            torch.autograd.grad(y, self._x, self._g)
+
+    def _forward(self) -> Tensor:
+        z = torch.stft(self._x, self._size, self._hop, window=self._window, pad_mode="constant", return_complex=True)
+        return z.abs()
+
+
+def first_fft_size_and_hop(case: Case) -> tuple[int, int]:
+    for chain in case.transform.chains:
+        for stage in (*chain.stages[0].analysis, *chain.stages):
+            if isinstance(stage, Fourier):
+                return stage.size, chain.hop
+    return SIZE_AND_HOP_WITHOUT_AN_FFT

@@ -1,4 +1,4 @@
-"""Ratios from turns: the yardstick, intervals, `compare` and asv's regression list."""
+"""`relative` and `speedup`: the yardstick, intervals, `compare` and asv's regression list."""
 
 import json
 import math
@@ -14,7 +14,7 @@ from spectrobench.results import Interval, Timing
 from spectrobench.results.speedup import speedup_summaries
 from spectrobench.store import records
 from spectrobench.timing import grid
-from spectrobench.worker.sampling import yardstick
+from spectrobench.worker.sampling.timed_pass import first_fft_size_and_hop
 from test_formats import PASSED, report
 
 SUITE = """
@@ -40,7 +40,7 @@ benchmarks:
     ],
 )
 def test_yardstick_follows_the_first_fft(transform, expected):
-    assert yardstick.size_and_hop(make_case(None, transform, {})) == expected
+    assert first_fft_size_and_hop(make_case(None, transform, {})) == expected
 
 
 @pytest.mark.parametrize("spreads", [[], [0.04] * 4, [0.03, 0.05, 0.06]])
