@@ -7,6 +7,7 @@ import tempfile
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from perf.common import show, timed
 from perf.front_ends import verify
@@ -40,7 +41,7 @@ def verify_command(folder: Path, transform: str) -> float:
     return seconds
 
 
-def verify_case(python: Interpreter, transform: str, **settings: object) -> float:
+def verify_case(python: Interpreter, transform: str, **settings: Any) -> float:
     seconds, *_ = verify(python, transform, **settings)
     return seconds
 

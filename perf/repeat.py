@@ -4,7 +4,6 @@ import argparse
 import contextlib
 import itertools
 import json
-import os
 import statistics
 import subprocess
 import sys
@@ -12,11 +11,9 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
-from unittest import mock
 
 from perf import gate
 from perf.common import git, show, timed
-from perf.cost import FIRST_RELEASE, unpack
 
 RUNS, COMMITS, PLANTED_AT = 3, 10, 6
 TWINS = gate.SUITE.replace('{mine: "features:build"}', '{mine: "features:build", twin: "features:build"}')
@@ -45,15 +42,7 @@ def apart(runs: list[Timings], key: str) -> str:
 
 
 def repeats(folder: Path) -> None:
-    """The idle runs take turns with those of the first release, whose report needs Plotly."""
-    older, idle, ratios = unpack(FIRST_RELEASE, folder / "older"), [], []
-    done, _ = timed(folder, "pip", "install", "--no-deps", "--target", str(older), "plotly", "narwhals")
-    assert done.returncode == 0, done.stderr
-    for _ in range(RUNS):
-        idle.append(measured(folder, "run", "default"))
-        with mock.patch.dict(os.environ, dict.fromkeys(["PYTHONPATH", "ASV_PYTHONPATH"], str(older))):
-            ratios.append(idle[-1][1] / measured(older.parent, "run", "default")[1])
-        print(f"{idle[-1][1]:.0f} s, {ratios[-1]:.2f} times {FIRST_RELEASE}", file=sys.stderr, flush=True)
+    idle = [measured(folder, "run", "default") for _ in range(RUNS)]
     with one_core_loaded():
         loaded = [measured(folder, "run", "default") for _ in range(RUNS)]
     rows: list[list[object]] = []
@@ -61,7 +50,6 @@ def repeats(folder: Path) -> None:
         timings, seconds = [timings for timings, _ in runs], statistics.median(seconds for _, seconds in runs)
         rows.append([name, *(apart(timings, key) for key in ("median", "relative", "speedup")), f"{seconds:.0f} s"])
     show(["Pairs of runs more than 10% apart", "wall time", "`relative`", "`speedup`", "A run takes"], rows)
-    print(f"`run default` over that of {FIRST_RELEASE}: {', '.join(f'{ratio:.2f}' for ratio in sorted(ratios))}\n")
     for (case, name), each in idle[0][0].items():
         if each["speedup"] and case.startswith("mel") and name == "forward_backward":
             print(f"{case}: {each['speedup']:.2f} ({each['speedup_low']:.2f} to {each['speedup_high']:.2f})")

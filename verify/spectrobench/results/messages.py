@@ -146,6 +146,7 @@ class Replayed:
     limit: float | None = None  # None where any finite result passes
     is_scalar: bool = False
     picture: Picture | None = None
+    raised: str = ""  # the name of the exception's type, if the check met one
 
 
 @dataclass(frozen=True)

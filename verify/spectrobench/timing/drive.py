@@ -17,8 +17,8 @@ from spectrobench.results import WORKING_TREE, Verdict
 from spectrobench.suite.case import Case
 from spectrobench.system import console
 from spectrobench.timing import plugin, site, site_folder
+from spectrobench.timing.asv_requests import BENCHMARKS
 from spectrobench.timing.bare_asv import interruptions_restored
-from spectrobench.timing.cells import BENCHMARKS
 from spectrobench.timing.history import History
 from spectrobench.timing.session import Session
 from spectrobench.verification.interpreter import Interpreter

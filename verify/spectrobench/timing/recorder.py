@@ -14,7 +14,7 @@ from spectrobench.results import WORKING_TREE, Report, Verdict
 from spectrobench.results.speedup import without_stale_speedups
 from spectrobench.store import json_report, records
 from spectrobench.timing import grid, stored
-from spectrobench.timing.cells import Cells
+from spectrobench.timing.asv_requests import AsvRequests
 from spectrobench.timing.interpreters import is_ours, variables
 
 
@@ -22,7 +22,7 @@ class RunRecorder:
     results: Results  # asv's, for the round in progress
     folder: str | None  # where they go, unless this is a dry run
 
-    def __init__(self, project: Project, cells: Cells, env: Environment, driven: bool) -> None:
+    def __init__(self, project: Project, cells: AsvRequests, env: Environment, driven: bool) -> None:
         self.project, self.cells, self.env, self.driven = project, cells, env, driven
         self.environment = cells.verifier.interpreter.environment(project.suite)
         self.timing_has_begun = False

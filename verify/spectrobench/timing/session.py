@@ -21,7 +21,7 @@ from spectrobench.results import Report, Verdict
 from spectrobench.suite.case import Case
 from spectrobench.system.console import Progress
 from spectrobench.timing import grid, listing, stored
-from spectrobench.timing.cells import Cells
+from spectrobench.timing.asv_requests import AsvRequests
 from spectrobench.timing.interpreters import Interpreters, is_ours
 from spectrobench.timing.listing import Listing
 from spectrobench.timing.recorder import RunRecorder
@@ -95,7 +95,7 @@ class Session:
         commit, python = None if as_on_disk else results.commit_hash, self.interpreters.of(env)
         with self.project.code(python, commit) as sources:
             if (commit, env.name) not in self._runs:
-                cells = Cells(env.name, self.entries, self.plan, Verifier(python, sources, self.project.suite))
+                cells = AsvRequests(env.name, self.entries, self.plan, Verifier(python, sources, self.project.suite))
                 self._runs[commit, env.name] = RunRecorder(self.project, cells, env, driven=self.chosen is not None)
             filing = self._runs[commit, env.name]
             filing.cells.verifier.sources = sources  # each round has a checkout of its own
@@ -131,18 +131,18 @@ class Session:
         log.flush()
         verifier.verify([case for i, case in cases.items() if i not in cells.verified or verifier.sources.build_error])
         filing.keep_failures()
-        filing.timing_has_begun, cells.on_failed, cells.timed = True, filing.keep_failures, {}
+        filing.timing_has_begun, cells.on_failed, cells.selected_timings = True, filing.keep_failures, {}
         for entry, index in selected:
             case = entry.cases[index]
             if entry.timed in case.passes and cells.verified[case.id].verdict.counts:
-                cells.timed.setdefault(case.id, []).append(f"{entry.name}-{index}")
+                cells.selected_timings.setdefault(case.id, []).append(f"{entry.name}-{index}")
         turns = [(entry.cases[index], entry.track and entry.track.needs_turns) for entry, index in selected]
-        cells.in_turns = [(case, name) for case, name in turns if name and self.project.suite.interleaves]
+        cells.selected_ratios = [(case, name) for case, name in turns if name and self.project.suite.interleaves]
         cells.budget = 0 if options.get("quick") else self.project.suite.interleaving_budget
         rounds = (options.get("extra_params") or {}).get("rounds", grid.ROUNDS)
         of_other_suites = filing.addresses_of_other_suites()
         before = copy.deepcopy(filing.results)
-        with Progress("time", int(rounds) * len(cells.timed), silent=self.chosen is None) as progress:
+        with Progress("time", int(rounds) * len(cells.selected_timings), silent=self.chosen is None) as progress:
             cells.on_timed = progress.step
             if ours:
                 time(ours, cells, filing.results, **options | {"launch_method": "spawn"})  # which calls `cells.run`
