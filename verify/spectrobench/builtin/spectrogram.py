@@ -27,22 +27,26 @@ def _pad(x: Tensor, size: int, mode: str) -> Tensor:
 
 
 class Stft(torch.autograd.Function):
-    """Backward is one inverse real FFT, then overlap-add in hop-sized slices."""
+    """An STFT whose backward is one inverse real FFT, and then an overlap-add in slices of one hop."""
 
     @staticmethod
     def forward(ctx: Any, x: Tensor, window: Tensor, hop: int) -> Tensor:
         ctx.save_for_backward(window)
-        ctx.hop, ctx.samples = hop, x.shape[-1]
+        ctx.hop = hop
+        ctx.samples = x.shape[-1]
         return torch.fft.rfft(x.unfold(-1, len(window), hop) * window)
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None, None]:
-        (window,), hop = ctx.saved_tensors, ctx.hop
-        size, count = len(window), grad.shape[-2]
+        (window,) = ctx.saved_tensors
+        hop = ctx.hop
+        size = len(window)
+        count = grad.shape[-2]  # of frames
         # irfft counts each bin twice, except DC and Nyquist, and cuFFT needs those two to be real.
         weights = window.new_full((size // 2 + 1, 2), 0.5)
         ends = slice(0, None, size // 2) if size % 2 == 0 else slice(0, 1)
-        weights[ends, 0], weights[ends, 1] = 1, 0
+        weights[ends, 0] = 1
+        weights[ends, 1] = 0
         halved = torch.view_as_complex(torch.view_as_real(grad.resolve_conj()) * weights)
         frames = torch.fft.irfft(halved, size, norm="forward")
         total = frames.new_zeros(*frames.shape[:-2], ctx.samples // hop + 1, hop)
@@ -52,7 +56,7 @@ class Stft(torch.autograd.Function):
 
 
 class Energy(torch.autograd.Function):
-    """|z|^2 without complex `abs`, which is slow, NaN on subnormals and wrong in second order at zero."""
+    """Computes |z|^2 without complex `abs`, which is slow, NaN on subnormals and wrong in second order at zero."""
 
     @staticmethod
     def forward(ctx: Any, z: Tensor) -> Tensor:
@@ -62,6 +66,12 @@ class Energy(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> Tensor:
         return ctx.saved_tensors[0] * (2 * grad)
+
+
+def root(x: Tensor, exponent: float) -> Tensor:
+    """Raise x to the exponent. At 0, where a root has no slope, take the slope to be 0."""
+    audible = x > torch.finfo(x.dtype).tiny
+    return torch.where(audible, torch.where(audible, x, 1).pow(exponent), 0)
 
 
 class Spectrogram(torch.nn.Module):
@@ -87,8 +97,13 @@ class Spectrogram(torch.nn.Module):
         if normalized:
             window = window / (math.sqrt(n_fft) if normalized == "frame_length" else window.norm())
         self.register_buffer("window", zero_pad(window, ((n_fft - length) // 2, (n_fft - length + 1) // 2)))
-        self.n_fft, self.hop, self.pad, self.power = n_fft, hop_length or length // 2, pad, power
-        self.center, self.pad_mode, self.onesided = center, pad_mode, onesided
+        self.n_fft = n_fft
+        self.hop = hop_length or length // 2
+        self.pad = pad
+        self.power = power
+        self.center = center
+        self.pad_mode = pad_mode
+        self.onesided = onesided
 
     def forward(self, x: Tensor) -> Tensor:
         if self.pad:
@@ -99,8 +114,7 @@ class Spectrogram(torch.nn.Module):
         if self.power is not None:
             y = Energy.apply(y)
         if self.power not in (None, 2):
-            audible = y > torch.finfo(y.dtype).tiny  # the root has no slope at zero; take 0 there
-            y = torch.where(audible, torch.where(audible, y, 1).pow(self.power / 2), 0)
+            y = root(y, self.power / 2)
         if not self.onesided:
             y = torch.cat([y, y[..., 1 : (self.n_fft + 1) // 2].flip(-1).conj()], -1)
         return y.mT

@@ -1,4 +1,4 @@
-"""Each stage in torch, on (rows, time, width). A waveform has width 1."""
+"""The torch version of each stage. All work on tensors of (rows, time, width). A waveform has width 1."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -8,29 +8,35 @@ from torch import Tensor
 from torch.nn.functional import pad as pad_constant
 
 from spectrobench import stages
-from spectrobench.builtin.spectrogram import Energy, Stft
+from spectrobench.builtin.spectrogram import Energy, Stft, root
 
 
 class Extras(NamedTuple):
+    """What a stage may need besides its keys and its input."""
+
     table: Tensor  # the stage's window or matrix
     clip_lengths: Tensor | int  # of shape (rows, 1, 1) in a ragged batch
     energies: list[Tensor]  # what `frame_energy` has measured in this call, until `join_energy` takes it
 
 
+TorchStage = Callable[[Any, Tensor, Extras], Tensor]  # its first argument is the stage
+
+
 def _pad(stage: stages.Pad, x: Tensor, _: Extras | None = None) -> Tensor:
     length = x.shape[1]
-    (before, after), (first, last) = stage.ends(length)
+    (before, after), (cut_left, cut_right) = stage.ends(length)
     if stage.mode != "constant" and (before or after):
         places = torch.arange(-before, after, device=x.device)
-        ends = x.index_select(1, _folded(torch.where(places < 0, places, places + length), length, stage.mode))
+        outside = torch.where(places < 0, places, places + length)
+        ends = x.index_select(1, _copied(outside, length, stage.mode))
         x = torch.cat([ends[:, :before], x, ends[:, before:]], 1)
     elif before or after:
         x = pad_constant(x, (0, 0, before, after), value=stage.value)
-    return x[:, first : x.shape[1] - last] if first or last else x
+    return x[:, cut_left : x.shape[1] - cut_right] if cut_left or cut_right else x
 
 
-def _folded(places: Tensor, length: int, mode: str) -> Tensor:
-    """The positions that those outside the clip copy."""
+def _copied(places: Tensor, length: int, mode: str) -> Tensor:
+    """Return the position inside the clip that each of these places outside it copies."""
     if mode == "replicate":
         return places.clamp(0, length - 1)
     if mode == "circular":
@@ -44,26 +50,31 @@ def _folded(places: Tensor, length: int, mode: str) -> Tensor:
 def _preemphasis(stage: stages.Preemphasis, x: Tensor, _: Extras) -> Tensor:
     axis = 2 if stage.given.is_framed else 1
     first = x.narrow(axis, 0, 1)
-    before = torch.cat([first if stage.first == "replicate" else 0 * first, x.narrow(axis, 0, x.shape[axis] - 1)], axis)
-    return torch.sub(x, before, alpha=stage.coefficient)
+    before_first = first if stage.first == "replicate" else 0 * first
+    delayed = torch.cat([before_first, x.narrow(axis, 0, x.shape[axis] - 1)], axis)
+    return torch.sub(x, delayed, alpha=stage.coefficient)
 
 
 def _fourier(stage: stages.Fourier, x: Tensor, _: Extras) -> Tensor:
     padded = pad_constant(x, (stage.start, 0)) if stage.start else x
-    return (torch.fft.rfft if stage.onesided else torch.fft.fft)(padded, stage.size)
+    fft = torch.fft.rfft if stage.onesided else torch.fft.fft
+    return fft(padded, stage.size)
 
 
 def fused_stft(frame: stages.Frame, x: Tensor, extras: Extras) -> Tensor:
-    """A frame, its window and a DFT of its length, with a hand-written backward."""
+    """Do the work of `frame`, `window` and a `fourier` of the frame's length, with a hand-written backward."""
     return Stft.apply(x.squeeze(2), extras.table, frame.hop)
 
 
 def _istft(stage: stages.Istft, x: Tensor, extras: Extras) -> Tensor:
-    count, size, hop = x.shape[1], stage.size, stage.hop
+    count = x.shape[1]  # of frames
+    size, hop = stage.size, stage.hop
 
     def overlap_add(frames: Tensor) -> Tensor:
-        parts = enumerate(frames.split(hop, -1))
-        shifted = [pad_constant(part, (0, hop - part.shape[-1], at, stage.overlap - 1 - at)) for at, part in parts]
+        shifted = [
+            pad_constant(part, (0, hop - part.shape[-1], shift, stage.overlap - 1 - shift))
+            for shift, part in enumerate(frames.split(hop, -1))
+        ]
         return sum(shifted[1:], shifted[0]).flatten(-2)
 
     is_inner = 2 * torch.arange(x.shape[2], device=x.device) % size != 0  # cuFFT needs DC and Nyquist to be real
@@ -90,12 +101,6 @@ def _guarded(x: Tensor, add: float, floor: float) -> Tensor:
     return x.clamp(min=floor) if floor else x
 
 
-def root(s: Tensor, exponent: float) -> Tensor:
-    """With a slope of 0 at 0, where it has none."""
-    audible = s > torch.finfo(s.dtype).tiny
-    return torch.where(audible, torch.where(audible, s, 1).pow(exponent), 0)
-
-
 def _log(stage: stages.Log, x: Tensor, _: Extras) -> Tensor:
     y = _guarded(x, stage.offset, stage.floor).log()
     return y if stage.factor == 1 else stage.factor * y
@@ -112,7 +117,8 @@ def _is_valid(count: Tensor | int, x: Tensor) -> Tensor:
 
 
 def _normalize(stage: stages.Normalize, x: Tensor, extras: Extras) -> Tensor:
-    axes, mask = {"time": (1,), "frame": (2,), "clip": (1, 2)}[stage.over], stage.given.mask
+    axes = {"time": (1,), "frame": (2,), "clip": (1, 2)}[stage.over]
+    mask = stage.given.mask
     valid = _is_valid(mask.count(extras.clip_lengths), x) if mask else None
     count: Any = x.shape[2] if 2 in axes else 1
     if 1 in axes:
@@ -122,7 +128,8 @@ def _normalize(stage: stages.Normalize, x: Tensor, extras: Extras) -> Tensor:
         return (values if valid is None else torch.where(valid, values, 0)).sum(axes, keepdim=True)
 
     y = x
-    if stage.std or 1 in axes:  # twice, so that a constant comes out as zero, and not as its mean's rounding
+    if stage.std or 1 in axes:
+        # The mean is subtracted twice, so that a constant comes out as zero, and not as the rounding of its mean.
         y = x - total(x.detach()) / count
     y = y - total(y) / count
     if stage.std:
@@ -131,7 +138,9 @@ def _normalize(stage: stages.Normalize, x: Tensor, extras: Extras) -> Tensor:
 
 
 def _deltas(stage: stages.Deltas, x: Tensor, _: Extras) -> Tensor:
-    padded, half, count = _pad(stage.padding, x), stage.padding.left, x.shape[1]
+    padded = _pad(stage.padding, x)
+    half = stage.padding.left
+    count = x.shape[1]
     y = torch.zeros_like(x)
     for j, weight in stage.weights.items():
         y = y + weight * (padded.narrow(1, half + j, count) - padded.narrow(1, half - j, count))
@@ -144,11 +153,12 @@ def _frame_energy(stage: stages.FrameEnergy, x: Tensor, extras: Extras) -> Tenso
 
 
 def _join_energy(stage: stages.JoinEnergy, x: Tensor, extras: Extras) -> Tensor:
-    features, energy = x[:, :, stage.kept], extras.energies.pop()
+    features = x[:, :, stage.kept]
+    energy = extras.energies.pop()
     return torch.cat([energy, features] if stage.place == "first" else [features, energy], 2)
 
 
-TWINS: dict[type[stages.Stage], Callable[[Any, Tensor, Extras], Tensor]] = {
+IN_TORCH: dict[type[stages.Stage], TorchStage] = {
     stages.Pad: _pad,
     stages.Preemphasis: _preemphasis,
     stages.Frame: lambda stage, x, _: x.squeeze(2).unfold(1, stage.length, stage.hop),

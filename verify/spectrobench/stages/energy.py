@@ -10,10 +10,9 @@ from typing import Literal
 import numpy as np
 
 from spectrobench.stages.framing import Pad
-from spectrobench.stages.keys import Positive
 from spectrobench.stages.pointwise import Log, Power
 from spectrobench.stages.port import Array, Port, Reach
-from spectrobench.stages.stage import Stage
+from spectrobench.stages.stage import Positive, Stage
 
 
 @dataclass(frozen=True)
@@ -89,20 +88,24 @@ class JoinEnergy(Stage):
 
     @property
     def _columns(self) -> list[int]:
-        features, energy = range(self.given.width)[self.kept], self.given.width
+        """The columns of x that make up y. The energy is the last column of x."""
+        features = range(self.given.width)[self.kept]
+        energy = self.given.width
         return [energy, *features] if self.place == "first" else [*features, energy]
 
 
 def open_branch(stages: Sequence[Stage]) -> int | None:
     """Return the index of the stage whose branch has not been joined by the end of these, if there is one."""
     for index in reversed(range(len(stages))):
-        if stages[index].branch or stages[index].joins_branch:
-            return index if stages[index].branch else None
+        if stages[index].branch:
+            return index
+        if stages[index].joins_branch:
+            return None
     return None
 
 
 def branch_refusal(before: Sequence[Stage], stage: Stage) -> str | None:
-    """Say why the stage cannot follow these. Until the energy is joined, each frame must stay itself."""
+    """Say why the stage cannot follow these. Until the energy is joined, no stage may mix, add or drop frames."""
     start, end = FrameEnergy.word(), JoinEnergy.word()
     if open_branch(before) is None:
         return f"no energy has been measured. Put `{start}` before `fourier`" if stage.joins_branch else None

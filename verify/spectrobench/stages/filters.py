@@ -1,4 +1,4 @@
-"""Differences between neighbours in time."""
+"""Stages that take differences between neighbours in time."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -6,11 +6,10 @@ from typing import Literal
 import numpy as np
 
 from spectrobench.stages.framing import Pad
-from spectrobench.stages.keys import Count
 from spectrobench.stages.port import Array, Reach
-from spectrobench.stages.stage import FRAMED, Problems, Stage
+from spectrobench.stages.stage import FRAMED, Count, Problems, Stage
 
-MAX_DELTA_WINDOW = 99  # each of its positions costs a pass over the clip
+MAX_DELTA_WINDOW = 99  # each of its positions costs one more sum over the whole clip
 
 
 @dataclass(frozen=True)
@@ -56,9 +55,12 @@ class Deltas(Stage):
     reach = Reach.NEARBY_FRAMES
 
     def forward(self, x: Array) -> Array:
-        padded, half, count = self.padding.forward(x), self.padding.left, len(x)
-        pairs = (w * (padded[half + j :][:count] - padded[half - j :][:count]) for j, w in self.weights.items())
-        return sum(pairs, np.zeros(x.shape))
+        padded = self.padding.forward(x)
+        half = self.padding.left
+        y = np.zeros(x.shape)
+        for j, weight in self.weights.items():
+            y += weight * (padded[half + j :][: len(x)] - padded[half - j :][: len(x)])
+        return y
 
     def adjoint(self, x: Array, g: Array) -> Array:
         return self._spread(g, self.weights | {-j: -weight for j, weight in self.weights.items()})
@@ -73,7 +75,7 @@ class Deltas(Stage):
 
     @property
     def weights(self) -> dict[int, float]:
-        """Of x[t+j] - x[t-j], by j."""
+        """The weight of x[t+j] - x[t-j], for each j."""
         steps = range(1, self.padding.left + 1)
         return {j: j / (2 * sum(step**2 for step in steps)) for j in steps}
 
@@ -82,6 +84,7 @@ class Deltas(Stage):
             yield "win_length", f"deltas need a win_length from 3 to {MAX_DELTA_WINDOW} frames."
 
     def _spread(self, g: Array, weights: dict[int, float]) -> Array:
+        """Add weights[j] g[t] to position t + j, and fold what falls into the padding back onto the ends."""
         half = self.padding.left
         padded = np.zeros((len(g) + 2 * half, *g.shape[1:]))
         for j, weight in weights.items():

@@ -6,18 +6,20 @@ from typing import Any, Literal
 
 import numpy as np
 
-from spectrobench.stages.keys import Length, Shift
 from spectrobench.stages.port import Array, Mask, Port, Reach
-from spectrobench.stages.stage import Problems, Stage
+from spectrobench.stages.stage import Length, Problems, Shift, Stage
 
 TorchPadMode = Literal["reflect", "constant", "replicate", "circular"]
 
-_IN_NUMPY: dict[str, Any] = {"replicate": "edge", "circular": "wrap"}
+_NUMPY_MODES: dict[str, Any] = {"replicate": "edge", "circular": "wrap"}
 
 
 @dataclass(frozen=True)
 class Pad(Stage):
-    """A negative number cuts, once the other end is padded. `to` and `multiple` set `right` from the length."""
+    """Pads along time. A negative number cuts, after the other end has been padded.
+
+    `to` and `multiple` choose `right` so that the output has that length, or a multiple of it.
+    """
 
     left: Shift = 0
     right: Shift = 0
@@ -39,9 +41,10 @@ class Pad(Stage):
         return self.readers(g, len(x))
 
     def readers(self, counts: Array, length: int) -> Array:
-        """Each padded position adds to the one that it copied."""
+        """Add the count of each padded position to the position that it copied."""
         (before, after), cuts = self.ends(length)
-        uncut = np.pad(counts, [cuts, *[(0, 0)] * (counts.ndim - 1)]) if any(cuts) else counts
+        other_axes = [(0, 0)] * (counts.ndim - 1)
+        uncut = np.pad(counts, [cuts, *other_axes]) if any(cuts) else counts
         total = uncut[before : before + length].copy()
         if self.mode != "constant":
             added = np.concatenate([uncut[:before], uncut[before + length :]])
@@ -49,13 +52,13 @@ class Pad(Stage):
         return total
 
     def ends(self, given: int) -> tuple[tuple[int, int], tuple[int, int]]:
-        """How much is added at each end, and how much is then cut."""
+        """Return how much is added at the two ends of an input of this length, and how much is then cut there."""
         right = self.output_length(given) - given - self.left
         return (max(self.left, 0), max(right, 0)), (max(-self.left, 0), max(-right, 0))
 
     @property
     def is_local(self) -> bool:
-        """Only if it merely cuts: what it copies may lie at the other end of the clip."""
+        """A pad is local only if it does nothing but cut. What it copies may lie at the other end of the clip."""
         return max(self.left, self.right) <= 0 and not (self.to or self.multiple)
 
     def for_clip(self, length: int) -> "Pad":
@@ -66,7 +69,10 @@ class Pad(Stage):
 
     def output_length(self, given: int) -> int:
         length = self.left + given + self.right
-        return self.to or length + -length % (self.multiple or 1)
+        if self.to:
+            return self.to
+        up_to_a_multiple = -length % self.multiple if self.multiple else 0
+        return length + up_to_a_multiple
 
     def shortest(self, wanted: int) -> int:
         widest = max(self.left, self.right)
@@ -79,26 +85,28 @@ class Pad(Stage):
         return "what pad cuts" if self.is_local else f"{self.mode} padding"
 
     def problems(self) -> Problems:
-        if len(given := [key for key in ("right", "to", "multiple") if self.keys[key]]) > 1:
+        given = [key for key in ("right", "to", "multiple") if self.keys[key]]
+        if len(given) > 1:
             yield given[1], f"{given[0]} and {given[1]} both say where it ends. Remove one."
         if self.value and self.mode != "constant":
             yield "value", f"{self.mode} padding takes no value. Remove it."
 
     def _padded(self, x: Array, value: float) -> Array:
-        (before, after), (first, last) = self.ends(len(x))
+        (before, after), (cut_left, cut_right) = self.ends(len(x))
         if not (before or after):
-            return x[first : len(x) - last]
+            return x[cut_left : len(x) - cut_right]
         if self.mode == "constant":
             added = np.full((before + after, *x.shape[1:]), value, x.dtype)
         else:
             added = x[_copied(len(x), before, after, self.mode)]
-        return np.concatenate([added[:before], x, added[before:]])[first : before + len(x) + after - last]
+        padded = np.concatenate([added[:before], x, added[before:]])
+        return padded[cut_left : len(padded) - cut_right]
 
 
 @functools.lru_cache(maxsize=16)  # all rows have one length
 def _copied(length: int, before: int, after: int, mode: str) -> Array:
-    """The positions that the padding copies, at one end and then at the other."""
-    padded = np.pad(np.arange(length), (before, after), _IN_NUMPY.get(mode, mode))
+    """Return the positions that the padding copies, first for the left end and then for the right."""
+    padded = np.pad(np.arange(length), (before, after), _NUMPY_MODES.get(mode, mode))
     return np.delete(padded, slice(before, before + length))
 
 
@@ -115,15 +123,17 @@ class Frame(Stage):
     purpose = "one frame"
 
     def forward(self, x: Array) -> Array:
-        shape, step = (self.output_length(len(x)), self.length), x.strides[0]
+        shape = (self.output_length(len(x)), self.length)
+        step = x.strides[0]
         return np.lib.stride_tricks.as_strided(x, shape, (self.hop * step, step), writeable=False)
 
     def adjoint(self, x: Array, g: Array) -> Array:
-        """Overlap-add."""
+        """Overlap and add the frames."""
         return np.bincount(_positions(len(g), self.length, self.hop), g.ravel(), len(x))
 
     def readers(self, counts: Array, length: int) -> Array:
-        steps, starts = np.zeros(length + 1), np.arange(len(counts)) * self.hop
+        starts = np.arange(len(counts)) * self.hop
+        steps = np.zeros(length + 1)
         steps[starts] += counts
         steps[starts + self.length] -= counts
         return np.cumsum(steps[:-1])

@@ -1,5 +1,6 @@
-"""From spectra back to a waveform."""
+"""The stage that makes a waveform of spectra."""
 
+import math
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal
@@ -8,9 +9,8 @@ import numpy as np
 
 from spectrobench.stages.fourier import Fourier
 from spectrobench.stages.framing import Frame, Pad
-from spectrobench.stages.keys import Amount, KaiserBeta, Length, Size
 from spectrobench.stages.port import Array, Port, Reach
-from spectrobench.stages.stage import Problems, Stage
+from spectrobench.stages.stage import Amount, KaiserBeta, Length, Problems, Size, Stage
 from spectrobench.stages.window import Normalisation, TorchWindow, Window
 
 LEAST_ENVELOPE = 1e-11  # torch refuses to divide by less
@@ -40,7 +40,8 @@ class Istft(Stage):
 
     def forward(self, x: Array) -> Array:
         frames = self._fourier.adjoint(x, x * self._weights)
-        return self._cut(len(x)).forward(self._overlap_add(frames * self.table) * self._gain(len(x)))
+        waveform = self._overlap_add(frames * self.table) * self._gain(len(x))
+        return self._cut(len(x)).forward(waveform)
 
     def adjoint(self, x: Array, g: Array) -> Array:
         gain = self._gain(len(x))
@@ -48,7 +49,8 @@ class Istft(Stage):
         return self._fourier.forward(frames * self.table) * self._weights
 
     def readers(self, counts: Array, length: int) -> Array:
-        return self._frame.forward(self._cut(length).readers(counts, self._frame.shortest(length))).sum(axis=1)
+        uncut = self._cut(length).readers(counts, self._frame.shortest(length))
+        return self._frame.forward(uncut).sum(axis=1)
 
     @classmethod
     def refusal(cls, port: Port) -> str | None:
@@ -71,6 +73,7 @@ class Istft(Stage):
 
     @property
     def margin(self) -> int:
+        """The samples that centring added at each end."""
         if self.center == "same":
             return (self.size - self.hop) // 2
         return self.size // 2 if self.center else 0
@@ -81,7 +84,7 @@ class Istft(Stage):
 
     @property
     def overlap(self) -> int:
-        return -(-self.size // self.hop)
+        return math.ceil(self.size / self.hop)
 
     @property
     def output(self) -> Port:
@@ -100,20 +103,29 @@ class Istft(Stage):
         return 1 if self.length else max(1, self._frame.output_length(wanted + 2 * self.margin + self.hop - 1))
 
     def problems(self) -> Problems:
-        if self.given.width != self.size // 2 + 1:
+        bins = self.size // 2 + 1
+        if self.given.width != bins:
             remedy = "Give the n_fft of a one-sided spectrum."
-            yield "n_fft", f"n_fft {self.size} has {self.size // 2 + 1} bins, not {self.given.width}. {remedy}"
-        elif of_window := list(self._window.problems()):
-            yield from (("win_length" if key == "length" else key, problem) for key, problem in of_window)
+            yield "n_fft", f"n_fft {self.size} has {bins} bins, not {self.given.width}. {remedy}"
+        elif any(self._window.problems()):
+            for key, problem in self._window.problems():
+                yield "win_length" if key == "length" else key, problem
         elif self.hop > self.size or self._least_envelope() < LEAST_ENVELOPE:
-            key, remedy = ("hop_length", "Lower it") if self.center else ("center", "Centre it, or use hamming")
-            yield key, f"the {self.window} windows add up to zero at some samples, which nothing can restore. {remedy}."
+            problem = f"the {self.window} windows add up to zero at some samples, which nothing can restore"
+            if self.center:
+                yield "hop_length", f"{problem}. Lower it."
+            else:
+                yield "center", f"{problem}. Centre it, or use hamming."
 
     def _least_envelope(self) -> float:
-        """Coming from each end of a long clip, where fewer frames overlap."""
+        """Return the least sum of squared windows in a long clip, including its ends, where fewer frames overlap."""
         squares = replace(self._window, normalized=False).table ** 2
-        ends = (np.pad(each, (0, self.hop - self.size % self.hop + self.hop)) for each in (squares, squares[::-1]))
-        return min(each.reshape(-1, self.hop).cumsum(axis=0).ravel()[self.margin :].min() for each in ends)
+        least = []
+        for from_one_end in (squares, squares[::-1]):
+            hops = np.pad(from_one_end, (0, 2 * self.hop - self.size % self.hop)).reshape(-1, self.hop)
+            envelope = hops.cumsum(axis=0).ravel()
+            least.append(envelope[self.margin :].min())
+        return min(least)
 
     @property
     def _frame(self) -> Frame:
@@ -121,8 +133,16 @@ class Istft(Stage):
 
     @property
     def _window(self) -> Window:
-        keys = self.window, self.periodic, 1.0, self.win_length, self.alpha, self.beta, self.normalized
-        return Window(*keys, given=self._frame.output, rounding=self.rounding)
+        return Window(
+            name=self.window,
+            periodic=self.periodic,
+            length=self.win_length,
+            alpha=self.alpha,
+            beta=self.beta,
+            normalized=self.normalized,
+            given=self._frame.output,
+            rounding=self.rounding,
+        )
 
     @property
     def _fourier(self) -> Fourier:
@@ -131,12 +151,13 @@ class Istft(Stage):
     @property
     def _weights(self) -> Array:
         """The inverse DFT is the adjoint of the DFT over N, with each bin between DC and Nyquist counted twice."""
-        return np.where(2 * np.arange(self.size // 2 + 1) % self.size == 0, 1, 2) / self.size
+        return self._fourier.bin_counts / self.size
 
     def _overlap_add(self, frames: Array) -> Array:
         return self._frame.adjoint(np.empty(self._frame.shortest(len(frames))), frames)
 
     def _gain(self, count: int) -> Array:
+        """Return 1 / overlap_add(w^2) for this many frames, and 0 where no window reaches."""
         envelope = self._overlap_add(np.broadcast_to(self.table**2, (count, self.size)))
         return np.divide(1, envelope, out=np.zeros_like(envelope), where=envelope > 0)
 

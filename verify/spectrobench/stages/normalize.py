@@ -1,18 +1,21 @@
-"""Taking out a mean, and a spread."""
+"""The stage that subtracts a mean, and may divide by a standard deviation."""
 
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 import numpy as np
 
-from spectrobench.stages.keys import Amount, Whole
 from spectrobench.stages.port import Array, Reach
-from spectrobench.stages.stage import Problems, Stage
+from spectrobench.stages.stage import Amount, Problems, Stage, Whole
 
-NOTICEABLE = 500  # an epsilon counts as active up to this many times itself; any nearer, rounding swamps it
+# An epsilon counts as active where what it is added to is below this many times the epsilon. A probe that went any
+# nearer to the epsilon itself would be swamped by rounding.
+NOTICEABLE = 500
 
 
 class Moments(NamedTuple):
+    """The terms in the formula of `Normalize`."""
+
     c: Array  # x less its mean
     r: Array  # the root
     s: Array  # the divisor
@@ -49,7 +52,7 @@ class Normalize(Stage):
         return self._joined(c / s, x)
 
     def adjoint(self, x: Array, g: Array) -> Array:
-        """Its Jacobian is symmetric."""
+        """The Jacobian is symmetric, so this is the tangent too."""
         centred = self._centred(g)
         if not self.std:
             return self._joined(centred, g)
@@ -61,19 +64,22 @@ class Normalize(Stage):
     def curvature(self, x: Array, dx: Array, g: Array) -> Array | float:
         if not self.std:
             return 0.0
-        (c, r, s, k), dc, centred = self._moments(x), self._centred(dx), self._centred(g)
-        dr, along = k * self._sum(c * dc), self._sum(centred * c)
+        c, r, s, k = self._moments(x)
+        dc = self._centred(dx)
+        dr = k * self._sum(c * dc)
+        centred = self._centred(g)
+        along = self._sum(centred * c)
         # The adjoint is centred / s - c k along / s^2, and dk = -k dr / r.
         factor = self._sum(centred * dc) - along * dr * (_inverse(r) + 2 / s)
         return self._joined(-(centred * dr + dc * (k * along) + c * (k * factor)) / s**2, np.zeros_like(x))
 
     def shortest(self, wanted: int) -> int:
-        return max(wanted, self._fewest)
+        return max(wanted, self._fewest_positions)
 
     @property
     def shortest_clip(self) -> int:
         mask = self.given.mask
-        return self._fewest * mask.per - mask.add if mask else 1
+        return self._fewest_positions * mask.per - mask.add if mask else 1
 
     @property
     def guard(self) -> str | None:
@@ -93,20 +99,23 @@ class Normalize(Stage):
             yield "over", "a waveform has no frames yet. Put `frame` before it, or normalize over the clip."
         if self.over == "frame" and self.ddof >= self.given.width:
             yield "ddof", f"a frame has only {self.given.width} values. Lower it."
-        for key in () if self.std else filter(self.keys.get, ("ddof", "eps_inside", "eps_outside")):
-            yield key, f"{key} has no effect without `std: true`. Add that, or remove this."
+        for key in ("ddof", "eps_inside", "eps_outside"):
+            if self.keys[key] and not self.std:
+                yield key, f"{key} has no effect without `std: true`. Add that, or remove this."
 
     @property
-    def _fewest(self) -> int:
-        """Positions in time."""
+    def _fewest_positions(self) -> int:
+        """The fewest positions in time that hold more than `ddof` values for each mean."""
         return {"time": self.ddof + 1, "clip": self.ddof // self.given.width + 1, "frame": 1}[self.over]
 
     def _sum(self, x: Array) -> Array:
         return x.sum({"time": 0, "frame": 1, "clip": None}[self.over], keepdims=True)
 
     def _centred(self, x: Array) -> Array:
-        """Of the valid positions. Taking out the first value beforehand makes a constant exactly zero."""
-        x = x[: self.given.mask.count(self.clip_length)] if self.given.mask else x
+        """Return the valid positions less their mean."""
+        if self.given.mask:
+            x = x[: self.given.mask.count(self.clip_length)]
+        # Subtracting the first value beforehand makes a constant come out as exactly zero.
         first = {"time": x[:1], "frame": x[..., :1], "clip": x.flat[0]}[self.over]
         shifted = x - first
         total = self._sum(shifted)
@@ -123,6 +132,7 @@ class Normalize(Stage):
         return Moments(c, r, r + self.eps_outside, _inverse(r) / m)
 
     def _joined(self, valid: Array, whole: Array) -> Array:
+        """Append the positions of `whole` that are not valid."""
         return np.concatenate([valid, whole[len(valid) :]]) if self.given.mask else valid
 
 

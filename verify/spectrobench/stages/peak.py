@@ -1,13 +1,12 @@
-"""A floor that hangs from the loudest value."""
+"""The stage that clamps values at a fixed distance below the loudest one."""
 
 from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
 
-from spectrobench.stages.keys import Positive
 from spectrobench.stages.port import Array, Reach
-from spectrobench.stages.stage import Stage
+from spectrobench.stages.stage import Positive, Stage
 
 PeakOver = Literal["clip", "batch"]
 
@@ -30,33 +29,38 @@ class BelowPeak(Stage):
 
     def forward(self, x: Array) -> Array:
         floor = x.max() - self.range
-        y = np.maximum(x, floor * (1 + self.rounding.element) if self.rounding else floor)
+        if self.rounding:
+            floor *= 1 + self.rounding.element
+        y = np.maximum(x, floor)
         return y - x.max() if self.subtract else y
 
     def adjoint(self, x: Array, g: Array) -> Array:
-        """Each floored value sends its cotangent to the peak."""
-        own = np.where(self.guarded(x), 0, g)
-        to_peak = -own.sum() if self.subtract else (g - own).sum()
+        """Each clamped value sends its upstream gradient to the peak."""
+        direct = np.where(self.guarded(x), 0, g)
+        to_peak = -direct.sum() if self.subtract else (g - direct).sum()
         if self.rounding:  # a long sum, whose terms may cancel
-            to_peak += self.rounding.element * np.abs(g if self.subtract else g - own).sum()
-        return own + self._shares(x) * to_peak
+            to_peak += self.rounding.element * np.abs(g if self.subtract else g - direct).sum()
+        return direct + self._peak_gradient(x) * to_peak
 
     def tangent(self, x: Array, dx: Array) -> Array:
-        of_peak = np.vdot(self._shares(x), dx)
-        dy = np.where(self.guarded(x), of_peak, dx)
-        return dy - of_peak if self.subtract else dy
+        peak_change = np.vdot(self._peak_gradient(x), dx)
+        dy = np.where(self.guarded(x), peak_change, dx)
+        return dy - peak_change if self.subtract else dy
 
     def guarded(self, x: Array) -> Array:
-        return x <= x.max() - self.range + self._lean(x)
+        return x <= x.max() - self.range + self._kink_shift(x)
 
-    def _lean(self, x: Array) -> float:
-        """The peak and the floor are rounded at their own size. A quarter of the margin holds several such errors."""
-        return self.rounding.lean * max(abs(x.max()), abs(x.max() - self.range)) / 4 if self.rounding else 0.0
+    def _kink_shift(self, x: Array) -> float:
+        """Return how far a disturbance moves the floor, and how close to the peak a value counts as tied."""
+        if not self.rounding:
+            return 0.0
+        # The peak and the floor are rounded at their own size. A quarter of the usual shift holds several such errors.
+        return self.rounding.kink_shift * max(abs(x.max()), abs(x.max() - self.range)) / 4
 
-    def _shares(self, x: Array) -> Array:
-        """dP/dx. Of values that tie within rounding, any one may get all of it, or none."""
-        lean = self._lean(x)
-        tied = x >= x.max() - abs(lean)
+    def _peak_gradient(self, x: Array) -> Array:
+        """Return dP/dx. Among values that tie within rounding, any one may get all of it, or none."""
+        shift = self._kink_shift(x)
+        tied = x >= x.max() - abs(shift)
         if self.rounding and tied.sum() > 1:
-            return np.where(tied, max(np.sign(lean), 0), 0)
+            return np.where(tied, max(np.sign(shift), 0), 0)
         return tied / tied.sum()

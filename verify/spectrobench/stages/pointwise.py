@@ -1,4 +1,4 @@
-"""Stages that act on each value alone. Their slope is zero wherever a floor holds."""
+"""Stages that act on each value alone. Their slope is zero wherever a floor clamps the value."""
 
 import math
 from collections.abc import Callable
@@ -6,10 +6,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from spectrobench.stages.keys import Amount, Base, Positive
 from spectrobench.stages.port import Array, Port, Reach
 from spectrobench.stages.rounding import Rounding
-from spectrobench.stages.stage import Stage
+from spectrobench.stages.stage import Amount, Base, Positive, Stage
 
 
 @dataclass(frozen=True)
@@ -29,17 +28,17 @@ class Power(Stage):
         return np.maximum(self._squares(x), self.floor) ** (self.exponent / 2)
 
     def adjoint(self, x: Array, g: Array) -> Array:
-        return 2 * self._first(x) * g * x
+        return 2 * self._slope(x) * g * x
 
     def tangent(self, x: Array, dx: Array) -> Array:
-        return 2 * self._first(x) * _dot(x, dx)
+        return 2 * self._slope(x) * _dot(x, dx)
 
     def curvature(self, x: Array, dx: Array, g: Array) -> Array:
         if self._is_quadratic:
             return 2 * g * dx
         a = self.exponent / 2
-        second = _above(self.floor, self.rounding, self._squares(x), lambda s: a * (a - 1) * s ** (a - 2))
-        return 4 * g * _dot(x, dx) * second * x + 2 * self._first(x) * g * dx
+        second = _zero_at_floor(self.floor, self.rounding, self._squares(x), lambda s: a * (a - 1) * s ** (a - 2))
+        return 4 * g * _dot(x, dx) * second * x + 2 * self._slope(x) * g * dx
 
     @property
     def output(self) -> Port:
@@ -61,18 +60,19 @@ class Power(Stage):
 
     @property
     def _is_quadratic(self) -> bool:
-        """Then it is smooth at zero too."""
+        """Whether y is simply |z|^2, which is smooth at zero too."""
         return self.exponent == 2 and not (self.add or self.floor)
 
     def _squares(self, x: Array) -> Array:
         return _dot(x, x) + self.add if self.add else _dot(x, x)
 
-    def _first(self, x: Array) -> Array | float:
-        """dy/ds"""
+    def _slope(self, x: Array) -> Array | float:
+        """Return dy/ds."""
         if self._is_quadratic:
             return 1.0
         a = self.exponent / 2
-        return _above(self.floor, self.rounding, self._squares(x), lambda s: a / s ** (1 - a))  # a root is quick
+        # For a magnitude, s ** (1 - a) is a square root, which NumPy computes quickly.
+        return _zero_at_floor(self.floor, self.rounding, self._squares(x), lambda s: a / s ** (1 - a))
 
 
 @dataclass(frozen=True)
@@ -84,13 +84,16 @@ class Log(Stage):
     base: Base = math.e
     gain: float = 1.0
 
-    cancels = True  # near 1
+    cancels = True  # ln(s) is about s - 1 near 1
     reach = Reach.ELEMENT
 
     def forward(self, x: Array) -> Array:
         s = x + self.offset if self.offset else x
-        s = np.maximum(s, self.floor) if self.floor else s
-        return self.factor * np.log(self.rounding.jitter(s) if self.rounding else s)
+        if self.floor:
+            s = np.maximum(s, self.floor)
+        if self.rounding:
+            s = self.rounding.jitter(s)
+        return self.factor * np.log(s)
 
     def adjoint(self, x: Array, g: Array) -> Array:
         return g * self._derivative(x, lambda s: self.factor / s)
@@ -115,7 +118,7 @@ class Log(Stage):
 
     def _derivative(self, x: Array, formula: Callable[[Array], Array]) -> Array:
         s = x + self.offset
-        return _above(self.floor, self.rounding, s, formula) if self.floor else formula(s)
+        return _zero_at_floor(self.floor, self.rounding, s, formula) if self.floor else formula(s)
 
 
 @dataclass(frozen=True)
@@ -139,10 +142,15 @@ class Affine(Stage):
 
 
 def _dot(a: Array, b: Array) -> Array:
-    """Of complex values as pairs of reals."""
+    """Multiply element by element, taking complex values as pairs of reals."""
     return a.real * b.real + a.imag * b.imag if np.iscomplexobj(a) else a * b
 
 
-def _above(floor: float, rounding: Rounding | None, s: Array, derivative: Callable[[Array], Array]) -> Array:
-    free = s > floor * (1 + rounding.lean if rounding else 1)
-    return derivative(s) if free.all() else np.where(free, derivative(np.where(free, s, 1.0)), 0.0)
+def _zero_at_floor(floor: float, rounding: Rounding | None, s: Array, derivative: Callable[[Array], Array]) -> Array:
+    """Evaluate the derivative where s is above the floor, and give 0 elsewhere."""
+    if rounding:
+        floor *= 1 + rounding.kink_shift
+    above = s > floor
+    if above.all():
+        return derivative(s)
+    return np.where(above, derivative(np.where(above, s, 1.0)), 0.0)

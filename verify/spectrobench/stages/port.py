@@ -1,4 +1,4 @@
-"""What flows between stages, and how far a stage looks."""
+"""Descriptions of the data that flows between stages, and of which inputs an output depends on."""
 
 from dataclasses import dataclass
 from enum import IntEnum, auto
@@ -33,7 +33,7 @@ class Reach(IntEnum):
 
 @dataclass(frozen=True)
 class Mask:
-    """Which positions in time are valid: the first `count`."""
+    """The valid positions in time, which are the first (clip length + add) // per."""
 
     add: int
     per: int
@@ -44,14 +44,17 @@ class Mask:
 
 @dataclass(frozen=True)
 class Port:
-    """One row's data, of any length in time. An implementation has time last, and a stage has it first."""
+    """The kind and shape of one row's data, of any length in time.
+
+    An implementation has time as its last axis, and `axes` and `shape` follow that. A stage has time first.
+    """
 
     kind: Kind
     width: int = 1  # values in one frame
     is_complex: bool = False
     n_fft: int = 0  # of the spectrum that it is, was made from, or is made into
     parts: tuple[tuple[str, int], ...] = ()  # the names and sizes of what one flat vector holds
-    mask: Mask | None = None  # if it comes straight from the stage that applied it
+    mask: Mask | None = None  # is set only straight after the stage that applied it
 
     @property
     def axes(self) -> tuple[str, ...]:
@@ -65,6 +68,7 @@ class Port:
         return (self.width, length) if self.is_framed else (length,)
 
     def position(self, row: int, index: tuple[int, ...]) -> str:
+        """Name an element for a report, as in "row 0, bin 3, frame 7"."""
         offset = index[0]
         for name, size in self.parts:
             if offset < size:

@@ -1,19 +1,33 @@
-"""What every stage knows about itself.
+"""The base class of all stages, and the types of their keys.
 
-With J the Jacobian at x: tangent is J dx, adjoint is J^T g, and curvature is the change of J^T g along
-dx. Complex values are pairs of reals, as in torch: the loss is Re <g, y>.
+Throughout this folder, x is a stage's input, y its output, dx a direction in which x changes, and g the upstream
+gradient. Arrays hold one row of a batch, with time first. With J the Jacobian at x, `tangent` is J dx, `adjoint` is
+J^T g, and `curvature` is the change of J^T g along dx. Complex values count as pairs of reals, as in torch, so the
+loss is Re <g, y>.
 """
 
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass, fields, replace
-from typing import Any, ClassVar
+from typing import Annotated, Any, ClassVar
 
 import numpy as np
 
 from spectrobench.stages.port import WAVEFORM, Array, Kind, Port, Reach
 from spectrobench.stages.rounding import Rounding
+
+# The types of keys. `suite/schema.py` reads each by its label, and enforces its range.
+Whole = Annotated[int, "whole"]  # 0 or more
+Count = Annotated[int, "count"]  # 1 or more
+Amount = Annotated[float, "amount"]  # 0 or more
+Positive = Annotated[float, "positive"]
+Base = Annotated[float, "base"]  # of a logarithm
+KaiserBeta = Annotated[float, "kaiser beta"]
+# A stage gets the next three in samples. A suite may also give them as a duration, such as 25ms.
+Length = Annotated[int, "length"]
+Size = Annotated[int, "size"]  # of an FFT
+Shift = Annotated[int, "shift"]  # of either sign
 
 Problems = Iterator[tuple[str, str]]  # the suite key to blame, and what is wrong with it
 
@@ -22,17 +36,21 @@ FRAMED: tuple[Kind, ...] = ("frames", "spectrum", "bands", "coefficients")
 
 @dataclass(frozen=True, kw_only=True)
 class Stage(ABC):
-    """Its fields are its keys. It is linear unless `tangent` and `curvature` are overridden."""
+    """One step of a transform. The fields of a subclass are the keys that a suite can give it.
+
+    A linear stage needs only `reach`, `forward` and `adjoint`. Any other also overrides `tangent` and `curvature`.
+    The names and order of the fields enter `Case.identity`, which is stored, so they must not change.
+    """
 
     takes: ClassVar[tuple[Kind, ...]] = ("waveform", *FRAMED)
     takes_complex: ClassVar[bool] = False
-    required: ClassVar[tuple[str, ...]] = ()  # keys whose defaults a suite does not get
-    cancels: ClassVar[bool] = False  # it takes differences, so the rounding of what it is given can grow
-    joins_branch: ClassVar[bool] = False  # its x is the `given` port's values, and then those of the open `branch`
+    required: ClassVar[tuple[str, ...]] = ()  # the keys that a suite must give, although they have defaults here
+    cancels: ClassVar[bool] = False  # whether it subtracts, which can magnify the rounding errors of its input
+    joins_branch: ClassVar[bool] = False  # whether each frame of x has the result of an earlier `branch` appended
 
-    given: Port = WAVEFORM  # set by the chain
-    rounding: Rounding | None = None  # set by an oracle that is to be disturbed
-    clip_length: int = 0  # of the row's audio, without a batch's padding; set by the oracle unless the stage is local
+    given: Port = WAVEFORM  # describes its input. The chain sets it
+    rounding: Rounding | None = None  # is set by an oracle that is to be disturbed
+    clip_length: int = 0  # the samples of the row's audio, without a batch's padding. `for_clip` sets it
 
     @property
     @abstractmethod
@@ -52,12 +70,12 @@ class Stage(ABC):
 
     @classmethod
     def word(cls) -> str:
-        """Its name in a suite."""
+        """Return the stage's name in a suite."""
         return re.sub(r"\B(?=[A-Z])", "_", cls.__name__).lower()
 
     @classmethod
     def refusal(cls, port: Port) -> str | None:
-        """Why it cannot follow a stage that makes this."""
+        """Say why the stage cannot take this input, or return None if it can."""
         if port.kind not in cls.takes:
             return f"{cls.word()} takes {' or '.join(cls.takes)}, but is given {port.kind}"
         if port.is_complex and not cls.takes_complex:
@@ -73,26 +91,27 @@ class Stage(ABC):
         return {name: getattr(self, name) for name in self.key_names()}
 
     def for_clip(self, length: int) -> "Stage":
+        """Return the stage as it acts on a clip of this many samples."""
         return self if self.is_local else replace(self, clip_length=length)
 
     @property
     def analysis(self) -> "tuple[Stage, ...]":
-        """The stages that it undoes. As the first of a chain, it is given what they make of audio."""
+        """The stages that this one undoes. If it starts a chain, its input is what they make of the audio."""
         return ()
 
     @property
     def branch(self) -> "tuple[Stage, ...]":
-        """Stages that also take its input. Their result bypasses the chain, up to the stage that joins it."""
+        """Further stages that take the same input. Their result bypasses the chain, up to the stage that joins it."""
         return ()
 
     @property
     def restores_length(self) -> bool:
-        """Whether its output is as long as the clip, whatever it is given."""
+        """Whether the output is as long as the clip, whatever the length of the input."""
         return False
 
     @property
     def overlap(self) -> int:
-        """How many frames add into one of its outputs."""
+        """The number of frames that are added into one output value."""
         return 1
 
     @property
@@ -105,67 +124,52 @@ class Stage(ABC):
         return self.reach <= Reach.FRAME
 
     def source(self, stretch: slice) -> slice:
+        """Return the stretch of the input from which this stretch of the output is made."""
         return stretch
 
     def output_length(self, given: int) -> int:
         return given
 
     def shortest(self, wanted: int) -> int:
-        """The shortest input that gives an output this long."""
+        """Return the length of the shortest input that gives an output of the wanted length."""
         return wanted
 
     @property
     def shortest_clip(self) -> int:
-        """The least `clip_length` with which it works."""
+        """The least `clip_length` with which the stage works."""
         return 1
 
     def readers(self, counts: Array, length: int) -> Array:
-        """How often each of `length` positions of its input is read, if those of its output are this often."""
+        """Count how often each of the `length` input positions is read, given how often each output position is."""
         return counts if self.reach <= Reach.FRAME else np.full(length, counts.sum())
 
     @property
     def purpose(self) -> str:
-        """What a clip may be too short for."""
+        """The words that complete the message "the clip is too short for ..."."""
         return f"the {self.word()} stage"
 
     @property
     def constants(self) -> int:
-        """How many numbers it holds, where they are many."""
+        """The number of entries in the stage's matrix, for the estimate of memory."""
         return 0
 
     @property
     def guard(self) -> str | None:
-        """What a report calls its floor, clamp or epsilon, if it has one."""
+        """What a report calls the stage's floor, clamp or epsilon, if it has one."""
         return None
 
     def guarded(self, x: Array) -> Array:
-        """Where the guard is active."""
+        """Return a mask of the places where the guard is active."""
         raise NotImplementedError
 
     def kink(self, order: int) -> str | None:
-        """Why it has no derivative of this order at silence, if it has none."""
+        """Say why the stage has no derivative of this order at silence, or return None if it has one."""
         return None
 
     def problems(self) -> Problems:
-        """Settings with which it cannot work."""
+        """Find the settings with which the stage cannot work."""
         return iter(())
 
     def warnings(self) -> Iterator[str]:
-        """Settings that work, but are probably not meant."""
+        """Find the settings that work, but are probably not meant."""
         return iter(())
-
-
-class Projection(Stage):
-    """y = x T, for each frame x"""
-
-    reach = Reach.FRAME
-
-    @property
-    @abstractmethod
-    def table(self) -> Array: ...
-
-    def forward(self, x: Array) -> Array:
-        return x @ self.table
-
-    def adjoint(self, x: Array, g: Array) -> Array:
-        return g @ self.table.T

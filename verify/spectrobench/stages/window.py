@@ -1,4 +1,4 @@
-"""Tapering each frame, in torch's conventions."""
+"""The stage that tapers each frame, with windows defined as torch defines them."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -6,9 +6,8 @@ from typing import Literal
 
 import numpy as np
 
-from spectrobench.stages.keys import Amount, KaiserBeta, Length, Positive
 from spectrobench.stages.port import Array, Reach
-from spectrobench.stages.stage import Problems, Stage
+from spectrobench.stages.stage import Amount, KaiserBeta, Length, Positive, Problems, Stage
 
 TorchWindow = Literal["hann", "hamming", "blackman", "bartlett", "kaiser", "rectangular"]
 Normalisation = Literal[True, False, "window", "frame_length"]
@@ -61,7 +60,8 @@ class Window(Stage):
     def _taper(self, length: int) -> Array:
         if length == 1 or self.name == "rectangular":
             return np.ones(length)
-        t = np.arange(length) / (length if self.periodic and self.name != "povey" else length - 1)
+        is_periodic = self.periodic and self.name != "povey"
+        t = np.arange(length) / (length if is_periodic else length - 1)
         cosine = np.cos(2 * np.pi * t)
         match self.name:
             case "hann":
@@ -69,15 +69,15 @@ class Window(Stage):
             case "povey":
                 return (0.5 - 0.5 * cosine) ** 0.85
             case "hamming":
-                return _unless_none(self.alpha, 0.54) - _unless_none(self.beta, 0.46) * cosine
+                return _or_default(self.alpha, 0.54) - _or_default(self.beta, 0.46) * cosine
             case "blackman":
-                alpha = _unless_none(self.alpha, 0.42)
+                alpha = _or_default(self.alpha, 0.42)
                 return alpha - 0.5 * cosine + (0.5 - alpha) * np.cos(4 * np.pi * t)
             case "bartlett":
                 return 1 - np.abs(2 * t - 1)
-        beta = _unless_none(self.beta, 12.0)  # kaiser
+        beta = _or_default(self.beta, 12.0)  # kaiser
         return np.i0(beta * np.sqrt(1 - (2 * t - 1) ** 2)) / np.i0(beta)
 
 
-def _unless_none(value: float | None, usual: float) -> float:
-    return usual if value is None else value
+def _or_default(value: float | None, default: float) -> float:
+    return default if value is None else value

@@ -14,7 +14,7 @@ from spectrobench.suite.schema import BenchmarkSection
 from spectrobench.suite.section import Section, UnknownKey, nearest, read
 from spectrobench.suite.values import BadValue, Duration, Location, resolved
 from spectrobench.transforms.chain import Chain, first_port
-from spectrobench.transforms.distances import DISTANCES
+from spectrobench.transforms.loss_oracle import DISTANCES
 from spectrobench.transforms.loss import Loss
 from spectrobench.transforms.loss_oracle import Term
 from spectrobench.transforms.named import CHAIN, LOSS, NAMED, REFERENCE, Definition

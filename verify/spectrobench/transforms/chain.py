@@ -1,8 +1,8 @@
-"""A transform that is a row of stages, from a waveform or from the spectrum that its first stage inverts."""
+"""A transform that is a sequence of stages. It takes a waveform, or a spectrum if its first stage inverts one."""
 
 import itertools
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -14,8 +14,11 @@ from spectrobench.transforms.signals import Signals
 from spectrobench.transforms.transform import Footprint, Shape, Transform
 
 
-def first_port(first: Stage) -> Port:
-    return first.analysis[-1].output if first.analysis else WAVEFORM
+def input_port(before: Sequence[Stage], stage: Stage) -> Port:
+    """Return what the stage is given if it follows these stages, of which there may be none."""
+    if before:
+        return before[-1].output
+    return stage.analysis[-1].output if stage.analysis else WAVEFORM
 
 
 @dataclass(frozen=True)
@@ -24,10 +27,10 @@ class Chain(Transform):
 
     @classmethod
     def of(cls, stages: Iterable[Stage]) -> "Chain":
-        """Gives each stage the port that the one before it makes."""
+        """Link the stages, by giving each the port that the one before it makes."""
         linked: list[Stage] = []
         for stage in stages:
-            port = linked[-1].output if linked else first_port(stage)
+            port = input_port(linked, stage)
             if refusal := stage.refusal(port):
                 raise ValueError(refusal)
             linked.append(replace(stage, given=port))
@@ -54,7 +57,7 @@ class Chain(Transform):
 
     @property
     def framing(self) -> "Chain":
-        """The stages from audio up to its first frames, of which a later one may drop or add some."""
+        """The stages up to the one that cuts the audio into frames. Later stages may drop or add frames."""
         return Chain(tuple(itertools.takewhile(lambda stage: not stage.given.is_framed, self._from_audio)))
 
     @cached_property
@@ -66,41 +69,52 @@ class Chain(Transform):
         return next((stage.hop for stage in self._from_audio if isinstance(stage, Frame)), 1)
 
     def frames(self, samples: int) -> int:
+        """Return the length in time of the output for a clip of this many samples."""
         return self._lengths(samples)[-1]
 
     def shortest(self, frames: int = 1) -> int:
-        wanted, least = frames, 1
+        wanted = frames  # the length that the output of the current stage must have
+        shortest_clip = 1
         for stage in reversed(self._from_audio):
-            least = max(least, wanted if stage.restores_length else stage.shortest_clip)
+            shortest_clip = max(shortest_clip, wanted if stage.restores_length else stage.shortest_clip)
             wanted = stage.shortest(wanted)
-        return max(wanted, least)
+        return max(wanted, shortest_clip)
 
     def too_short_for(self, samples: int) -> str | None:
-        given = zip(self._from_audio, _lengths(self._from_audio, samples))
-        return next((s.purpose for s, length in given if length < s.shortest(1) or samples < s.shortest_clip), None)
+        """Name what a clip of this many samples is too short for, or return None if it is long enough."""
+        for stage, length in zip(self._from_audio, _lengths(self._from_audio, samples)):
+            if length < stage.shortest(1) or samples < stage.shortest_clip:
+                return stage.purpose
+        return None
 
     @property
     def fixed_lengths(self) -> list[int]:
-        """Of the clips that a stage neither pads nor cuts, if it does one or the other to all others."""
-        fixing = ((index, stage) for index, stage in enumerate(self.stages) if isinstance(stage, Pad))
-        return [Chain(self.stages[:index]).shortest(pad.to) for index, pad in fixing if pad.to]
+        """For each stage that pads or cuts to a fixed length, the length of a clip that needs neither."""
+        return [
+            Chain(self.stages[:index]).shortest(stage.to)
+            for index, stage in enumerate(self.stages)
+            if isinstance(stage, Pad) and stage.to
+        ]
 
     def unequal_lengths(self, signals: Signals) -> tuple[int, ...]:
-        """For a ragged batch: from a quarter of its width, and of several rows one fills it."""
-        (rows, samples), rng = signals.shape, signals.generator("lengths")
+        """Draw the lengths of a ragged batch, from a quarter of its width up. Of several rows, one is full."""
+        rows, samples = signals.shape
+        generator = signals.generator("lengths")
         least = min(samples, max(self.shortest(), samples // 4))
-        lengths = least + rng.choice(max(1, samples - least), rows, replace=rows > samples - least)
+        lengths = least + generator.choice(max(1, samples - least), rows, replace=rows > samples - least)
         if rows > 1:
-            lengths[rng.integers(rows)] = samples
+            lengths[generator.integers(rows)] = samples
         return tuple(lengths.tolist())
 
     def valid_frames(self, length: int, samples: int) -> int:
-        """How much of the output belongs to a clip of this length, in a batch of that width."""
-        masks = [s.mask for s in self.stages if isinstance(s, Valid) and s.given.is_framed == self.output.is_framed]
-        return min(masks[-1].count(length), self.frames(samples)) if masks else self.frames(length)
+        """Return how much of the output belongs to a clip of this length, in a batch that is `samples` wide."""
+        for stage in reversed(self.stages):
+            if isinstance(stage, Valid) and stage.given.is_framed == self.output.is_framed:
+                return min(stage.mask.count(length), self.frames(samples))
+        return self.frames(length)
 
     def readers(self, samples: int, frames: slice) -> Array:
-        """How often these frames read each of the input's positions in time, padding included."""
+        """Count how often these frames read each of the input's positions in time, through the padding too."""
         *lengths, count = self._lengths(samples)
         counts = np.zeros(count)
         counts[frames] = 1
@@ -124,9 +138,10 @@ class Chain(Transform):
 
     def footprint(self, samples: int) -> Footprint:
         lengths = self._lengths(samples)
-        inner = max(length * max(s.given.width, _fft_size(s)) for s, length in zip(self.stages, lengths))
+        inner = max(length * _working_width(stage) for stage, length in zip(self.stages, lengths))
         width = self.n_fft if self.output.kind == "spectrum" else self.output.width  # its bins are complex on the way
-        return Footprint(inner, max(lengths) + lengths[-1] * width, sum(stage.constants for stage in self.stages))
+        ends = max(lengths) + lengths[-1] * width
+        return Footprint(inner, ends, constants=sum(stage.constants for stage in self.stages))
 
     def as_input(self, audio: Array) -> Array:
         if not self._analysis:
@@ -135,18 +150,18 @@ class Chain(Transform):
         return np.array(spectra, np.result_type(audio, np.complex64))
 
     def sample(self, signals: Signals, draw: int) -> Array:
-        """Noise in every bin is a spectrum that no signal has."""
+        """An inverse gets noise in every bin, which is a spectrum that no signal has, unless a recording is timed."""
         if self._analysis and (draw or not signals.clips):
             return signals.complex_noise(f"spectra {draw}", self.input_shape(signals.shape))
         return self.as_input(signals.audio(draw))
 
     def oracle(self, signals: Signals | None = None, rounding: Rounding | None = None) -> ChainOracle:
-        # On copies: stages cache arrays, and these must not be pickled for another NumPy.
+        # The oracle gets copies, because stages cache arrays, which must not be pickled for another version of NumPy.
         return ChainOracle([replace(stage, rounding=rounding) for stage in self.stages])
 
     @property
     def _analysis(self) -> tuple[Stage, ...]:
-        """What makes its input of audio."""
+        """The stages that turn audio into the chain's input. There are none if it takes a waveform."""
         return self.stages[0].analysis if self.stages else ()
 
     @property
@@ -158,12 +173,13 @@ class Chain(Transform):
 
 
 def _lengths(stages: Iterable[Stage], given: int) -> list[int]:
-    """Of each stage's input, and of the output."""
+    """Return the length in time of each stage's input, followed by that of the last output."""
     lengths = [given]
     for stage in stages:
         lengths.append(stage.for_clip(given).output_length(lengths[-1]))
     return lengths
 
 
-def _fft_size(stage: Stage) -> int:
-    return stage.output.n_fft if stage.given.is_framed else 0
+def _working_width(stage: Stage) -> int:
+    """Return how many values the stage holds for one position in time."""
+    return max(stage.given.width, stage.output.n_fft) if stage.given.is_framed else stage.given.width

@@ -1,7 +1,7 @@
 """A transform that is a weighted sum of distances between what chains make of a prediction and of a target."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import astuple, dataclass, replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -16,7 +16,7 @@ BLOCK = 1024  # values that a GPU sums in a fixed order, before it adds that sum
 
 @dataclass(frozen=True)
 class Loss(Transform):
-    """Its input is the prediction. A term of weight zero is no part of it, even where it would not be finite."""
+    """The input of a loss is the prediction. A term of weight zero is left out, even where it would not be finite."""
 
     terms: tuple[Term, ...]
 
@@ -35,7 +35,7 @@ class Loss(Transform):
         return 1, 1
 
     def summands(self, samples: int) -> Array:
-        """A relative term's gradient is scaled by a sum over the batch."""
+        """Count the sum over the batch too, since it scales the gradient of a relative term."""
         own = np.sum([chain.summands(samples) for chain in self.chains], axis=0)
         return np.where(own > 0, own + self.value_summands((1, samples)), 0)
 
@@ -43,11 +43,16 @@ class Loss(Transform):
         return 1 + shape[0] * self.footprint(shape[-1]).inner // BLOCK
 
     def footprint(self, samples: int) -> Footprint:
-        return Footprint(*map(sum, zip(*(astuple(chain.footprint(samples)) for chain in self.chains))))
+        parts = [chain.footprint(samples) for chain in self.chains]
+        return Footprint(
+            inner=sum(part.inner for part in parts),
+            ends=sum(part.ends for part in parts),
+            constants=sum(part.constants for part in parts),
+        )
 
     def oracle(self, signals: Signals | None = None, rounding: Rounding | None = None) -> LossOracle:
         return LossOracle(self.terms, [rounding])
 
     def disturbed(self, signals: Signals, roundings: Sequence[Rounding]) -> Disturbed:
-        """All at once: only together do they show which differences may have either sign."""
-        return LossOracle(self.terms, roundings).in_each_turn
+        """Apply all disturbances at once. Only together do they show which differences may have either sign."""
+        return LossOracle(self.terms, roundings).under_each_rounding

@@ -3,13 +3,10 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from spectrobench.stages import Log, Stage
-from spectrobench.transforms.auraloss import StftLossParams
 from spectrobench.transforms.chain import Chain
-from spectrobench.transforms.kaldi import KaldiFbankParams, KaldiMfccParams
-from spectrobench.transforms.nemo import NemoParams
 from spectrobench.transforms.params import (
     InverseParams,
     LfccParams,
@@ -19,26 +16,39 @@ from spectrobench.transforms.params import (
     Params,
     SpectrogramParams,
 )
+from spectrobench.transforms.recognition import KaldiFbankParams, KaldiMfccParams, NemoParams, WhisperParams
 from spectrobench.transforms.training import Network, TrainingStep
 from spectrobench.transforms.transform import Transform
-from spectrobench.transforms.vocoder import MelLossParams, VocoderParams
-from spectrobench.transforms.whisper import WhisperParams
+from spectrobench.transforms.vocoder import MelLossParams, StftLossParams, VocoderParams
 
-BUILTIN = ("builtin", "spectrobench.builtin:FrontEnd")
-BUILTIN_LOSS = ("builtin", "spectrobench.builtin:SpectralLoss")
+
+class Default(NamedTuple):
+    """The implementation that a benchmark runs if it names none."""
+
+    name: str
+    factory: str
+
+
+BUILTIN = Default("builtin", "spectrobench.builtin:FrontEnd")
+BUILTIN_LOSS = Default("builtin", "spectrobench.builtin:SpectralLoss")
+_SPECTROGRAM = Default("torchaudio", "torchaudio.transforms:Spectrogram")
+_MEL_SPECTROGRAM = Default("torchaudio", "torchaudio.transforms:MelSpectrogram")
 
 
 @dataclass(frozen=True)
 class Definition:
-    """A transform, short of its parameters. A benchmark's `log` and `layers`, or what it writes out, change a copy."""
+    """All that is needed to build a transform, except for the values of its parameters.
+
+    A benchmark has its own copy, with its `log`, its `layers`, or the chain, loss or reference that it writes out.
+    """
 
     name: str
-    params: type[Params] | None  # they give the part that an implementation computes; or else `written` does
-    default: tuple[str, str] = BUILTIN  # the implementation's name and factory
-    added: tuple[Stage, ...] = ()  # what follows it, unless the implementation declares `takes_log`
+    params: type[Params] | None  # gives the part that an implementation computes. If it is None, `written` does
+    default: Default = BUILTIN
+    added: tuple[Stage, ...] = ()  # what spectrobench applies afterwards, unless the implementation has `takes_log`
     network: Network | None = None  # makes it a training step
-    defaults: dict[str, Any] = field(default_factory=dict)  # that the factory gets too
-    shrinks: bool = False  # it keeps its meaning with `Case.small`'s sizes
+    defaults: dict[str, Any] = field(default_factory=dict)  # parameters that the factory gets even if not written
+    shrinks: bool = False  # whether its parameters may be replaced by the tiny ones of `Case.small`
     written: Transform | None = None
     naming: Naming = field(default_factory=Naming)  # of its parameters in the suite
 
@@ -47,32 +57,37 @@ class Definition:
         return next((stage for stage in self.added if isinstance(stage, Log)), None)
 
     def values(self, keywords: dict[str, Any]) -> dict[str, Any]:
-        """With the defaults filled in."""
+        """Return all parameters, with the defaults filled in."""
         return vars(self.params.of(keywords)) if self.params else keywords
 
     def variables(self, keywords: dict[str, Any]) -> dict[str, Any]:
         """Return what each `$name` stands for: every parameter under each of its names, and any written mapping."""
-        values, library = self.values(keywords), self.params.library_names if self.params else {}
-        names = {path[0]: key for path, key in library.items() if len(path) == 1}
-        # A name that we have too is the library's only where the suite uses the library's names.
-        second = {name: values[key] for name, key in names.items() if name not in values or self.naming.paths}
-        return self.naming.written(keywords) | values | second
+        values = self.values(keywords)
+        variables = self.naming.written(keywords) | values
+        library_names = self.params.library_names if self.params else {}
+        for (name, *inner), key in library_names.items():
+            # A name that we have too is the library's only where the suite uses the library's names.
+            if not inner and (name not in values or self.naming.paths):
+                variables[name] = values[key]
+        return variables
 
     def can_state(self, keywords: dict[str, Any]) -> bool:
         """Whether the suite could hold all these parameters at once, with the names that it uses."""
-        has_conflicts = self.params and any(self.params.conflicts(keywords))
-        return not has_conflicts and all(map(self.naming.can_write, keywords))
+        if self.params and any(self.params.conflicts(keywords)):
+            return False
+        return all(self.naming.can_write(key) for key in keywords)
 
     def correction(self, keywords: dict[str, Any]) -> str | None:
         return self.params.correction(keywords) if self.params else None
 
     def supplied(self, keywords: dict[str, Any]) -> Transform:
+        """Return the part of the transform that an implementation computes, which is all but the `added` stages."""
         supplied = self.params.of(keywords).transform() if self.params else self.written
         assert supplied
         return supplied
 
     def build(self, keywords: dict[str, Any], declared: Callable[[Stage], Stage]) -> Transform:
-        """`declared` changes a stage as the implementation says that it does."""
+        """Return the whole transform. `declared` applies the implementation's declarations, such as a floor."""
         supplied = self.supplied(keywords).with_stages(declared)
         if not self.added:
             return supplied
@@ -80,13 +95,11 @@ class Definition:
         return TrainingStep(self.network, chain) if self.network else chain
 
 
-_mel = partial(
-    Definition, params=MelParams, default=("torchaudio", "torchaudio.transforms:MelSpectrogram"), shrinks=True
-)
+_mel = partial(Definition, params=MelParams, default=_MEL_SPECTROGRAM, shrinks=True)
 _LOG = Log(offset=1e-8)
 
 _DEFINITIONS = (
-    Definition("spectrogram", SpectrogramParams, ("torchaudio", "torchaudio.transforms:Spectrogram"), shrinks=True),
+    Definition("spectrogram", SpectrogramParams, _SPECTROGRAM, shrinks=True),
     _mel("mel_spectrogram"),
     _mel("log_mel", added=(_LOG,)),
     _mel("spectral_loss", added=(_LOG,), network=Network((200, 150, 200)), defaults={"n_fft": 200, "n_mels": 64}),
@@ -102,9 +115,8 @@ _DEFINITIONS = (
     Definition("mel_loss", MelLossParams, BUILTIN_LOSS),
 )
 NAMED = {definition.name: definition for definition in _DEFINITIONS}
-CHAIN, LOSS, REFERENCE = (
-    Definition("chain", None),
-    Definition("loss", None, BUILTIN_LOSS),
-    Definition("reference", None),
-)
+# The three kinds of transform that a suite writes out.
+CHAIN = Definition("chain", None)
+LOSS = Definition("loss", None, BUILTIN_LOSS)
+REFERENCE = Definition("reference", None)
 DEFAULT_TRANSFORM = "mel_spectrogram"  # of `assert_verified`

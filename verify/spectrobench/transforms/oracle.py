@@ -1,10 +1,10 @@
-"""The chain rule over stages.
+"""The oracle of a chain, which applies the chain rule to its stages.
 
-A run of local stages is worked through in blocks, so that the framed clip never exists whole. Any other stage sees
-all of a row, or all rows if it reaches that far.
+Consecutive stages are grouped into runs. A run of local stages is worked through in blocks, so that the framed clip
+never exists whole. Any other run sees all of a row, or all rows if it reaches that far. In names, x is an input and
+g an upstream gradient.
 """
 
-import functools
 import itertools
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
@@ -18,7 +18,7 @@ BLOCK = 2**15  # values at a time; a block's arrays stay in the CPU's cache
 
 
 class Dual(NamedTuple):
-    """An array and, if a direction was given, its change along that."""
+    """An array of dual numbers: values and, if a direction was given, their change along it."""
 
     value: Array
     change: Array | None
@@ -59,7 +59,7 @@ class Dual(NamedTuple):
 
 class Sweep(NamedTuple):
     output: Dual
-    gradient: Dual | None  # if a cotangent was given
+    gradient: Dual | None  # if an upstream gradient was given. Its change is the Hessian-vector product
 
 
 class ChainOracle(Oracle):
@@ -68,66 +68,94 @@ class ChainOracle(Oracle):
         self._runs = [list(run) for _, run in runs]
 
     def of_batch(self, rows: Sequence[Row]) -> list[Derivatives]:
-        xs = [Dual(row.x, row.v).map(lambda array: array.T.astype(np.result_type(array, float), "C")) for row in rows]
+        xs = [Dual(row.x, row.v).map(_as_stages_take_it) for row in rows]
+        gs = [_upstream_gradient(row) for row in rows]
         lengths = [row.length or row.x.shape[-1] for row in rows]
-        return [_named(*sweep) for sweep in self.sweep(xs, list(map(_cotangent, rows)), lengths)]
+        return [_derivatives(sweep) for sweep in self.sweep(xs, gs, lengths)]
 
     def sweep(self, xs: list[Dual], gs: Sequence[Dual | None], lengths: list[int]) -> list[Sweep]:
-        """In the stages' own layout, with time first."""
-        (*earlier, last), inputs = self._runs, [xs]
+        """Go forward through the runs and, if upstream gradients are given, back. All arrays have time first."""
+        *earlier, last = self._runs
+        inputs = [xs]
         for run in earlier:
             inputs.append([sweep.output for sweep in _sweep(run, inputs[-1], [None] * len(xs), lengths)])
-        outputs, gradients = zip(*_sweep(last, inputs.pop(), gs, lengths))
-        for run in reversed(earlier) if any(gradients) else ():
-            gradients = tuple(sweep.gradient for sweep in _sweep(run, inputs.pop(), gradients, lengths))
-        return list(map(Sweep, outputs, gradients))
+        final = _sweep(last, inputs.pop(), gs, lengths)
+        gradients = [sweep.gradient for sweep in final]
+        if any(gradients):
+            for run in reversed(earlier):
+                gradients = [sweep.gradient for sweep in _sweep(run, inputs.pop(), gradients, lengths)]
+        return [Sweep(sweep.output, gradient) for sweep, gradient in zip(final, gradients)]
 
 
-def _cotangent(row: Row) -> Dual | None:
+def _as_stages_take_it(array: Array) -> Array:
+    """Copy the array, with time first and in double precision."""
+    return array.T.astype(np.result_type(array, float), order="C")
+
+
+def _upstream_gradient(row: Row) -> Dual | None:
     if row.g is None:
         return None
-    return Dual(row.g, None if row.v is None else np.broadcast_to(0.0, row.g.shape)).map(np.transpose)
+    change = None if row.v is None else np.broadcast_to(0.0, row.g.shape)  # g does not depend on x
+    return Dual(row.g, change).map(np.transpose)
 
 
-def _named(output: Dual, gradient: Dual | None) -> Derivatives:
-    arrays = zip(("value", "tangent", "gradient", "curvature"), (*output, *(gradient or ())))
-    return {name: array.T for name, array in arrays if array is not None}
+def _derivatives(sweep: Sweep) -> Derivatives:
+    """Name the arrays that were computed, and put time last again."""
+    arrays = {"value": sweep.output.value, "tangent": sweep.output.change}
+    if sweep.gradient:
+        arrays |= {"gradient": sweep.gradient.value, "curvature": sweep.gradient.change}
+    return {name: array.T for name, array in arrays.items() if array is not None}
 
 
 def _sweep(run: list[Stage], xs: Sequence[Dual], gs: Sequence[Dual | None], lengths: list[int]) -> list[Sweep]:
+    """Take the rows through one run: in blocks, row by row, or all together, as its reach requires."""
     if run[0].is_local:
         return [_in_blocks(run, x, g) for x, g in zip(xs, gs)]
     if run[0].reach < Reach.BATCH:
-        return [_at_once([stage.for_clip(n) for stage in run], x, g) for x, g, n in zip(xs, gs, lengths)]
-    output, gradient = _at_once(run, Dual.stacked(xs), Dual.stacked(list(filter(None, gs))) if any(gs) else None)
-    return [Sweep(output.cut(row), gradient and gradient.cut(row)) for row in range(len(xs))]
+        return [_at_once([stage.for_clip(length) for stage in run], x, g) for x, g, length in zip(xs, gs, lengths)]
+    g = Dual.stacked([each for each in gs if each]) if any(gs) else None
+    output, gradient = _at_once(run, Dual.stacked(xs), g)
+    return [Sweep(output.cut(row), gradient.cut(row) if gradient else None) for row in range(len(xs))]
 
 
 def _at_once(run: Sequence[Stage], x: Dual, g: Dual | None) -> Sweep:
-    """A branch starts and is joined within one run, since all stages between are local."""
-    tape, branches = [], []
+    output, inputs = _forward(run, x)
+    if g is None:
+        return Sweep(output, None)
+    g = g.map(lambda array: array.astype(output.value.dtype, order="C", copy=False))
+    return Sweep(output, _backward(run, inputs, g))
+
+
+def _forward(run: Sequence[Stage], x: Dual) -> tuple[Dual, list[Dual]]:
+    """Return the output, and each stage's input. A branch is joined within its run, as all stages between are local."""
+    inputs, branches = [], []
     for stage in run:
         if stage.branch:
             branches.append(_at_once(stage.branch, x, None).output)
         if stage.joins_branch:
             x = x.beside(branches.pop())
-        tape.append(_as_rounded(stage, x))
-        value, change = tape[-1]
-        x = Dual(stage.forward(value), None if change is None else stage.tangent(value, change))
-    if g is None:
-        return Sweep(x, None)
-    g = g.map(lambda array: array.astype(x.value.dtype, order="C", copy=False))
+        x = _as_rounded(stage, x)
+        inputs.append(x)
+        x = Dual(stage.forward(x.value), None if x.change is None else stage.tangent(x.value, x.change))
+    return x, inputs
+
+
+def _backward(run: Sequence[Stage], inputs: list[Dual], g: Dual) -> Dual:
     to_branch = None
-    for stage, (value, change) in zip(reversed(run), reversed(tape)):
-        g, second = _as_rounded(stage, g), None
-        if change is not None and g.change is not None:  # the Hessian-vector product
-            second = stage.adjoint(value, g.change) + stage.curvature(value, change, g.value)
-        g = Dual(stage.adjoint(value, g.value), second)
+    for stage, x in zip(reversed(run), reversed(inputs)):
+        g = _as_rounded(stage, g)
+        change = None
+        if x.change is not None and g.change is not None:  # d(J^T g) = J^T dg + dJ^T g
+            change = stage.adjoint(x.value, g.change) + stage.curvature(x.value, x.change, g.value)
+        g = Dual(stage.adjoint(x.value, g.value), change)
         if stage.joins_branch:
-            g, to_branch = g.cut(np.s_[:, : stage.given.width]), g.cut(np.s_[:, stage.given.width :])
-        if stage.branch and (through_branch := _at_once(stage.branch, Dual(value, change), to_branch).gradient):
-            g = g.plus(through_branch)
-    return Sweep(x, g)
+            to_branch = g.cut(np.s_[:, stage.given.width :])
+            g = g.cut(np.s_[:, : stage.given.width])
+        if stage.branch:
+            through_branch = _at_once(stage.branch, x, to_branch).gradient
+            if through_branch:  # it is None in a part of a chain that ends before the branch is joined
+                g = g.plus(through_branch)
+    return g
 
 
 def _as_rounded(stage: Stage, given: Dual) -> Dual:
@@ -135,7 +163,9 @@ def _as_rounded(stage: Stage, given: Dual) -> Dual:
 
 
 def _in_blocks(run: list[Stage], x: Dual, g: Dual | None) -> Sweep:
-    length = functools.reduce(lambda given, stage: stage.output_length(given), run, len(x.value))
+    length = len(x.value)
+    for stage in run:
+        length = stage.output_length(length)
     port = run[-1].output
     widest = max(port.width, *(stage.given.width for stage in run))
     step = 2 * max(1, BLOCK // (2 * widest))  # even, so that no pair of frames is split
@@ -143,7 +173,9 @@ def _in_blocks(run: list[Stage], x: Dual, g: Dual | None) -> Sweep:
     gradient = None if g is None else x.map(np.zeros_like)
     for start in range(0, length, step):
         block = slice(start, min(start + step, length))
-        source = functools.reduce(lambda stretch, stage: stage.source(stretch), reversed(run), block)
+        source = block
+        for stage in reversed(run):
+            source = stage.source(source)
         part = _at_once(run, x.cut(source), None if g is None else g.cut(block))
         output.put(block, part.output)
         if gradient and part.gradient:

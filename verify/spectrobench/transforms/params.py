@@ -1,4 +1,4 @@
-"""A library's parameters, under its own names, and the stages that they stand for. Here are torchaudio's."""
+"""The parameters of named transforms, and the stages that they stand for: the base class, and torchaudio's."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
@@ -6,7 +6,9 @@ from dataclasses import dataclass, field, fields
 from typing import Annotated, Any, ClassVar, Literal, TypeVar
 
 from spectrobench.stages import (
+    Amount,
     BelowPeak,
+    Count,
     Dct,
     Fourier,
     Frame,
@@ -15,21 +17,23 @@ from spectrobench.stages import (
     Mel,
     Normalisation,
     Pad,
+    Positive,
     Power,
     Problems,
+    Size,
     Stage,
     TorchPadMode,
     TorchWindow,
+    Whole,
     Window,
 )
-from spectrobench.stages.keys import Amount, Count, Positive, Size, Whole
 from spectrobench.transforms.chain import Chain
 from spectrobench.transforms.transform import Transform
 
 KeyPath = tuple[str, ...]  # a key of `params`, or a mapping such as `melkwargs` and a key inside it
 
 
-Span = Annotated[Any, "span"]  # a length, a share of n_fft, or None for the usual one
+Span = Annotated[Any, "span"]  # a length, a fraction of n_fft, or None for the default
 Exponent = Annotated[float | None, "exponent"]  # None keeps the spectrum complex
 WindowOptions = Annotated[dict[str, Any] | None, "window options"]
 
@@ -39,9 +43,9 @@ _SomeParams = TypeVar("_SomeParams", bound="Params")
 
 
 class Params(ABC):
-    """A dataclass whose fields are the keys of `params`, in the order of a case's id."""
+    """The base of a dataclass whose fields are the keys of `params`, in the order in which a case's id has them."""
 
-    renames: ClassVar[dict[str, str]] = {}  # its word for a stage's key, where that differs
+    renames: ClassVar[dict[str, str]] = {}  # for a stage's key, the field that sets it, where the names differ
     # Further names that a suite may write, each with the field that it stands for. Ids use the field's name.
     library_names: ClassVar[dict[KeyPath, str]] = {}
 
@@ -67,7 +71,7 @@ class Params(ABC):
     def transform(self) -> Transform: ...
 
     def problems(self) -> Problems:
-        """Those that its stages do not find themselves."""
+        """Find the settings that cannot work, other than those that the stages find themselves."""
         return iter(())
 
     def refuse_changes(self, reasons: dict[str, str]) -> Problems:
@@ -83,12 +87,6 @@ class ChainParams(Params):
 
     def transform(self) -> Transform:
         return Chain.of(self.stages())
-
-
-def refuse_dither(dither: float) -> Problems:
-    """Removing the key is no remedy, since NeMo and Kaldi itself dither by default."""
-    if dither:
-        yield "dither", "dither is random, and so has no oracle. Set it to 0."
 
 
 @dataclass
@@ -113,10 +111,10 @@ class SpectrogramParams(ChainParams):
         if self.pad:
             yield Pad(self.pad, self.pad)
         if self.center:
-            margin = (self.n_fft - self.hop_length if self.center == "same" else self.n_fft) // 2
+            margin = (self.n_fft - self.hop_length) // 2 if self.center == "same" else self.n_fft // 2
             yield Pad(margin, margin, self.pad_mode)
         yield Frame(self.n_fft, self.hop_length)
-        yield Window(self.window_fn, length=self.win_length, normalized=self.normalized, **self.wkwargs or {})
+        yield Window(self.window_fn, length=self.win_length, normalized=self.normalized, **(self.wkwargs or {}))
         yield Fourier(onesided=self.onesided)
 
     def stages(self) -> Iterator[Stage]:
@@ -136,13 +134,20 @@ class SpectrogramParams(ChainParams):
 
 @dataclass
 class InverseParams(SpectrogramParams):
-    """`pad` and `pad_mode` change nothing, as in torchaudio when it is given no length."""
+    """The parameters of `InverseSpectrogram`. As there without a length, `pad` and `pad_mode` change nothing."""
 
     power: Exponent = None
 
     def stages(self) -> Iterator[Stage]:
-        sizes, options = (self.n_fft, self.hop_length, self.win_length), self.wkwargs or {}
-        yield Istft(*sizes, self.window_fn, normalized=self.normalized, center=self.center, **options)
+        yield Istft(
+            n_fft=self.n_fft,
+            hop_length=self.hop_length,
+            win_length=self.win_length,
+            window=self.window_fn,
+            normalized=self.normalized,
+            center=self.center,
+            **(self.wkwargs or {}),
+        )
 
     def problems(self) -> Problems:
         yield from super().problems()
@@ -173,7 +178,10 @@ class MelParams(BandParams):
 
     def stages(self) -> Iterator[Stage]:
         yield from super().stages()
-        yield Mel(self.sample_rate, self.n_mels, self.f_min, self.f_max, self.mel_scale, self.norm)
+        yield self.mel()
+
+    def mel(self) -> Mel:
+        return Mel(self.sample_rate, self.n_mels, self.f_min, self.f_max, self.mel_scale, self.norm)
 
 
 def _inside(mapping: str, params: type[SpectrogramParams], *without: str) -> dict[KeyPath, str]:
@@ -183,7 +191,7 @@ def _inside(mapping: str, params: type[SpectrogramParams], *without: str) -> dic
 
 @dataclass
 class MfccParams(BandParams):
-    """`norm` is the DCT's, as in torchaudio's MFCC. `norm: slaney` is short for `mel_norm: slaney`."""
+    """The parameters of `MFCC`. As there, `norm` is the DCT's, but `norm: slaney` is short for `mel_norm: slaney`."""
 
     n_mels: Count = 128
     mel_norm: Literal["slaney"] | None = None
@@ -228,6 +236,7 @@ class LfccParams(BandParams):
 
 
 def _logarithm(natural: bool) -> list[Stage]:
+    """Return the stages of torchaudio's natural logarithm, or else of its decibels."""
     return [Log(offset=1e-6)] if natural else [Log(floor=1e-10, base=10, gain=10), BelowPeak(80)]
 
 
@@ -250,5 +259,8 @@ class Naming:
         found = dict(self.empty_mappings)
         for key, value in keywords.items():
             name, *inner = self.path(key)
-            found[name] = (found.get(name) or {}) | {inner[0]: value} if inner else value
+            if inner:
+                found[name] = (found.get(name) or {}) | {inner[0]: value}
+            else:
+                found[name] = value
         return found

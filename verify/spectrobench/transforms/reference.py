@@ -1,4 +1,7 @@
-"""A transform that is whatever the user's own code computes. Only a worker can run that, and measure the rest."""
+"""A transform that is whatever the user's own code computes.
+
+Only a worker can run that code, so the shapes, the reach and the oracle are known only there.
+"""
 
 from dataclasses import dataclass
 from typing import NoReturn
@@ -9,7 +12,7 @@ from spectrobench.stages import Array, Port, Reach, Rounding
 from spectrobench.transforms.signals import Signals
 from spectrobench.transforms.transform import Footprint, Oracle, Shape, Transform
 
-# Nothing says how long its sums are. This is the length that limits allow for, unless `n_fft` is more.
+# The length of a reference's sums is unknown. The limits allow for this many terms, or for `n_fft` if that is more.
 ASSUMED_SUM = 1024
 
 
@@ -37,8 +40,8 @@ class Reference(Transform):
         return ASSUMED_SUM
 
     def footprint(self, samples: int) -> Footprint:
-        """A guess: that of a spectrogram whose frames overlap by half."""
-        return Footprint(2 * samples, 3 * samples, 0)
+        """Guess that it needs as much as a spectrogram whose frames overlap by half."""
+        return Footprint(inner=2 * samples, ends=3 * samples, constants=0)
 
     @property
     def output(self) -> Port:

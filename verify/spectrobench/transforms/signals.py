@@ -10,6 +10,8 @@ from spectrobench.stages import Array
 
 @dataclass(frozen=True)
 class Signals:
+    """The source of a case's random numbers and audio. Each `purpose` names a stream of its own."""
+
     seed: int
     dtype: str
     shape: tuple[int, int]  # of the timed audio
@@ -26,12 +28,12 @@ class Signals:
         return self.noise(purpose, shape) + 1j * self.noise(f"imaginary {purpose}", shape)
 
     def audio(self, draw: int) -> Array:
-        """Draw 0 is the timed audio."""
+        """Return a batch of the timed shape. Draw 0 is the audio that is timed, and any other is fresh noise."""
         x = self._recorded() if self.clips and draw == 0 else self.noise(f"audio {draw}", self.shape)
         return np.where(is_padding(self.lengths, self.shape[1]), 0, x) if self.lengths else x
 
     def _recorded(self) -> Array:
-        """The clips take turns. Each gives consecutive excerpts, and is looped."""
+        """Deal the rows out to the clips. Each clip fills its rows with consecutive excerpts, looping if need be."""
         x = np.empty(self.shape, self.dtype)
         for index, clip in enumerate(self.clips[: len(x)]):
             rows = x[index :: len(self.clips)]
