@@ -59,6 +59,7 @@ def test_other_spellings_give_the_same_cases(loaded, text):
         ("n_mels: 40", "power: complex", "suite.yaml:7: benchmarks.mel.params.power: mel bands need a real"),
         ("n_mels: 40", "n_mels: yes", "suite.yaml:7: benchmarks.mel.params.n_mels: should be a number"),
         ("n_mels: 40", "f_min: .nan", "suite.yaml:7: benchmarks.mel.params.f_min: should be a number"),
+        ("n_mels: 40", "wkwargs: {beta: x}", "suite.yaml:7: benchmarks.mel.params.wkwargs.beta: should be a number"),
         ("512", "512.5", "suite.yaml:6: benchmarks.mel.params.n_fft.1: should be a valid integer"),
         ("512", "256.0", "suite.yaml:6: benchmarks.mel.params.n_fft: should list each value once"),
         ("4000", "200", "suite.yaml:8: benchmarks.mel.input.samples: 200 samples are too short"),
@@ -90,7 +91,7 @@ def test_other_spellings_give_the_same_cases(loaded, text):
         (CLEAN, "[" * 5000, "nested more than 20 deep"),
         (CLEAN, "#" * 300_000, "larger than 256 KB"),
     ],
-    ids=range(31),
+    ids=range(32),
 )
 def test_bad_suite_names_file_line_key_and_remedy(loaded, old, new, message):
     with pytest.raises(SuiteError) as raised:

@@ -17,7 +17,9 @@ from spectrobench.transforms.signals import Signals
 from spectrobench.transforms.transform import Transform
 
 PASSES = ("forward", "backward", "forward_backward")  # what is timed of each case
-SMALL = {"n_fft": 16, "win_length": 16, "hop_length": 8, "n_mels": 3}
+SMALL = {"n_fft": 16, "win_length": 16, "hop_length": 8, "n_mels": 3}  # the parameters of `Case.small`
+
+# The remarks that a report may make about a case.
 COUPLED = "{}'s clips are coupled: the peak is taken over the batch, so a loud clip changes a quiet one"
 BY_REFERENCE = "the evidence is the reference {}, and not the independent oracle"
 WITH_PARAMETERS = "the timed backward includes the gradients of a module's trainable parameters"
@@ -25,7 +27,7 @@ WITH_PARAMETERS = "the timed backward includes the gradients of a module's train
 
 @dataclass(frozen=True)
 class Convention:
-    """How an implementation is called, and how its result is read. The suite's keys, but for the first."""
+    """How an implementation is called, and how its result is read. All fields but the first are keys of the suite."""
 
     is_function: bool = False
     keywords: dict[str, Any] | None = None
@@ -48,6 +50,7 @@ class Implementation:
     convention: Convention = Convention()
 
     def as_declared(self, stage: Stage) -> Stage:
+        """Return the stage with the floor or peak that the implementation declares."""
         if isinstance(stage, Power) and (self.floor_add or self.floor_clamp):
             return replace(stage, add=self.floor_add, floor=self.floor_clamp)
         if isinstance(stage, BelowPeak) and self.peak_over:
@@ -57,16 +60,20 @@ class Implementation:
 
 @dataclass(frozen=True)
 class Recording:
-    """Mono float32 samples, decoded once so that workers need no audio library."""
+    """Clips of mono float32 samples. They are decoded once, so that workers need no audio library."""
 
     digest: str
-    paths: tuple[str, ...] = field(compare=False)  # a Path cannot be pickled for every Python
-    remarks: tuple[str, ...]  # why it is silent, where it is
+    paths: tuple[str, ...] = field(compare=False)  # as text, since a pickled Path does not load in every Python
+    remarks: tuple[str, ...]  # why a clip is silent, if one is
     clips: tuple[bytes, ...] = field(repr=False)
 
     def is_looped(self, batch: int, samples: int) -> bool:
-        rows = (len(range(index, batch, len(self.clips))) for index in range(len(self.clips)))
-        return any(len(clip) // 4 < count * samples for clip, count in zip(self.clips, rows))
+        """Whether any clip is too short for the rows that it fills in a batch of this shape."""
+        for index, clip in enumerate(self.clips):
+            rows = len(range(index, batch, len(self.clips)))
+            if len(clip) // 4 < rows * samples:  # a sample has four bytes
+                return True
+        return False
 
 
 @dataclass(frozen=True)
@@ -89,7 +96,7 @@ class Case:
     definition: Definition
     implementation: Implementation
     keywords: dict[str, Any]  # its `params`, under our names
-    axes: dict[str, str]  # n_fft, and whatever else varies within the benchmark, as labels
+    axes: dict[str, str]  # the labels of n_fft, and of whatever else varies within the benchmark
     together: tuple[str, ...]  # the axes of which only some combinations occur
     batch: int
     samples: int
@@ -119,7 +126,7 @@ class Case:
 
     @property
     def point(self) -> tuple[str, ...]:
-        """Equal for the cases that differ in their implementation alone."""
+        """A key that is equal for cases that differ in their implementation alone."""
         return self.benchmark, join_axes(self.axes), self.device, self.dtype, self.mode.name
 
     @cached_property
@@ -128,14 +135,15 @@ class Case:
 
     @property
     def arguments(self) -> dict[str, Any]:
-        """What the factory or function is called with."""
-        if (own := self.implementation.convention.keywords) is None:
+        """The keywords that the factory or function is called with."""
+        own = self.implementation.convention.keywords
+        if own is None:
             return self.definition.naming.written(self.keywords)
         return resolved(own, self.sample_rate, self.definition.variables(self.keywords))
 
     @property
     def factories(self) -> tuple[str, ...]:
-        """The implementation's, and any reference's."""
+        """The implementation's factory, followed by the reference's if there is one."""
         return tuple(filter(None, [self.implementation.factory, self.transform.reference]))
 
     @property
@@ -146,30 +154,38 @@ class Case:
 
     @property
     def has_coupled_clips(self) -> bool:
+        """Whether the features of one clip depend on the other clips in its batch."""
         return any(chain.reach == Reach.BATCH for chain in self.transform.chains)
 
     @property
     def only_batches(self) -> str | None:
-        """Why inputs of other ranks than (batch, samples) mean nothing for it, if they do not."""
+        """The reason why the input must have the shape (batch, samples), or None if other ranks make sense too."""
         convention = self.implementation.convention
-        reasons = {
-            "it is called with one clip at a time": convention.one_clip,
-            "it is called with (batch, 1, samples)": convention.channel_axis,
-            "a ragged batch has one length a row": self.ragged,
-            "its peak spans one batch": self.has_coupled_clips,
-            "a loss is taken over one batch": self.transform.has_target,
-        }
-        return next((reason for reason, holds in reasons.items() if holds), None)
+        if convention.one_clip:
+            return "it is called with one clip at a time"
+        if convention.channel_axis:
+            return "it is called with (batch, 1, samples)"
+        if self.ragged:
+            return "a ragged batch has one length a row"
+        if self.has_coupled_clips:
+            return "its peak spans one batch"
+        if self.transform.has_target:
+            return "a loss is taken over one batch"
+        return None
 
     @property
     def remarks(self) -> tuple[str, ...]:
-        """What every report says of it, whatever its verdict."""
-        own = {
-            BY_REFERENCE.format(self.transform.reference): self.transform.reference,
-            COUPLED.format(self.implementation.name): self.has_coupled_clips,
-            WITH_PARAMETERS: self.parameter_gradients,
-        }
-        return *(remark for remark, holds in own.items() if holds), *(self.recording.remarks if self.recording else ())
+        """What every report says about the case, whatever its verdict."""
+        remarks = []
+        if self.transform.reference:
+            remarks.append(BY_REFERENCE.format(self.transform.reference))
+        if self.has_coupled_clips:
+            remarks.append(COUPLED.format(self.implementation.name))
+        if self.parameter_gradients:
+            remarks.append(WITH_PARAMETERS)
+        if self.recording:
+            remarks += self.recording.remarks
+        return tuple(remarks)
 
     @property
     def device_type(self) -> str:
@@ -185,19 +201,24 @@ class Case:
 
     @property
     def identity(self) -> str:
-        """Equal for two cases that ask the same of an implementation, however their suites are laid out."""
-        definition, shape = self.definition, (self.batch, self.samples, self.ragged)
-        what = definition.name, definition.written, definition.values(self.keywords)
-        where = self.device, self.dtype, self.mode.name, self.threads, self.parameter_gradients
-        return digest((self.benchmark, self.implementation.name, what, shape, where))
+        """A hash that is equal for two cases that ask the same of an implementation, however their suites are laid out.
+
+        It is stored in records, and depends on the `repr` of a written transform and on the fields of the parameters.
+        """
+        what = (self.definition.name, self.definition.written, self.definition.values(self.keywords))
+        shape = (self.batch, self.samples, self.ragged)
+        how = (self.device, self.dtype, self.mode.name, self.threads, self.parameter_gradients)
+        return digest((self.benchmark, self.implementation.name, what, shape, how))
 
     @property
     def small(self) -> "Case":
-        """What gradcheck runs: a few frames of one clip, and small values for the keywords where that is safe."""
-        keywords = self.keywords
+        """The case that gradcheck runs: a few frames of one clip, with tiny parameters where that is safe."""
+        keywords = dict(self.keywords)
         if self.definition.shrinks and self.implementation.convention.keywords is None:
-            keywords = {key: SMALL.get(key, value) if "n_fft" in keywords else value for key, value in keywords.items()}
-            keywords |= {"pad": min(keywords["pad"], 2)} if "pad" in keywords else {}
+            if "n_fft" in keywords:
+                keywords = {key: SMALL.get(key, value) for key, value in keywords.items()}
+            if "pad" in keywords:
+                keywords["pad"] = min(keywords["pad"], 2)
         small = replace(self.in_float64, keywords=keywords, recording=None)
         transform = small.transform
         if transform.reference:  # only a worker can find a short clip that it takes
@@ -210,6 +231,7 @@ class Case:
 
     @property
     def declared_unsupported(self) -> str | None:
+        """The first feature that the case needs and its implementation has declared unsupported, if any."""
         needs = [self.device_type, self.dtype, self.mode.name]
         if self.transform.n_fft % 2:
             needs.append("odd_sizes")
@@ -224,15 +246,16 @@ class Suite:
     path: Path | None
     name: str  # as the user would type it
     cases: tuple[Case, ...]
-    threshold: float
-    budget: float | None
-    build: tuple[str, ...]
-    paths: tuple[str, ...]
+    threshold: float  # `gate.threshold`
+    budget: float | None  # `gate.budget`
+    build: tuple[str, ...]  # `project.build`
+    paths: tuple[str, ...]  # `project.paths`
     idle_entries: tuple[str, ...]  # known issues and acceptances that match no case
     recordings: tuple[Path, ...]
-    jobs: int | None = None  # cases to verify at once, where the user chose
+    # The rest comes from the command line.
+    jobs: int | None = None  # cases to verify at once
     interleaves: bool = True
-    interleaving_budget: float | None = None  # seconds, where the user chose
+    interleaving_budget: float | None = None  # in seconds
     patterns: tuple[str, ...] = ()  # --case
     shard: tuple[int, int] = (1, 1)
 

@@ -1,4 +1,4 @@
-"""YAML to plain data that remembers the line of every key."""
+"""Parsing YAML into plain data, and remembering the line of every key for error messages."""
 
 from dataclasses import dataclass, field
 from typing import Any
@@ -9,7 +9,9 @@ from spectrobench.errors import SuiteError
 from spectrobench.suite.values import Location
 
 MAX_BYTES = 256 * 1024
-MAX_VALUES, MAX_TEXT = 100_000, 4 * 2**20  # both counted with aliases expanded
+# The next three limits apply once aliases are expanded.
+MAX_VALUES = 100_000
+MAX_TEXT = 4 * 2**20
 MAX_DEPTH = 20
 
 _TAG = "tag:yaml.org,2002:"
@@ -22,12 +24,13 @@ class Document:
     lines: dict[Location, int] = field(default_factory=dict)
 
     def error(self, location: Location, message: str, key: str | None = None) -> SuiteError:
-        """An error at `location`, on the line of its `key` or else of the nearest part that was written."""
+        """Make the error for a location. Its line is that of `key`, or of the nearest enclosing key in the file."""
         nearest = location if key is None else (*location, key)
         while nearest and nearest not in self.lines:
             nearest = nearest[:-1]
         place = f"{self.name}:{self.lines.get(nearest, 1)}" if self.lines else self.name
-        return SuiteError(": ".join(filter(None, [place, ".".join(f"{part!s:.100}" for part in location), message])))
+        keys = ".".join(f"{part!s:.100}" for part in location)
+        return SuiteError(f"{place}: {keys}: {message}" if keys else f"{place}: {message}")
 
 
 def parse(name: str, content: bytes) -> Document:
@@ -37,7 +40,8 @@ def parse(name: str, content: bytes) -> Document:
     try:
         _refuse_deep_nesting(name, content)
         root = yaml.compose(content, Loader=yaml.SafeLoader)
-        reader.document.data = root and reader.read(root, (), 0)
+        if root is not None:
+            reader.document.data = reader.read(root, (), 0)
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         opened = f" ({error.context} on line {error.context_mark.line + 1})" if error.context_mark else ""
@@ -52,10 +56,13 @@ def parse(name: str, content: bytes) -> Document:
 
 
 def _refuse_deep_nesting(name: str, content: bytes) -> None:
-    """PyYAML composes by recursion, and scans nested brackets in quadratic time."""
+    """Check the depth first, because PyYAML composes by recursion, and scans nested brackets in quadratic time."""
     depth = 0
     for event in yaml.parse(content, Loader=yaml.SafeLoader):
-        depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
+        if isinstance(event, yaml.CollectionStartEvent):
+            depth += 1
+        elif isinstance(event, yaml.CollectionEndEvent):
+            depth -= 1
         if depth > MAX_DEPTH:
             line = event.start_mark.line + 1 if event.start_mark else 1
             raise SuiteError(f"{name}:{line}: nested more than {MAX_DEPTH} deep. Check the brackets.")
@@ -63,6 +70,8 @@ def _refuse_deep_nesting(name: str, content: bytes) -> None:
 
 @dataclass
 class _Reader:
+    """Turns PyYAML's nodes into data, and counts what it has read, since aliases can multiply a small file."""
+
     document: Document
     count: int = 0
     characters: int = 0
@@ -90,13 +99,15 @@ class _Reader:
     def mapping(self, node: yaml.MappingNode, location: Location, depth: int) -> dict[str, Any]:
         own: dict[str, Any] = {}
         merged: dict[str, Any] = {}
+        # Merges (`<<`) are read first, so that the lines of the mapping's own keys replace theirs.
         for key, value in sorted(node.value, key=lambda pair: pair[0].tag != _TAG + "merge"):
             if not isinstance(key, yaml.ScalarNode):
                 raise self.document.error(location, "a key must be a plain name.")
             self.count_text(key, location)
             here = (*location, key.value)
             if key.tag == _TAG + "merge":
-                for source in value.value if isinstance(value, yaml.SequenceNode) else [value]:
+                sources = value.value if isinstance(value, yaml.SequenceNode) else [value]
+                for source in sources:
                     if not isinstance(source, yaml.MappingNode):
                         raise self.document.error(location, "`<<` takes a mapping or a list of mappings.")
                     merged = self.read(source, location, depth) | merged

@@ -1,7 +1,9 @@
-"""A validated suite to its cases."""
+"""Making the cases of a validated suite: one for each combination of a benchmark's lists."""
 
 import contextlib
+import hashlib
 import itertools
+import json
 import math
 import os
 from collections.abc import Iterator
@@ -12,110 +14,126 @@ from typing import Any
 from spectrobench.suite import recording, rules, schema
 from spectrobench.suite.case import Case, Convention, Implementation, Tolerance
 from spectrobench.suite.modes import MODES, Mode
-from spectrobench.suite.points import Point, Points, Written, axes_of, go_together, label
-from spectrobench.suite.transform import NamedTransform, WrittenChain, WrittenLoss, WrittenReference
+from spectrobench.suite.params import Point, Points, axes_of, go_together, label
+from spectrobench.suite.transform import WrittenReference, reader_for
 from spectrobench.suite.values import BadValue
-from spectrobench.suite.version_hash import version_hash
 from spectrobench.system import host
-from spectrobench.transforms.named import LOSS
 
 MAX_CASES = 10_000
-USUAL_RATE = 16000  # where neither a stage, the input nor a recording gives one
+DEFAULT_RATE = 16000  # where neither a stage, the input nor a recording gives one
 
 
 def expand(suite: schema.SuiteSection, folder: Path) -> tuple[Case, ...]:
+    """Return all cases of the suite. Recordings are looked for in `folder`."""
     benchmarks = []
     for name in suite.benchmarks:
-        with _inside(suite, name):
+        with _errors_located_in(suite, name):
             benchmarks.append(_Benchmark(suite, name))
-    for benchmark, total in zip(benchmarks, itertools.accumulate(each.size for each in benchmarks)):
-        if total > MAX_CASES:
-            problem = f"{sum(each.size for each in benchmarks):,} cases; the limit is {MAX_CASES:,}"
+    totals = list(itertools.accumulate(benchmark.size for benchmark in benchmarks))
+    for benchmark, so_far in zip(benchmarks, totals):
+        if so_far > MAX_CASES:
+            problem = f"{totals[-1]:,} cases; the limit is {MAX_CASES:,}"
             raise BadValue(("benchmarks", benchmark.name), f"{problem}. Shorten some lists.")
     cases: dict[str, Case] = {}
     for benchmark in benchmarks:
-        with _inside(suite, benchmark.name):
+        with _errors_located_in(suite, benchmark.name):
             for case in benchmark.cases(folder):
-                if cases.setdefault(case.id, case) is not case:
+                if case.id in cases:
                     raise BadValue((), f"two cases are named {case.id}. Rename one.")
+                cases[case.id] = case
     return tuple(cases.values())
 
 
 @contextlib.contextmanager
-def _inside(suite: schema.SuiteSection, name: str) -> Iterator[None]:
-    """Places a benchmark's mistakes in the suite. Its input may be the suite's."""
+def _errors_located_in(suite: schema.SuiteSection, name: str) -> Iterator[None]:
+    """Complete the location of a mistake, which is raised relative to the benchmark of this name."""
     try:
         yield
     except BadValue as error:
-        own, inherited = _input_keys(suite.benchmarks[name]), _input_keys(suite)
-        section, key = (*error.location, None, None)[:2]
-        if not (section == "input" and inherited and key not in own and (key in inherited or not own)):
+        if not _is_in_the_suites_input(error, suite, suite.benchmarks[name]):
             error.location = ("benchmarks", name, *error.location)
         raise
 
 
+def _is_in_the_suites_input(error: BadValue, suite: schema.SuiteSection, benchmark: schema.BenchmarkSection) -> bool:
+    own, inherited = _input_keys(benchmark), _input_keys(suite)
+    if error.location[:1] != ("input",) or not inherited:
+        return False
+    if not own:
+        return True
+    return len(error.location) > 1 and error.location[1] in inherited.keys() - own.keys()
+
+
 class _Benchmark:
+    """One benchmark, with the suite-wide settings filled in. Its `size` is known before any case is made."""
+
     def __init__(self, suite: schema.SuiteSection, name: str) -> None:
-        self.name, own = name, suite.benchmarks[name]
+        own = suite.benchmarks[name]
         inherited = {key: getattr(suite, key) for key in schema.Settings.model_fields.keys() - own.model_fields_set}
-        self.section = section = own.model_copy(update=inherited)
+        self.name = name
+        self.section = own.model_copy(update=inherited)
         self.tolerances = [*suite.tolerances, *own.tolerances]
-        self.input = _input(suite, own)
-        self.transform = _transform(own, self.input.sample_rate)
-        rules.check_benchmark(own, self.input, self.transform.definition)
-        self.points = Points(self.transform, own.params)
-        default_name, default = self.transform.definition.default
-        lacks = ["ranks"] if isinstance(self.transform, WrittenReference) else []  # it need take only batches
-        entries = section.implementations or {
-            default_name: schema.ImplementationSection(factory=default, unsupported=lacks)
-        }
-        self.implementations = [_implementation(*entry) for entry in entries.items()]
+        self.input = _merged_input(suite, own)
+        self.reader = reader_for(own, self.input.sample_rate)
+        rules.check_benchmark(own, self.input, self.reader.definition)
+        self.points = Points(self.reader, own.params)
+        entries = self.section.implementations or self._default_implementation()
+        self.implementations = [_implementation(name, entry) for name, entry in entries.items()]
         self.length_key = "seconds" if self.input.seconds else "samples"
-        lengths = self.input.seconds or self.input.samples
-        self.shapes: dict[str, list[Any]] = {
+        # An id shows each of these only if it has several values.
+        self.sizes: dict[str, list[Any]] = {
             "batch": self.input.batch,
-            self.length_key: lengths,
-            "threads": section.threads,
+            self.length_key: self.input.seconds or self.input.samples,
+            "threads": self.section.threads,
         }
-        self.others = [*self.shapes.values(), section.devices, section.dtypes, [MODES[name] for name in section.modes]]
-        self.size = len(entries) * self.points.count * math.prod(map(len, self.others))
+
+    @property
+    def size(self) -> int:
+        section = self.section
+        lists = [self.implementations, *self.sizes.values(), section.devices, section.dtypes, section.modes]
+        return self.points.count * math.prod(map(len, lists))
 
     def cases(self, folder: Path) -> list[Case]:
-        clips = recording.find(folder, os.path.expanduser(self.input.file)) if self.input.file is not None else []
+        clips = [] if self.input.file is None else recording.find(folder, os.path.expanduser(self.input.file))
         recorded_rate = recording.rate(clips[0]) if clips else None
-        points = list(self.points.at(self.input.sample_rate or recorded_rate or USUAL_RATE))
+        points = self.points.at(self.input.sample_rate or recorded_rate or DEFAULT_RATE)
         cases = list(self._product(points))
         for case in cases:
             rules.check_rates(case, self.input.sample_rate, recorded_rate)
             rules.check_case(case, self.length_key)
-        heard = recording.read(clips, self.input, [(case.batch, case.samples) for case in cases]) if clips else None
-        labels = points[0].labels | {key: label(values[0]) for key, values in self.shapes.items()}
-        fixed = {key: text for key, text in labels.items() if key not in cases[0].axes}
-        if self.input.sample_rate:
-            fixed["input.sample_rate"] = str(self.input.sample_rate)
-        if recipe := self.transform.recipe:
-            fixed["transform.stages"] = recipe
-        # An asv benchmark has one version, so a correction at any of its points starts all their histories anew.
-        if corrections := {text for point in points if (text := point.definition.correction(point.keywords))}:
-            fixed["transform.corrections"] = ", ".join(sorted(corrections))
-        cases = [replace(case, recording=heard) for case in cases]
-        return [replace(case, version_hash=version_hash(case, fixed)) for case in cases]
+        if clips:
+            audio = recording.read(clips, self.input, [(case.batch, case.samples) for case in cases])
+            cases = [replace(case, recording=audio) for case in cases]
+        fixed = self._fixed_settings(points, cases[0].axes)
+        return [replace(case, version_hash=_version_hash(case, fixed)) for case in cases]
+
+    def _default_implementation(self) -> dict[str, schema.ImplementationSection]:
+        default = self.reader.definition.default
+        unsupported = ["ranks"] if isinstance(self.reader, WrittenReference) else []  # it need take only batches
+        return {default.name: schema.ImplementationSection(factory=default.factory, unsupported=unsupported)}
 
     def _product(self, points: list[Point]) -> Iterator[Case]:
-        section, axes = self.section, axes_of(points)
+        section = self.section
+        axes = axes_of(points)
         together = tuple(axes) if go_together(points, axes) else ()
         memory_limit = section.memory_limit * 1e9 if section.memory_limit else host.memory().total
-        factors: list[Any] = [self.implementations, points, *self.others]
-        for implementation, point, *shape, device, dtype, mode in itertools.product(*factors):
-            batch, length, threads = shape
+        for implementation, point, sizes, device, dtype, mode in itertools.product(
+            self.implementations,
+            points,
+            itertools.product(*self.sizes.values()),
+            section.devices,
+            section.dtypes,
+            [MODES[name] for name in section.modes],
+        ):
+            batch, length, threads = sizes
             samples = round(length * point.rate) if self.input.seconds else length
-            labels = {key: label(value) for (key, values), value in zip(self.shapes.items(), shape) if len(values) > 1}
+            size_labels = {key: label(value) for key, value in zip(self.sizes, sizes) if len(self.sizes[key]) > 1}
             yield Case(
                 benchmark=self.name,
                 definition=point.definition,
                 implementation=implementation,
                 keywords=point.keywords,
-                axes={name: point.labels[name] for name in axes} | labels,
+                axes={name: point.labels[name] for name in axes} | size_labels,
                 together=together,
                 batch=batch,
                 samples=samples,
@@ -128,11 +146,7 @@ class _Benchmark:
                 mode=mode,
                 threads=threads,
                 l2_cache=section.l2_cache,
-                tolerances=tuple(
-                    Tolerance(t.check, t.limit, 10 * t.limit if t.max_limit is None else t.max_limit)
-                    for t in self.tolerances
-                    if t.device in (None, device, device.partition(":")[0]) and t.dtype in (None, dtype)
-                ),
+                tolerances=tuple(self._tolerances_for(device, dtype)),
                 known_issues=(),
                 extra_checks=tuple(section.extra_checks),
                 repeats=section.repeats,
@@ -141,26 +155,38 @@ class _Benchmark:
                 parameter_gradients=section.parameter_gradients,
             )
 
+    def _tolerances_for(self, device: str, dtype: str) -> Iterator[Tolerance]:
+        device_type = device.partition(":")[0]
+        for entry in self.tolerances:
+            if entry.device in (None, device, device_type) and entry.dtype in (None, dtype):
+                max_limit = 10 * entry.limit if entry.max_limit is None else entry.max_limit
+                yield Tolerance(entry.check, entry.limit, max_limit)
 
-def _transform(section: schema.BenchmarkSection, input_rate: int | None) -> Written:
-    written = section.transform
-    if isinstance(written, str):
-        return NamedTransform(section)
-    if isinstance(written, list):
-        return WrittenChain(written, input_rate)
-    return WrittenLoss(written, input_rate) if LOSS.name in written else WrittenReference(written)
+    def _fixed_settings(self, points: list[Point], axes: dict[str, str]) -> dict[str, str]:
+        """Label the settings that all cases have in common. The values of axes are asv's parameters instead."""
+        labels = points[0].labels | {key: label(values[0]) for key, values in self.sizes.items()}
+        fixed = {key: text for key, text in labels.items() if key not in axes}
+        if self.input.sample_rate:
+            fixed["input.sample_rate"] = str(self.input.sample_rate)
+        if stages := self.reader.canonical_text:
+            fixed["transform.stages"] = stages
+        # An asv benchmark has one version, so a correction at any of its points starts all their histories anew.
+        corrections = [point.definition.correction(point.keywords) for point in points]
+        if any(corrections):
+            fixed["transform.corrections"] = ", ".join(sorted({text for text in corrections if text}))
+        return fixed
 
 
 def _input_keys(settings: schema.Settings) -> dict[str, Any]:
     return settings.input.given if settings.input else {}
 
 
-def _input(suite: schema.SuiteSection, own: schema.BenchmarkSection) -> schema.InputSection:
-    """Key by key, except that a benchmark's `samples` replaces the suite's `seconds`."""
-    inherited, given = _input_keys(suite), _input_keys(own)
-    if "samples" in given:
+def _merged_input(suite: schema.SuiteSection, benchmark: schema.BenchmarkSection) -> schema.InputSection:
+    """Merge the two inputs key by key, except that a benchmark's `samples` replaces the suite's `seconds`."""
+    own, inherited = _input_keys(benchmark), _input_keys(suite)
+    if "samples" in own:
         inherited.pop("seconds", None)
-    return schema.InputSection.model_construct(**inherited | given)
+    return schema.InputSection.model_construct(**(inherited | own))
 
 
 def _default_timeout(samples: int, mode: Mode) -> float:
@@ -169,11 +195,70 @@ def _default_timeout(samples: int, mode: Mode) -> float:
 
 
 def _implementation(name: str, entry: schema.ImplementationSection) -> Implementation:
-    floor, unsupported = entry.floor or schema.FloorSection(), list(entry.unsupported)
+    floor = entry.floor or schema.FloorSection()
+    unsupported = list(entry.unsupported)
     if entry.arrays == "numpy":
         unsupported += ["backward", "cuda", "mps", *(mode.name for mode in MODES.values() if mode.compiles or mode.eps)]
-    calling = entry.keywords, entry.layout, entry.select, entry.one_clip, entry.channel_axis, entry.arrays
-    declared = tuple(unsupported), floor.add, floor.clamp, entry.takes_log, entry.peak_over
     return Implementation(
-        name, str(entry.factory or entry.function), *declared, Convention(not entry.factory, *calling)
+        name=name,
+        factory=str(entry.factory or entry.function),
+        unsupported=tuple(unsupported),
+        floor_add=floor.add,
+        floor_clamp=floor.clamp,
+        takes_log=entry.takes_log,
+        peak_over=entry.peak_over,
+        convention=Convention(
+            is_function=not entry.factory,
+            keywords=entry.keywords,
+            layout=entry.layout,
+            select=entry.select,
+            one_clip=entry.one_clip,
+            channel_axis=entry.channel_axis,
+            arrays=entry.arrays,
+        ),
     )
+
+
+def _version_hash(case: Case, fixed: dict[str, str]) -> str:
+    """Return asv's `version` of the case's benchmark. A history continues for as long as it stays the same.
+
+    The hashed text is a stored format. It is spelled out here, so that no renaming elsewhere can cut a user's history.
+    """
+    log = case.definition.log
+    network = case.definition.network
+    # These are written only where they are used, so that a suite without them keeps its hashes.
+    optional = {
+        "input.lengths": "ragged" if case.ragged else "",
+        "parameter_gradients": "true" if case.parameter_gradients else "",
+        "params.together": " ".join(sorted(case.together)),
+        "implementation.call": _convention_text(case.implementation.convention),
+    }
+    fixed = fixed | {key: text for key, text in optional.items() if text}
+    settings = ", ".join(f"({key!r}, {text!r})" for key, text in sorted(fixed.items()))
+    benchmark = [
+        repr(case.definition.name),
+        f"[{settings}]",
+        f"[{', '.join(map(repr, sorted(case.axes)))}]",
+        str(case.seed),
+        repr(case.recording.digest) if case.recording else "None",
+        f"{{'offset': {log.offset!r}, 'floor': {log.floor!r}, 'base': {log.base!r}}}" if log else "None",
+        f"({', '.join(map(str, network.widths))})" if network else "()",
+        repr(case.l2_cache),
+    ]
+    text = f"(({', '.join(benchmark)}), {case.implementation.factory!r}, {case.dtype!r}, {case.mode.name!r})"
+    return hashlib.sha256(text.encode()).hexdigest()[:16]
+
+
+def _convention_text(convention: Convention) -> str:
+    if convention == Convention():
+        return ""
+    parts = [
+        convention.is_function,
+        convention.keywords,
+        convention.layout,
+        convention.select,
+        convention.one_clip,
+        convention.channel_axis,
+        convention.arrays,
+    ]
+    return json.dumps(parts, sort_keys=True, default=repr)

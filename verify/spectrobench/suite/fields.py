@@ -1,24 +1,40 @@
-"""The value types of a suite, read as people write them."""
+"""What `schema.py` is built of: value types that accept what people write, and sections with readable errors."""
 
 import contextlib
+import difflib
 import math
 import re
 from collections.abc import Callable, Iterable
 from typing import Annotated, Any, Literal, TypeVar
 
-from pydantic import AfterValidator, BeforeValidator, Field, GetJsonSchemaHandler, GetPydanticSchema, WrapValidator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    GetJsonSchemaHandler,
+    GetPydanticSchema,
+    ValidationError,
+    WrapValidator,
+    model_validator,
+)
+from pydantic_core import PydanticCustomError
 from pydantic_core.core_schema import literal_schema
 
 from spectrobench.suite.checks import ALL, CHECKS, FEATURES, Tier, in_tier
 from spectrobench.suite.modes import MODES, PLAIN
-from spectrobench.suite.values import DURATION, Duration
+from spectrobench.suite.values import DURATION, BadValue, Duration, Location
 from spectrobench.transforms.named import LOSS, NAMED, REFERENCE
+
+MAX_NUMBER_LENGTH = 40  # characters. Longer text stays text
 
 T = TypeVar("T")
 _DurationText = Annotated[str, Field(pattern=f"^{DURATION}$")]
 
 _SPELLINGS = {
-    **dict.fromkeys(["none", "null"]),
+    "none": None,
+    "null": None,
     "true": True,
     "false": False,
     "fp32": "float32",
@@ -30,7 +46,7 @@ _SPELLINGS = {
 
 
 def _word(value: Any) -> Any:
-    """`CUDA`, `None`, `torch.float32` and `hann_window` in their one spelling."""
+    """Bring words such as `CUDA`, `None`, `torch.float32` and `hann_window` to the spelling that the schema has."""
     if not isinstance(value, str):
         return value
     word = value.lower().removeprefix("torch.").removesuffix("_window")
@@ -47,7 +63,7 @@ def _number(value: Any) -> Any:
 
 
 def plain(value: Any, numbers: Callable[[str], Any] = int) -> Any:
-    """Data whose type no schema gives. Text that reads as a number or a duration is one."""
+    """Read data whose type no schema gives. Text that looks like a number or a duration becomes one."""
     if isinstance(value, dict):
         return {str(key): plain(each, numbers) for key, each in value.items()}
     if isinstance(value, list | tuple):
@@ -56,10 +72,13 @@ def plain(value: Any, numbers: Callable[[str], Any] = int) -> Any:
         raise ValueError("should be a finite number, text, a list or a mapping")
     if not isinstance(value, str):
         return value
-    for kind in (numbers, float) if len(value) < 40 else ():
-        with contextlib.suppress(ValueError):
-            return kind(value) if math.isfinite(kind(value)) else value
-    return None if value == "None" else Duration.read(value) or value
+    if value == "None":
+        return None
+    if len(value) < MAX_NUMBER_LENGTH:
+        for kind in (numbers, float):
+            with contextlib.suppress(ValueError):
+                return kind(value) if math.isfinite(kind(value)) else value
+    return Duration.read(value) or value
 
 
 def _or_duration(signed: bool) -> WrapValidator:
@@ -71,8 +90,11 @@ def _or_duration(signed: bool) -> WrapValidator:
 
 
 def _in_units(per_second: int) -> BeforeValidator:
+    """Accept a number in a unit of which a second has this many, or a duration."""
+
     def validate(value: Any) -> Any:
-        return float(duration.seconds * per_second) if (duration := Duration.read(value)) else _number(value)
+        duration = Duration.read(value)
+        return float(duration.seconds * per_second) if duration else _number(value)
 
     return BeforeValidator(validate, json_schema_input_type=float | _DurationText)
 
@@ -141,7 +163,7 @@ def _listed(value: Any) -> Any:
 
 
 def one_of(names: Iterable[str]) -> GetPydanticSchema:
-    """A `Literal` of the names in a table."""
+    """Accept only these names, as a `Literal` of them would."""
     choices = list(names)
     return GetPydanticSchema(lambda *_: literal_schema(choices))
 
@@ -157,8 +179,9 @@ class _OneOrMany:
 Word = BeforeValidator(_word)
 Numeric = BeforeValidator(_number)
 Many = Annotated[list[T], BeforeValidator(_listed), _OneOrMany()]
+# One value, or a list of different values that each make a case.
 Axis = Annotated[list[T], Field(min_length=1), BeforeValidator(_listed), AfterValidator(_distinct), _OneOrMany()]
-# For a key whose value is itself a list.
+# The same for a key whose one value is itself a list, such as `fft_sizes`. Only a list of lists makes several cases.
 AxisOfLists = Annotated[list[T], BeforeValidator(_one_list_or_several), AfterValidator(_distinct), _OneOrMany()]
 
 Whole = Annotated[int, Field(ge=0, le=10**12), Numeric]
@@ -190,5 +213,101 @@ NameOrChain = Annotated[Any, BeforeValidator(_name_or_chain)]
 AnyTransform = Annotated[Any, BeforeValidator(_transform)]
 Feature = Annotated[str, one_of([*FEATURES, *(name for name in MODES if name != PLAIN.name)]), Word]
 CheckName = Annotated[str, one_of(CHECKS), Word]
-ExtraCheck = Annotated[str, one_of([ALL, *(question.name for question in in_tier(Tier.OPT_IN))]), Word]
-ToleranceCheck = Annotated[str, one_of(name for name, question in CHECKS.items() if question.has_tolerance), Word]
+ExtraCheck = Annotated[str, one_of([ALL, *(check.name for check in in_tier(Tier.OPT_IN))]), Word]
+ToleranceCheck = Annotated[str, one_of(name for name, check in CHECKS.items() if check.has_tolerance), Word]
+
+
+class Section(BaseModel):
+    """A mapping of known keys. The docstring of a subclass is its description in the JSON Schema."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys(cls, data: Any) -> Any:
+        if data is None:  # as after `input:` with nothing under it
+            return {}
+        if not isinstance(data, dict):  # pydantic will refuse it
+            return data
+        known = cls.accepted_keys()
+        written: dict[str, str] = {}
+        for key in data:
+            if key not in known:
+                context = {"key": key, "remedy": nearest(key, cls.model_fields)}
+                raise PydanticCustomError("unknown_key", "{remedy}", context)
+            if known[key] in written:
+                context = {"key": key, "problem": both_names(written[known[key]], key)}
+                raise PydanticCustomError("both_names", "{problem}", context)
+            written[known[key]] = key
+        return data
+
+    @classmethod
+    def accepted_keys(cls) -> dict[str, str]:
+        """Return the field that each key stands for. A field may have a second name."""
+        choices = {name: getattr(info.validation_alias, "choices", [name]) for name, info in cls.model_fields.items()}
+        return {str(key): name for name, keys in choices.items() for key in keys}
+
+    @property
+    def given(self) -> dict[str, Any]:
+        """The keys that the user wrote, in the schema's order."""
+        return {key: value for key, value in self if key in self.model_fields_set}
+
+
+class UnknownKey(BadValue):
+    def __init__(self, location: Location, remedy: str) -> None:
+        """The location ends in the unknown key."""
+        super().__init__(location, f'unknown key "{location[-1]}". {remedy}')
+
+
+class MissingKey(BadValue):
+    def __init__(self, location: Location, key: str) -> None:
+        super().__init__(location, f'missing key "{key}". Add it.')
+        self.key = key
+
+
+def both_names(first: str, second: str) -> str:
+    return f"{first} and {second} set the same parameter. Remove one."
+
+
+def nearest(word: object, known: Iterable[str]) -> str:
+    """Suggest the known word that is most like this one, or else list them all."""
+    close = difflib.get_close_matches(str(word).lower(), list(known), n=1)
+    return f'Did you mean "{close[0]}"?' if close else f"Use one of: {', '.join(known)}."
+
+
+def read(validate: Callable[[Any], T], data: Any, base: Location = ()) -> T:
+    """Validate data that lies at `base` in the suite, and raise `BadValue` for its first mistake."""
+    try:
+        return validate(data)
+    except ValidationError as invalid:
+        errors = invalid.errors()
+    # A union reports once for each member. The deepest report is about the member that the user meant.
+    written = _written(data, errors[0]["loc"])
+    # The first report always counts, even where pydantic has wrapped a value in a list that the user did not write.
+    rivals = [error for error in errors if error is errors[0] or error["loc"][: len(written)] == written]
+    error = max(rivals, key=lambda error: (len(error["loc"]), error["type"] == "unknown_key"))
+    location = (*base, *_written(data, error["loc"]))
+    if error["type"] == "unknown_key":
+        raise UnknownKey((*location, error["ctx"]["key"]), error["msg"])
+    if error["type"] == "both_names":
+        raise BadValue((*location, error["ctx"]["key"]), error["msg"])
+    if error["type"] == "missing":
+        raise MissingKey(location, str(error["loc"][-1]))
+    if error["type"] in ("model_type", "dict_type"):
+        problem = "should be a mapping of keys to values"
+    else:
+        problem = error["msg"].removeprefix("Value error, ").removeprefix("Input ")
+    found = error["input"]
+    if isinstance(found, float) and found.is_integer() and abs(found) < 1e15:
+        found = int(found)
+    raise BadValue(location, f"{problem}; found {found!r:.80}.")
+
+
+def _written(data: Any, location: Location) -> Location:
+    """Keep those parts of pydantic's location that the user wrote, and drop its names for the members of unions."""
+    path = []
+    for part in location:
+        if (isinstance(data, dict) and part in data) or (isinstance(data, list) and part in range(len(data))):
+            data = data[part]  # type: ignore[index]
+            path.append(part)
+    return tuple(path)

@@ -1,4 +1,7 @@
-"""Combinations of valid values that make no transform, and cases too large to run. Each raises `BadValue`."""
+"""Refusing combinations of values that are each valid but cannot work together, and cases too large to run.
+
+Each check raises `BadValue`, with a location relative to the benchmark.
+"""
 
 from spectrobench.stages import BelowPeak
 from spectrobench.suite.case import Case
@@ -21,16 +24,12 @@ def check_benchmark(section: BenchmarkSection, given: InputSection, definition: 
         raise BadValue(("layers",), "the network maps audio to audio. Make the first and last widths equal.")
     if given.lengths == "ragged" and definition.network:
         raise BadValue(("input", "lengths"), f"{definition.name} has no ragged form. Remove it.")
-    if (
-        given.lengths == "ragged"
-        and not section.implementations
-        and definition.params
-        and definition.default[0] != BUILTIN[0]
-    ):
-        remedy = f"Name an implementation that does, such as {BUILTIN[1]}."
-        raise BadValue(("input", "lengths"), f"{definition.default[0]} takes no lengths. {remedy}")
-    for key in ("channel", "offset") if given.file is None else ():
-        if getattr(given, key):
+    runs_torchaudio = not section.implementations and definition.params and definition.default.name != BUILTIN.name
+    if given.lengths == "ragged" and runs_torchaudio:
+        remedy = f"Name an implementation that does, such as {BUILTIN.factory}."
+        raise BadValue(("input", "lengths"), f"{definition.default.name} takes no lengths. {remedy}")
+    for key in ("channel", "offset"):
+        if getattr(given, key) and given.file is None:
             raise BadValue(("input", key), "it applies to a recording. Add `file`, or remove it.")
     for name, implementation in (section.implementations or {}).items():
         if bool(implementation.factory) == bool(implementation.function):
@@ -43,6 +42,7 @@ def check_benchmark(section: BenchmarkSection, given: InputSection, definition: 
 
 
 def check_rates(case: Case, stated: int | None, recorded: int | None) -> None:
+    """Hold the transform's sample rate against `input.sample_rate`, and against that of the recording."""
     params = case.definition.params
     key = params.renames.get("sample_rate", "sample_rate") if params else "sample_rate"
     can_change = not params or hasattr(params, key) or not case.transform.sample_rate
@@ -58,8 +58,8 @@ def check_rates(case: Case, stated: int | None, recorded: int | None) -> None:
 
 def check_case(case: Case, length_key: str) -> None:
     _check_implementation(case)
-    if case.ragged and (why := _no_ragged_form(case.transform)):
-        raise BadValue(("input", "lengths"), f"{why} has no ragged form. Remove it.")
+    if case.ragged:
+        _check_ragged(case.transform)
     if case.transform.input.is_framed and _takes_the_clips_length(case.transform):
         raise BadValue(("transform",), "`length: clip` needs a chain that starts from a clip. Give a number.")
     for chain in case.transform.chains:
@@ -69,15 +69,18 @@ def check_case(case: Case, length_key: str) -> None:
             size = f" at n_fft {chain.n_fft}" if chain.n_fft else ""
             problem = f"{case.samples} samples are too short for {purpose}{size}"
             raise BadValue(("input", length_key), f"{problem}. Give at least {case.transform.shortest()}.")
-    if (needed := memory_estimate(case)) > case.memory_limit:
+    needed = memory_estimate(case)
+    if needed > case.memory_limit:
         problem = f"needs about {needed / 1e9:,.1f} GB of memory; the limit is {case.memory_limit / 1e9:,.1f} GB"
         raise BadValue(("input",), f"{case.id} {problem}. Lower batch or samples, or raise hop_length.")
 
 
 def _check_implementation(case: Case) -> None:
-    transform, implementation = case.transform, case.implementation
-    entry, convention = ("implementations", implementation.name), implementation.convention
-    if convention.keywords:
+    transform = case.transform
+    implementation = case.implementation
+    convention = implementation.convention
+    entry = ("implementations", implementation.name)
+    if convention.keywords:  # resolving them raises if a `$name` is unknown
         resolved(convention.keywords, case.sample_rate, case.definition.variables(case.keywords), (*entry, "keywords"))
     if implementation.peak_over and not any(isinstance(stage, BelowPeak) for stage in transform.every_stage):
         raise BadValue((*entry, "peak_over"), "the transform has no below_peak stage. Remove it.")
@@ -90,13 +93,16 @@ def _check_implementation(case: Case) -> None:
         raise BadValue((*entry, "layout"), f"{problem}. Remove it.")
 
 
-def _no_ragged_form(transform: Transform) -> str | None:
-    kinds = {
-        "a loss": transform.has_target,
-        "a reference": transform.reference,
-        "an inverse": transform.input.is_framed or _takes_the_clips_length(transform),
-    }
-    return next((kind for kind, holds in kinds.items() if holds), None)
+def _check_ragged(transform: Transform) -> None:
+    if transform.has_target:
+        kind = "a loss"
+    elif transform.reference:
+        kind = "a reference"
+    elif transform.input.is_framed or _takes_the_clips_length(transform):
+        kind = "an inverse"
+    else:
+        return
+    raise BadValue(("input", "lengths"), f"{kind} has no ragged form. Remove it.")
 
 
 def _takes_the_clips_length(transform: Transform) -> bool:
@@ -104,10 +110,11 @@ def _takes_the_clips_length(transform: Transform) -> bool:
 
 
 def memory_estimate(case: Case) -> int:
-    """Bytes that verification holds at its peak, the second-order check.
+    """Estimate the bytes that verification holds at its peak, which is in the second-order check.
 
     Measured with torchaudio: about 10 framed copies in the case's dtype, and 3 float64 copies each of
     input and output.
     """
-    footprint, size = case.transform.footprint(case.samples), 8 if case.dtype == "float64" else 4
+    footprint = case.transform.footprint(case.samples)
+    size = 8 if case.dtype == "float64" else 4
     return case.batch * (10 * size * footprint.inner + 24 * footprint.ends) + 64 * footprint.constants

@@ -1,20 +1,39 @@
-"""The keys of a suite, but for those of its transforms, which `keys.py` makes."""
+"""The keys of a suite. The sections for stages and named transforms are made from their type hints, at the end."""
 
+import functools
 import math
-from typing import Annotated, Any, Literal
+import operator
+from collections.abc import Iterable
+from dataclasses import fields as dataclass_fields
+from types import UnionType
+from typing import Annotated, Any, Literal, Union, get_args, get_origin, get_type_hints
 
-from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+from pydantic import AfterValidator, AliasChoices, BeforeValidator, Field, TypeAdapter, create_model, model_validator
 
 from spectrobench.errors import one_line
-from spectrobench.stages import PeakOver
+from spectrobench.stages import PeakOver, Stage
 from spectrobench.suite import fields
-from spectrobench.suite.fields import Amount, Axis, Count, Many, Numeric, Positive, Whole, Word
+from spectrobench.suite.fields import (
+    Amount,
+    Axis,
+    Count,
+    Many,
+    MissingKey,
+    Numeric,
+    Positive,
+    Section,
+    Whole,
+    Word,
+    read,
+)
 from spectrobench.suite.modes import PLAIN
-from spectrobench.suite.section import Section, read
-from spectrobench.suite.values import BadValue
+from spectrobench.suite.values import BadValue, Location, resolved
+from spectrobench.transforms.loss_oracle import DISTANCES
 from spectrobench.transforms.named import NAMED
+from spectrobench.transforms.params import SpectrogramParams
 
 SUITE_VERSION = 1
+MAX_TERMS = 32
 
 
 class InputSection(Section):
@@ -67,6 +86,21 @@ class LogSection(Section):
     base: fields.LogBase = math.e
 
 
+class TermSection(Section):
+    distance: Annotated[str, fields.one_of(DISTANCES), Word]
+    weight: Amount = 1.0
+    of: fields.NameOrChain | None = Field(default=None, description="Without it, the waveforms are compared.")
+
+
+class LossSection(Section):
+    loss: Annotated[Many[dict[str, Any]], Field(min_length=1, max_length=MAX_TERMS)]
+
+
+class ReferenceSection(Section):
+    reference: fields.Factory = Field(description="Builds slow, plain torch code that stands in for the oracle.")
+    takes_target: bool = Field(default=False, description="It is a loss, called as f(prediction, target).")
+
+
 class ToleranceSection(Section):
     """Replaces the derived limit: `limit` in relative L2, `max_limit` (ten times that) in maximum norm."""
 
@@ -90,6 +124,7 @@ class KnownIssueSection(Section):
 
 
 def _tolerance_list(value: Any) -> Any:
+    """Expand the short form, which is a mapping from checks to limits."""
     if isinstance(value, dict):
         return [{"check": check, "limit": limit} for check, limit in value.items()]
     return [] if value is None else value
@@ -172,6 +207,122 @@ def validate(data: Any) -> SuiteSection:
         if error.location == ("version",):
             problem = f"this spectrobench reads version {SUITE_VERSION}. Upgrade it, or write that."
             raise BadValue(error.location, problem) from None
-        if str(error).startswith('missing key "transform"'):
+        if isinstance(error, MissingKey) and error.key == "transform":
             raise BadValue(error.location, f"{error} Give a list of stages, or one of: {', '.join(NAMED)}.") from None
         raise
+
+
+class FractionOfNFft(Section):
+    """A length as a fraction of n_fft, rounded to the nearest sample."""
+
+    n_fft_ratio: Annotated[float, Field(gt=0, le=1000), Numeric]
+
+
+def _free_parameter(value: Any) -> Any:
+    """Read any plain value. A size is often typed as 512.0, which a factory would refuse, so that becomes 512."""
+    if isinstance(value, dict) and "n_fft_ratio" in value:
+        return FractionOfNFft.model_validate(value)
+    value = fields.plain(value)
+    return int(value) if isinstance(value, float) and value.is_integer() and abs(value) < 2**31 else value
+
+
+# The `params` of a transform that the suite writes out may have any names.
+FREE_PARAMS = TypeAdapter(
+    dict[fields.Identifier, Axis[Annotated[Any, BeforeValidator(_free_parameter)]]], config={"defer_build": True}
+)
+
+_KaiserBeta = Annotated[float, Field(ge=0, le=80), Numeric]
+_Size = Annotated[int, Field(ge=2, le=2**24), Numeric, fields.OrDuration]
+_TaperedWindow = Literal["hann", "hamming", "blackman", "bartlett", "kaiser"]
+
+
+class WindowSection(Section):
+    periodic: bool = True
+    alpha: Amount = 0.54
+    beta: _KaiserBeta = 12.0
+
+
+# How a suite writes each type of key. The labels are those in `stages/stage.py` and in the classes of parameters.
+_TYPES: dict[Any, Any] = {
+    int: fields.Integer,
+    float: fields.Real,
+    "whole": fields.Whole,
+    "count": Count,
+    "amount": Amount,
+    "positive": Positive,
+    "base": fields.LogBase,
+    "kaiser beta": _KaiserBeta,
+    "length": fields.Length,
+    "shift": fields.Shift,
+    "size": _Size,
+    "sizes": Annotated[list[_Size], Field(min_length=1, max_length=16)],
+    "lengths": Annotated[list[fields.Length], Field(min_length=1, max_length=16)],
+    "window function": Annotated[_TaperedWindow, Word, AfterValidator(lambda name: f"{name}_window")],
+    "l1 or l2": Annotated[Literal["l1", "l2"], Word, AfterValidator(str.upper)],
+    "span": Annotated[fields.Length | FractionOfNFft | None, Word],
+    "exponent": Annotated[Positive | Literal["complex"] | None, Word],
+    "window options": WindowSection,
+    "seconds": fields.Seconds,
+    "milliseconds": fields.Milliseconds,
+}
+
+
+def _suite_type(hint: Any) -> Any:
+    """Return the type that reads a key with this type hint from a suite."""
+    origin, parts = get_origin(hint), get_args(hint)
+    if origin is Annotated:
+        return _TYPES[parts[1]]
+    if origin in (Union, UnionType):
+        return Annotated[functools.reduce(operator.or_, map(_suite_type, parts)), Word]
+    if origin is Literal:
+        return Annotated[hint, Numeric if type(parts[0]) is int else Word]
+    return _TYPES.get(hint, hint)
+
+
+def _section_for(
+    owner: type, names: Iterable[str], title: str, as_axes: bool, required: Iterable[str] = ()
+) -> type[Section]:
+    """Make a section of these fields of a dataclass. With `as_axes`, each key may also be a list of values."""
+    hints = get_type_hints(owner, include_extras=True)
+    keys = {}
+    for name in names:
+        kind = _suite_type(hints[name])
+        default = ... if name in required else getattr(owner, name)  # pydantic takes `...` for "required"
+        if as_axes:
+            axis: Any = fields.AxisOfLists if isinstance(default, tuple) else Axis
+            kind = axis[kind]
+        alias = AliasChoices(name, "window") if name == "window_fn" else None
+        keys[name] = (kind, Field(default, validation_alias=alias))
+    return create_model(title, __base__=Section, **keys)  # type: ignore[call-overload]
+
+
+@functools.cache
+def params_section(params: Any) -> type[Section]:
+    return _section_for(params, [key.name for key in dataclass_fields(params)], params.__name__, as_axes=True)
+
+
+@functools.cache
+def stage_section(stage: type[Stage]) -> type[Section]:
+    return _section_for(stage, stage.key_names(), stage.word(), as_axes=False, required=stage.required)
+
+
+@functools.cache
+def stft_section() -> type[Section]:
+    names = [key.name for key in dataclass_fields(SpectrogramParams) if key.name != "power"]
+    return _section_for(SpectrogramParams, names, "stft", as_axes=False)
+
+
+def in_samples(written: dict[str, Any], rate: int, default_n_fft: int | None, location: Location) -> dict[str, Any]:
+    """Turn the values of such a section into plain keywords, with durations and fractions of n_fft in samples."""
+    found = resolved(written, rate, location=location)
+    n_fft = found.get("n_fft", default_n_fft)
+    for key, value in found.items():
+        if isinstance(value, FractionOfNFft):
+            if not isinstance(n_fft, int):
+                raise BadValue((*location, key), "there is no n_fft to take a fraction of. Add one.")
+            found[key] = round(value.n_fft_ratio * n_fft) or 1
+        elif isinstance(value, Section):
+            found[key] = value.given
+        elif (key, value) == ("power", "complex"):
+            found[key] = None
+    return found
