@@ -64,6 +64,7 @@ def test_refusal_of_strided_tensors_names_its_declaration_and_passes_with_it():
     assert verdict.check("layout").notes == ("strided tensors: the implementation declares strided unsupported",)
 
 
+@pytest.mark.slow
 def test_probes_keep_to_the_timed_shape_where_others_are_declared_unsupported():
     settings = {"declares": {"unsupported": "other_shapes"}, "extra_checks": ["in_place", "huge_clip"]}
     case = make_case(f"{__name__}:only_the_timed_shape", **settings)
@@ -102,11 +103,13 @@ def test_no_tolerance_is_offered_for_quiet_cells_that_are_wrong_in_any_precision
     assert not any("toleranc" in each.advice or "rounding" in each.advice for each in check.failures)
 
 
+@pytest.mark.slow
 def test_no_tolerance_is_offered_for_rounding_that_swamps_the_quiet_cells():
     advice = check_only(make_case("blind_spots:one_fft_over_the_whole_clip"), "quiet_cells").advice
     assert "This is rounding" in advice and "tolerances:" not in advice
 
 
+@pytest.mark.slow
 def test_kernel_that_ignores_a_parameter_is_suspected_and_cleared(isolated):
     (verdict,) = isolated(f"{__name__}:ignores_its_hop", params={"n_fft": 128, "hop_length": 64})
     assert (verdict.status, verdict.check("siblings").status) == ("pass", "pass")
@@ -116,6 +119,7 @@ def test_layers_may_draw_their_first_weights():
     assert check_fully(make_case(f"{__name__}:Convolution")).status == "pass"
 
 
+@pytest.mark.slow
 def test_all_stands_for_every_opt_in_check_and_torchaudio_fails_only_its_findings():
     verdict = check_here(
         make_case(params={"n_fft": 64, "hop_length": 4096}, extra_checks="all", input={"samples": 9000})

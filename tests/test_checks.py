@@ -103,6 +103,7 @@ def test_nan_in_a_training_step_is_reported_with_its_stage(factory, stage):
 
 
 @pytest.mark.parametrize("seed", range(3))
+@pytest.mark.slow
 def test_training_step_passes_every_check(seed):
     verdict = check_fully(make_case(None, "spectral_loss", {}, input={"samples": 4100, "seed": seed}))
     assert {check.status for check in verdict.checks} == {"pass"}, verdict.reason
@@ -116,6 +117,7 @@ def test_training_step_passes_every_check(seed):
         ("wrong_backward_in_float64_alone", "finite_differences"),
     ],
 )
+@pytest.mark.slow
 def test_training_step_catches(factory, check):
     assert check in failed(check_here(make_case(f"faults:{factory}", "spectral_loss", MEL)))
 
@@ -153,6 +155,7 @@ def test_backward_that_refuses_to_run_twice_is_noted_not_failed():
     assert note == "it refuses a second backward through one graph: IndexError: pop from empty list"
 
 
+@pytest.mark.slow
 def test_declared_gaps_make_whole_cases_unsupported(isolated):
     declares = {"unsupported": ["odd_sizes", "float64", "cuda"]}
     verdicts = isolated(
@@ -165,6 +168,7 @@ def test_declared_gaps_make_whole_cases_unsupported(isolated):
     assert [v.id for v in verdicts if v.status != "unsupported"] == ["bench/mine/n_fft=64/cpu/float32"]
 
 
+@pytest.mark.slow
 def test_gradcheck_catches_a_fault_of_its_small_configuration(isolated):
     verdicts = isolated("misbehaving:wrong_when_small", params={"n_fft": [64, 128]})
     assert all("gradcheck" in failed(verdict) for verdict in verdicts)
@@ -205,6 +209,7 @@ def test_known_issue_is_flagged_once_it_no_longer_fails():
 
 
 @pytest.mark.parametrize("transform", ["Spectrogram", "MelSpectrogram"])
+@pytest.mark.slow
 def test_builtin_passes_the_opt_in_checks(transform):
     kind = "spectrogram" if transform == "Spectrogram" else "mel_spectrogram"
     extra = ["subnormals", "second_order_at_silence", "default_dtype", "two_threads", "in_place"]
@@ -213,6 +218,7 @@ def test_builtin_passes_the_opt_in_checks(transform):
     assert verdict.status == "pass"
 
 
+@pytest.mark.slow
 def test_findings_suite_reproduces_each_defect(isolated):
     found = {verdict.case.benchmark: failed(verdict) for verdict in isolated(suite=load("findings"))}
     assert found.pop("subnormal_tail") <= {"subnormals"}  # only where torch uses AVX-512
@@ -228,6 +234,7 @@ def test_findings_suite_reproduces_each_defect(isolated):
     }
 
 
+@pytest.mark.slow
 def test_real_libraries_pass_with_their_declarations():
     verdicts = [check_fully(case) for case in select(load("libraries").cases, ["n_fft=512/cpu"])]
     assert {v.case.implementation: v.status for v in verdicts} == {

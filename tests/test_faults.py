@@ -3,15 +3,15 @@ import pytest
 from algorithms import ALGORITHMS, SETTINGS
 from faults import CATALOGUE
 from helpers import NOT_NUMERICAL, check_here, check_with, failed, make_case
+from spectrobench.suite.checks import CHECKS, Tier
 
 
-@pytest.mark.parametrize(
-    "name",
-    [
-        pytest.param(name, marks=[pytest.mark.slow] if fault.needs_isolation else [])
-        for name, fault in CATALOGUE.items()
-    ],
-)
+def marks(fault):
+    takes_long = fault.needs_isolation or CHECKS[fault.check].tier is Tier.OPT_IN
+    return [pytest.mark.slow] if takes_long else []
+
+
+@pytest.mark.parametrize("name", [pytest.param(name, marks=marks(fault)) for name, fault in CATALOGUE.items()])
 def test_planted_fault_is_caught_by_its_check(name, isolated):
     factory, check, needs_isolation, arguments = CATALOGUE[name]
     if needs_isolation:

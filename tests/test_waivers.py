@@ -34,6 +34,7 @@ def test_probe_that_matches_no_failure_waives_nothing_and_is_named():
 
 
 @pytest.mark.parametrize("powers", [[1, 2], [2, 1]])
+@pytest.mark.slow
 def test_gradcheck_is_not_shared_between_cases_that_differ(isolated, powers):
     verdicts = isolated("misbehaving:wrong_when_small_at_power_1", params={"n_fft": 64, "power": powers})
     assert {v.case.params["power"]: v.check("gradcheck").passed for v in verdicts} == {1: False, 2: True}
