@@ -1,4 +1,4 @@
-"""A failure in words: what, where, how much, why, and what next. One cause is told once."""
+"""A failure in words: what failed, where, by how much, why, and what to do next. Each cause is described once."""
 
 from collections.abc import Iterable, Iterator, Sequence
 
@@ -6,77 +6,113 @@ from spectrobench.results import Check, Verdict
 from spectrobench.suite.case import BY_REFERENCE, join_axes
 from spectrobench.suite.modes import unless_plain
 
-NAMED_OTHERS = 12
+MOST_OTHERS = 12  # other cases that are named under a failure which they have in common
 
 
-def grouped(cases: Iterable[Verdict]) -> list[list[Verdict]]:
-    """Cases of one implementation that fail the same checks for the same known cause."""
+def by_cause(verdicts: Iterable[Verdict]) -> list[str]:
+    """Describe failed cases, with one text for all those that have the same cause."""
+    return [failure(first, others) for first, *others in grouped(verdicts)]
+
+
+def grouped(verdicts: Iterable[Verdict]) -> list[list[Verdict]]:
+    """Group the cases of one implementation that fail the same checks for the same known cause."""
     groups: dict[object, list[Verdict]] = {}
-    for index, verdict in enumerate(cases):
-        whys = {check.name: _why(check) for check in verdict.checks if check.passed is False}
-        whys |= {"": str(verdict.reason)} if verdict.failure.stopped_in else {}
-        key = verdict.case.benchmark, verdict.case.implementation, verdict.status, tuple(whys.items())
-        groups.setdefault(key if any(whys.values()) else index, []).append(verdict)
+    for index, verdict in enumerate(verdicts):
+        causes = tuple((check.name, _cause(check)) for check in _failed_checks(verdict))
+        crash = verdict.reason if verdict.failure.stopped_in else None
+        if crash or any(cause for _, cause in causes):
+            key: object = (verdict.case.benchmark, verdict.case.implementation, verdict.status, causes, crash)
+        else:
+            key = index  # without a known cause, a case stands alone
+        groups.setdefault(key, []).append(verdict)
     return list(groups.values())
 
 
-def by_cause(cases: Iterable[Verdict]) -> list[str]:
-    return [failure(case, others) for case, *others in grouped(cases)]
-
-
 def failure(verdict: Verdict, others: Sequence[Verdict] = ()) -> str:
-    title = [
-        verdict.case.benchmark,
-        verdict.case.implementation,
-        join_axes(verdict.case.axes),
-        verdict.case.device,
-        verdict.case.dtype,
-        *unless_plain(verdict.case.mode),
-    ]
-    heading = f"{verdict.status.upper()}  {' / '.join(filter(None, title))} {verdict.case.variables}".rstrip()
-    return "\n  ".join([heading, *_body(verdict, others)])
+    """Describe one failed case, and name the `others` that fail in the same way."""
+    case = verdict.case
+    title = [case.benchmark, case.implementation, join_axes(case.axes), case.device, case.dtype]
+    title += unless_plain(case.mode)
+    heading = f"{verdict.status.upper()}  {' / '.join(filter(None, title))} {case.variables}".rstrip()
+    lines = [heading, *_findings(verdict), *_circumstances(verdict), *_other_cases(others), *_next_steps(verdict)]
+    return "\n  ".join(lines)
 
 
-def _body(verdict: Verdict, others: Sequence[Verdict]) -> Iterator[str]:
-    if verdict.status != "fail":
+def _findings(verdict: Verdict) -> Iterator[str]:
+    if verdict.status != "fail":  # the reason of a plain failure only repeats its checks
         yield str(verdict.reason)
-    yield from (f"  {frame}" for frame in verdict.failure.frames)
-    causes: dict[str, list[Check]] = {}
-    for check in verdict.checks:
-        if check.passed is False:
-            alike = (why for why, (first, *_) in causes.items() if check.limit is None and first.probe == check.probe)
-            causes.setdefault(next(alike, _why(check) or check.name), []).append(check)
-    for first, *rest in causes.values():
-        yield from _of_a_check(first)
+    yield from _indented(verdict.failure.frames)
+    for first, *rest in _checks_by_cause(verdict):
+        yield from _failed_check(first)
         if rest:
             yield f"for the same cause, also failed: {', '.join(check.name for check in rest)}"
     for check in verdict.checks:
-        if any(each.status == "known" for each in check.probes):  # a waiver must show all that it covers
-            yield from (f"{'waived' if p.status == 'known' else 'not waived'}: {p.summary}" for p in check.probes)
-    if verdict.failure.diagnosis_error:
-        yield f"the search for a cause stopped: {verdict.failure.diagnosis_error}"
-    if verdict.failure.printed:
-        yield from ("it printed:", *(f"  | {line}" for line in verdict.failure.printed))
-    if verdict.case.reference:
-        yield BY_REFERENCE.format(verdict.case.reference)
-    if others:
-        yield "the same in:"
-        yield from (f"  {other.label}" for other in others[:NAMED_OTHERS])
-        yield from [f"  and {len(others) - NAMED_OTHERS} more"] if len(others) > NAMED_OTHERS else []
-    if verdict.links.rerun:
-        yield f"rerun: {verdict.links.rerun}"
-        yield f"more:  {verdict.links.rerun.replace(' verify ', ' explain ', 1)}"
+        if any(probe.status == "known" for probe in check.probes):  # a known issue must show all that it covers
+            for probe in check.probes:
+                yield f"{'waived' if probe.status == 'known' else 'not waived'}: {probe.summary}"
 
 
-def _of_a_check(check: Check) -> Iterator[str]:
-    """Once the cause is known, the detail keeps only where the error lies."""
+def _checks_by_cause(verdict: Verdict) -> Iterable[list[Check]]:
+    groups: dict[str, list[Check]] = {}
+    for check in _failed_checks(verdict):
+        key = _cause(check) or check.name
+        if check.limit is None:  # it has no figures of its own, so it would only repeat an earlier check's line
+            key = next((earlier for earlier, group in groups.items() if group[0].probe == check.probe), key)
+        groups.setdefault(key, []).append(check)
+    return groups.values()
+
+
+def _failed_check(check: Check) -> Iterator[str]:
     yield check.summary
-    yield from (f"  {frame}" for frame in check.frames)
-    if check.detail:
-        yield f"{check.detail}. {check.advice}" if check.advice and not check.cause else check.detail
+    yield from _indented(check.frames)
+    detail = detail_with_advice(check)
+    if detail:
+        yield detail
     if check.cause:
         yield f"cause: {check.cause}"
 
 
-def _why(check: Check) -> str:
-    return check.cause or "".join(check.frames[-1:])
+def detail_with_advice(check: Check) -> str:
+    """Say where the error lies. Advice on what to try is added only while the cause is unknown."""
+    advice = "" if check.cause else check.advice
+    return ". ".join(filter(None, [check.detail, advice]))
+
+
+def _circumstances(verdict: Verdict) -> Iterator[str]:
+    if verdict.failure.diagnosis_error:
+        yield f"the search for a cause stopped: {verdict.failure.diagnosis_error}"
+    if verdict.failure.printed:
+        yield "it printed:"
+        yield from _indented(f"| {line}" for line in verdict.failure.printed)
+    if verdict.case.reference:
+        yield BY_REFERENCE.format(verdict.case.reference)
+
+
+def _other_cases(others: Sequence[Verdict]) -> Iterator[str]:
+    if others:
+        yield "the same in:"
+        yield from _indented(other.label for other in others[:MOST_OTHERS])
+    if len(others) > MOST_OTHERS:
+        yield f"  and {len(others) - MOST_OTHERS} more"
+
+
+def _next_steps(verdict: Verdict) -> Iterator[str]:
+    if verdict.links.rerun:
+        yield f"rerun: {verdict.links.rerun}"
+    if verdict.links.explain:
+        yield f"more:  {verdict.links.explain}"
+
+
+def _failed_checks(verdict: Verdict) -> list[Check]:
+    return [check for check in verdict.checks if check.passed is False]
+
+
+def _cause(check: Check) -> str:
+    """Return the diagnosed cause, or else the line of the user's code that raised. It is empty if neither is known."""
+    if check.cause:
+        return check.cause
+    return check.frames[-1] if check.frames else ""
+
+
+def _indented(lines: Iterable[str]) -> list[str]:
+    return [f"  {line}" for line in lines]

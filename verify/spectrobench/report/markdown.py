@@ -1,68 +1,87 @@
-"""A summary for a pull request."""
+"""A summary in Markdown, for a pull request."""
 
 import re
 
 from spectrobench.report import failures, tables, wording
-from spectrobench.results import Report
+from spectrobench.results import Report, Verdict
 from spectrobench.results.speedup import SpeedupSummary, speedup_summaries
 
-MAX_ITEMS = 100  # GitHub refuses a comment of more than 65,536 characters
+# GitHub refuses a comment of more than 65,536 characters.
+MOST_CASES = 100
+MOST_ITEMS = 20  # of any other list or table
 
 
 def render(report: Report) -> str:
-    cases = tables.cases(report)
-    headers, rows = list(cases.columns), cases.rows
-    rows.sort(key=lambda row: (row[1] not in ("fail", "error"), row[2] != "slower", row[1] == "skipped"))
-    table = [headers, ["---"] * len(headers)]
-    table += [
-        [_code(row[0]).replace("|", "\\|"), *(cell.replace("~", "\\~") for cell in row[1:])] for row in rows[:MAX_ITEMS]
-    ]
-    told = failures.by_cause(case for case in report.cases if case.faulty)
     is_a_comparison = report.command == "compare" and not report.exit_code
+    omissions = "; ".join(wording.omissions(report))
+    failure_texts = failures.by_cause(verdict for verdict in report.cases if verdict.faulty)
     blocks = [
         "## Verified, and compared" if is_a_comparison else f"## {wording.decision(report)}",
         _bullets([reason for _, reason in report.objections]),
         _bullets(report.gaps),
-        wording.counts(report) + ".",
-        f"Left out: {_code(left_out)}" if (left_out := wording.left_out(report).removeprefix("; ")) else "",
-        wording.tally(report) + "." if report.baseline else "",
-        "\n".join(f"| {' | '.join(row)} |" for row in table) if rows else "",
-        f"{len(rows) - MAX_ITEMS} more cases are in the JSON report." if len(rows) > MAX_ITEMS else "",
-        "Ratios are candidate time over baseline time, with confidence intervals." if report.baseline else "",
-        *map(_standing, speedup_summaries(report.cases)[: MAX_ITEMS // 5]),
-        *(_fenced(failure) for failure in told[: MAX_ITEMS // 5]),
+        f"{wording.counts(report)}.",
+        f"Left out: {_code_span(omissions)}" if omissions else "",
+        f"{wording.tally(report)}." if report.baseline else "",
+        _cases(report),
+        "Each pass is compared with the baseline's, with a confidence interval." if report.baseline else "",
+        *map(_speedups, speedup_summaries(report.cases)[:MOST_ITEMS]),
+        *map(_code_block, failure_texts[:MOST_ITEMS]),
         _bullets(wording.notes(report)),
         "### Measured on",
-        "\n".join(f"- {name}: {_code(text)}" for name, text in wording.provenance(report).items()),
+        "\n".join(f"- {heading}: {_code_span(text)}" for heading, text in wording.provenance(report).items()),
     ]
     return "\n\n".join(filter(None, blocks)) + "\n"
 
 
-def _standing(found: SpeedupSummary) -> str:
-    table = tables.speedups(found)
-    rows = [[_code(first).replace("|", "\\|"), *others] for first, *others in table.rows[-MAX_ITEMS // 5 :]]
-    lines = [f"| {' | '.join(row)} |" for row in [list(table.columns), ["---"] * len(table.columns), *rows]]
-    title = f"{_code(found.implementation)} against {_code(found.against)}, in {_code(found.title)}"
-    return "\n".join([f"### {title}", "", *lines])
+def _cases(report: Report) -> str:
+    verdicts = sorted(wording.on_present_devices(report), key=_urgency)
+    if not verdicts:
+        return ""
+    table = tables.cases(report, verdicts)
+    text = _table(table.titles, table.rows[:MOST_CASES])
+    if len(verdicts) > MOST_CASES:
+        text += f"\n\n{len(verdicts) - MOST_CASES} more cases are in the JSON report."
+    return text
+
+
+def _urgency(verdict: Verdict) -> tuple[bool, bool, bool]:
+    """Sort wrong cases first, then slower ones, and skipped ones last, since a long table is cut off."""
+    is_slower = verdict.comparison is not None and verdict.comparison.outcome == "slower"
+    return not verdict.wrong, not is_slower, verdict.status == "skipped"
+
+
+def _speedups(summary: SpeedupSummary) -> str:
+    table = tables.speedups(summary)
+    sides = f"{_code_span(summary.implementation)} against {_code_span(summary.against)}"
+    rows = table.rows[-MOST_ITEMS:]  # the last row is the mean, which must not be cut off
+    return f"### {sides}, in {_code_span(summary.title)}\n\n{_table(table.titles, rows)}"
+
+
+def _table(titles: list[str], rows: list[list[str]]) -> str:
+    """Write a table whose first column holds the user's text. In the others, two tildes would strike out a time."""
+    lines = [titles, ["---"] * len(titles)]
+    for first, *others in rows:
+        lines.append([_code_span(first).replace("|", "\\|"), *(entry.replace("~", "\\~") for entry in others)])
+    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
 
 def _bullets(items: list[str]) -> str:
-    shown = [f"- {_code(item)}" for item in items[: MAX_ITEMS // 5]]
-    if hidden := len(items) - len(shown):
-        shown.append(f"- and {hidden} more")
-    return "\n".join(shown)
+    lines = [f"- {_code_span(item)}" for item in items[:MOST_ITEMS]]
+    if len(items) > MOST_ITEMS:
+        lines.append(f"- and {len(items) - MOST_ITEMS} more")
+    return "\n".join(lines)
 
 
-def _code(text: str) -> str:
-    """Users' text goes in a code span, where no markup, mention or link is live."""
-    fence = "`" * (1 + _longest_fence(text))
+def _code_span(text: str) -> str:
+    """Put the user's text in a code span, where no markup, mention or link has any effect."""
+    fence = "`" * (1 + _longest_run_of_backticks(text))
     return f"{fence} {text} {fence}" if "`" in text else f"`{text}`"
 
 
-def _fenced(text: str) -> str:
-    fence = "`" * max(3, 1 + _longest_fence(text))
+def _code_block(text: str) -> str:
+    fence = "`" * max(3, 1 + _longest_run_of_backticks(text))
     return f"{fence}text\n{text}\n{fence}"
 
 
-def _longest_fence(text: str) -> int:
+def _longest_run_of_backticks(text: str) -> int:
     return max(map(len, re.findall("`+", text)), default=0)

@@ -1,4 +1,4 @@
-"""What the report draws: time over size, the GPU's speed-up, and each case's history."""
+"""What the page's charts show: time over size, the GPU's speed-up, and each case's history."""
 
 import math
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
@@ -6,150 +6,177 @@ from typing import NamedTuple, TypeVar
 
 from spectrobench.report import wording
 from spectrobench.report.svg import Dot, Plot
-from spectrobench.results import Verdict, speedup
+from spectrobench.results import CaseInfo, Verdict, speedup
 from spectrobench.results.measurements import YARDSTICK
-from spectrobench.store.json_report import CaseSummary, Summary
+from spectrobench.results.speedup import Speedup
+from spectrobench.store.json_report import CaseSummary, Summary, TimingSummary
 from spectrobench.suite.case import PASSES
 from spectrobench.suite.modes import unless_plain
 
 T = TypeVar("T")
 K = TypeVar("K", bound=Hashable)
+Series = dict[str, list[Dot | None]]
 
-TITLES = dict(zip(PASSES, ("forward", "backward", "forward + backward")))
-_SHAPE = ("n_fft", "batch", "samples", "seconds", "threads")
+PASS_TITLES = dict(zip(PASSES, ("forward", "backward", "forward + backward")))
+# A title does not list these axes: the first runs along the chart, and the title has its own words for the others.
+_SIZE_AXES = ("n_fft", "batch", "samples", "seconds", "threads")
 
 
 class Gallery(NamedTuple):
+    """Charts that stand side by side under one title, one for each pass."""
+
     title: str
-    ids: list[str]  # of the cases that it shows
+    ids: list[str]  # of the cases that they show
     plots: list[Plot]
 
 
-def by(items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
+def _group_by(items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
     groups: dict[K, list[T]] = {}
     for item in items:
         groups.setdefault(key(item), []).append(item)
     return groups
 
 
-def times(ratio: float) -> str:
+def _factor(ratio: float) -> str:
     return f"{ratio:.3g}×"
 
 
-def over_size(cases: Sequence[Verdict]) -> Iterator[Gallery]:
-    """An axis that has one value at each n_fft stays on that line, as the hop of sizes that go together does."""
-    at_size = by(cases, lambda verdict: (verdict.case.benchmark, _size(verdict)))
-
-    def title(verdict: Verdict) -> str:
-        following = (
-            n
-            for n in verdict.case.together
-            if len({c.case.axes.get(n) for c in at_size[verdict.case.benchmark, _size(verdict)]}) == 1
-        )
-        shown = {*_SHAPE, *following}
-        axes = [f"{name}={label}" for name, label in verdict.case.axes.items() if name not in shown]
-        shape, threads = (
-            f"{verdict.case.batch} × {verdict.case.samples:,} samples",
-            wording.plural(verdict.case.threads, "thread"),
-        )
-        case = verdict.case
-        return f"{case.benchmark}: {', '.join([case.transform, *axes, shape, case.dtype, threads])}"
-
-    for text, group in by((verdict for verdict in cases if verdict.speed.timings or verdict.faulty), title).items():
-        passes = [name for name in PASSES if any(verdict.speed.timing(name) for verdict in group)] or PASSES[:1]
-        yield Gallery(
-            text, [verdict.id for verdict in group], [_time(sorted(group, key=_size), name) for name in passes]
-        )
+# Time over size
 
 
-def _size(verdict: Verdict) -> int:
-    return verdict.case.params.get("n_fft") or 1  # a chain without an FFT still needs a place
+def over_size(verdicts: Sequence[Verdict]) -> Iterator[Gallery]:
+    """Plot time against n_fft, with a line for each implementation, device and mode."""
+    by_size = _group_by((verdict.case for verdict in verdicts), lambda case: (case.benchmark, _size(case)))
+
+    def title_of(verdict: Verdict) -> str:
+        return _title(verdict.case, by_size[verdict.case.benchmark, _size(verdict.case)])
+
+    shown = [verdict for verdict in verdicts if verdict.speed.timings or verdict.faulty]
+    for title, group in _group_by(shown, title_of).items():
+        timed_passes = [pass_name for pass_name in PASSES if any(verdict.speed.timing(pass_name) for verdict in group)]
+        in_order = sorted(group, key=lambda verdict: _size(verdict.case))
+        plots = [_time_plot(in_order, pass_name) for pass_name in timed_passes or PASSES[:1]]
+        yield Gallery(title, [verdict.id for verdict in group], plots)
 
 
-def _time(cases: list[Verdict], name: str) -> Plot:
-    def dot(verdict: Verdict) -> Dot | None:
-        if not (verdict.counts and (timing := verdict.speed.timing(name))):
-            return None
-        return Dot(
-            math.log(_size(verdict)),
-            timing.median,
-            timing.q25,
-            timing.q75,
-            f"{verdict.id}: {wording.seconds(timing.median)}",
-        )
-
-    lines = by(
-        cases,
-        lambda verdict: ", ".join([verdict.case.implementation, verdict.case.device, *unless_plain(verdict.case.mode)]),
-    )
-    failed = by((verdict for verdict in cases if not verdict.counts), _size)
-    failures = [(math.log(size), "; ".join(verdict.id for verdict in some)) for size, some in failed.items()]
-    ticks = {math.log(_size(verdict)): str(verdict.case.params.get("n_fft") or "") for verdict in cases}
-    series = {label: list(map(dot, line)) for label, line in lines.items()}
-    return Plot(f"{TITLES[name]}, by n_fft", series, ticks, wording.seconds, failures)
+def _size(case: CaseInfo) -> int:
+    return case.params.get("n_fft") or 1  # a chain without an FFT still needs a place on the axis
 
 
-def cpu_against_gpu(cases: Sequence[Verdict]) -> Iterator[Gallery]:
-    ids = {case.label: case.id for case in cases}
-    for (group, threads), pairs in by(speedup.speedups(cases), lambda pair: (pair.group, pair.cpu_threads)).items():
-        plots = [_speedup(some, name) for name, some in by(pairs, lambda pair: pair.name).items()]
-        title = f"{group}, against {wording.plural(threads, 'CPU thread')}"
-        yield Gallery(title, list({ids[pair.case] for pair in pairs}), plots)
+def _title(case: CaseInfo, of_same_size: list[CaseInfo]) -> str:
+    """Name what all the cases in one chart have in common.
+
+    An axis that changes together with n_fft, as a hop may, is left out. It would put each size in a chart of its own.
+    """
+    following = [name for name in case.together if len({other.axes.get(name) for other in of_same_size}) == 1]
+    axes = [f"{name}={label}" for name, label in case.axes.items() if name not in (*_SIZE_AXES, *following)]
+    shape = f"{case.batch} × {case.samples:,} samples"
+    parts = [case.transform, *axes, shape, case.dtype, wording.plural(case.threads, "thread")]
+    return f"{case.benchmark}: {', '.join(parts)}"
 
 
-def _speedup(pairs: list[speedup.Speedup], name: str) -> Plot:
-    across, each = ("batch", "n_fft") if len({pair.batch for pair in pairs}) > 1 else ("n_fft", "batch")
-    series: dict[str, list[Dot | None]] = {}
+def _time_plot(verdicts: list[Verdict], pass_name: str) -> Plot:
+    series: Series = {}
     ticks = {}
-    for pair in sorted(pairs, key=lambda pair: getattr(pair, across)):
-        x, label = math.log(getattr(pair, across) or 1), f"{each} {getattr(pair, each)}"
-        ticks[x] = str(getattr(pair, across))
-        for line, ratio in ((label, pair.speedup), (f"{label}, with copies", pair.with_copies)):
+    failed_ids: dict[float, list[str]] = {}
+    for verdict in verdicts:
+        case = verdict.case
+        x = math.log(_size(case))
+        ticks[x] = str(case.params.get("n_fft") or "")
+        timing = verdict.speed.timing(pass_name)
+        dot = None
+        if not verdict.counts:
+            failed_ids.setdefault(x, []).append(verdict.id)
+        elif timing:
+            dot = Dot(x, timing.median, timing.q25, timing.q75, f"{verdict.id}: {wording.seconds(timing.median)}")
+        series.setdefault(", ".join([case.implementation, case.device, *unless_plain(case.mode)]), []).append(dot)
+    failures = [(x, "; ".join(ids)) for x, ids in failed_ids.items()]
+    return Plot(f"{PASS_TITLES[pass_name]}, by n_fft", series, ticks, wording.seconds, failures)
+
+
+# The CPU against the GPU
+
+
+def cpu_against_gpu(verdicts: Sequence[Verdict]) -> Iterator[Gallery]:
+    id_by_label = {verdict.label: verdict.id for verdict in verdicts}
+    sweeps = _group_by(speedup.speedups(verdicts), lambda each: (each.group, each.cpu_threads))
+    for (group, threads), sweep in sweeps.items():
+        by_pass = _group_by(sweep, lambda each: each.name)
+        plots = [_speedup_plot(speedups, pass_name) for pass_name, speedups in by_pass.items()]
+        ids = list(dict.fromkeys(id_by_label[each.case] for each in sweep))
+        yield Gallery(f"{group}, against {wording.plural(threads, 'CPU thread')}", ids, plots)
+
+
+def _speedup_plot(speedups: list[Speedup], pass_name: str) -> Plot:
+    """Plot the speed-up against the batch size, or against n_fft if there is only one batch size."""
+    by_batch = len({each.batch for each in speedups}) > 1
+
+    def position(each: Speedup) -> int:
+        return each.batch if by_batch else each.n_fft
+
+    series: Series = {}
+    ticks = {}
+    for each in sorted(speedups, key=position):
+        x = math.log(position(each) or 1)
+        ticks[x] = str(position(each))
+        label = f"n_fft {each.n_fft}" if by_batch else f"batch {each.batch}"
+        for line, ratio in {label: each.speedup, f"{label}, with copies": each.with_copies}.items():
             if ratio:
-                series.setdefault(line, []).append(Dot(x, ratio, ratio, ratio, f"{line}: {times(ratio)}"))
-    return Plot(f"{TITLES[name]}, by {across}", series, ticks, times, level=1.0)
+                series.setdefault(line, []).append(Dot(x, ratio, ratio, ratio, f"{line}: {_factor(ratio)}"))
+    return Plot(f"{PASS_TITLES[pass_name]}, by {'batch' if by_batch else 'n_fft'}", series, ticks, _factor, level=1.0)
+
+
+# History
 
 
 def commit_label(run: Summary) -> str:
     return "uncommitted" if run.uncommitted else str(run.commit)[:7]
 
 
-def history(found: Sequence[CaseSummary | None], labels: Sequence[str]) -> list[Plot]:
-    """Of one case, by run. Wall time is drawn only for a history in which some timing has no ratio."""
-    meaning = next(case.version_hash for case in reversed(found) if case)
-    timings = [case.timings or {} if case and case.version_hash == meaning else {} for case in found]
-    failures = [
-        (x, f"{labels[x]}: {case.status}") for x, case in enumerate(found) if case and case.status in ("fail", "error")
-    ]
-    relative: dict[str, list[Dot | None]] = {}
-    wall: dict[str, list[Dot | None]] = {}
-    needs_wall = False
-    for name, title in TITLES.items():
-        for x, timing in enumerate(each.get(name) for each in timings):
-            ratio = seconds = None
-            if (
-                timing
-                and timing.yardstick == YARDSTICK
-                and timing.relative
-                and timing.relative_low
-                and timing.relative_high
-            ):
-                ends = timing.relative_low, timing.relative_high
-                ratio = Dot(
-                    x, timing.relative, *ends, f"{labels[x]}: {timing.relative:.2f} ({ends[0]:.2f} to {ends[1]:.2f})"
-                )
-            if timing:
-                seconds = Dot(
-                    x, timing.median, timing.q25, timing.q75, f"{labels[x]}: {wording.seconds(timing.median)}"
-                )
-                needs_wall |= not ratio
-            relative.setdefault(title, []).append(ratio)
-            wall.setdefault(title, []).append(seconds)
-    relative, wall = ({title: dots for title, dots in each.items() if any(dots)} for each in (relative, wall))
+def history(by_run: Sequence[CaseSummary | None], labels: Sequence[str]) -> list[Plot]:
+    """Plot one case over the runs, as its time over the yardstick's. Wall time is added if some timing has no ratio."""
+    newest = next(case for case in reversed(by_run) if case)
+    # Timings from before the case's definition changed are left out, since they measure something else.
+    comparable = [case if case and case.version_hash == newest.version_hash else None for case in by_run]
+    relative: Series = {}
+    wall: Series = {}
+    lacks_a_ratio = False
+    for pass_name, title in PASS_TITLES.items():
+        timings = [_timing_of(case, pass_name) for case in comparable]
+        relative_dots = [_relative_dot(x, timing, labels[x]) for x, timing in enumerate(timings)]
+        if any(relative_dots):
+            relative[title] = relative_dots
+        if any(timings):
+            wall[title] = [_wall_dot(x, timing, labels[x]) for x, timing in enumerate(timings)]
+        lacks_a_ratio |= any(timing and not dot for timing, dot in zip(timings, relative_dots))
+    failures = [(x, f"{labels[x]}: {case.status}") for x, case in enumerate(by_run) if case and is_wrong(case)]
     ticks: dict[float, str] = dict(enumerate(labels))
-    plots = (
-        [Plot("time over the yardstick's, with 95% intervals", relative, ticks, times, failures)] if relative else []
-    )
-    if needs_wall or (failures and not relative):
+    plots = []
+    if relative:
+        plots.append(Plot("time over the yardstick's, with 95% intervals", relative, ticks, _factor, failures))
+    if lacks_a_ratio or (failures and not relative):
         plots.append(Plot("wall time, with the middle half of its samples", wall, ticks, wording.seconds, failures))
     return plots
+
+
+def is_wrong(case: CaseSummary) -> bool:
+    return case.status in ("fail", "error")
+
+
+def _timing_of(case: CaseSummary | None, pass_name: str) -> TimingSummary | None:
+    return case.timings.get(pass_name) if case and case.timings else None
+
+
+def _relative_dot(x: int, timing: TimingSummary | None, label: str) -> Dot | None:
+    if not timing or timing.yardstick != YARDSTICK:
+        return None
+    if not (timing.relative and timing.relative_low and timing.relative_high):
+        return None
+    text = f"{label}: {timing.relative:.2f} ({timing.relative_low:.2f} to {timing.relative_high:.2f})"
+    return Dot(x, timing.relative, timing.relative_low, timing.relative_high, text)
+
+
+def _wall_dot(x: int, timing: TimingSummary | None, label: str) -> Dot | None:
+    if not timing:
+        return None
+    return Dot(x, timing.median, timing.q25, timing.q75, f"{label}: {wording.seconds(timing.median)}")

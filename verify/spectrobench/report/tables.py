@@ -1,117 +1,148 @@
-"""The tables that the terminal and Markdown share."""
+"""The tables that both the terminal and Markdown show."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 from spectrobench.report import wording
 from spectrobench.results import Comparison, Report, Verdict, speedup
 from spectrobench.results.measurements import ON_DEVICE
-from spectrobench.results.speedup import SpeedupSummary
+from spectrobench.results.speedup import Speedup, SpeedupSummary
 from spectrobench.suite.case import PASSES, join_axes
 
-TITLES = dict(zip(PASSES, ("forward", "backward", "both")))
+Columns = dict[str, list[str]]  # by title, with an entry for each row
+
+PASS_TITLES = dict(zip(PASSES, ("forward", "backward", "both")))
+# The checks whose errors the table of cases shows, by the title of their column. Only here does a report name a check.
+CHECK_COLUMNS = {"value": "value", "gradient": "gradient", "spread": "determinism"}
+CHECK_COLUMNS_WITHOUT_TIMINGS = CHECK_COLUMNS | {"catches": "sensitivity"}
+MOVED_COLUMNS = {"value moved": "value", "grad moved": "gradient"}  # the quantities of `Comparison.moved`
 
 
 @dataclass(frozen=True)
 class Table:
-    columns: dict[str, list[str]]  # by title, with a cell for each case
-    text_columns: int  # the first ones; the rest hold figures
+    columns: Columns
+    text_columns: int  # this many of the first columns hold text, and the rest figures
+
+    @property
+    def titles(self) -> list[str]:
+        return list(self.columns)
 
     @property
     def rows(self) -> list[list[str]]:
         return [list(row) for row in zip(*self.columns.values())]
 
 
-def cases(report: Report) -> Table:
-    """An absent device has a note in place of its rows."""
-    absent = wording.absent_devices(report)
-    report = replace(report, cases=tuple(verdict for verdict in report.cases if verdict.case.device not in absent))
-    columns = {"case": [verdict.label for verdict in report.cases]}
-    columns["verdict"] = [verdict.status for verdict in report.cases]
+def cases(report: Report, verdicts: Sequence[Verdict]) -> Table:
+    """Return a row for each of these verdicts of a report, in the order given."""
+    columns: Columns = {"case": [verdict.label for verdict in verdicts]}
+    columns["verdict"] = [verdict.status for verdict in verdicts]
     if report.baseline:
-        return Table(columns | _comparisons(report), 3)
-    checks = {"value": "value", "gradient": "gradient", "spread": "determinism"}
-    timed = any(verdict.speed.timings for verdict in report.cases)
-    for title, name in (checks if timed else checks | {"catches": "sensitivity"}).items():
-        columns[title] = [wording.check_error(verdict, name) for verdict in report.cases]
-    return Table(columns | _timings(report) if timed else columns, 2)
+        return Table(columns | _comparison_columns(verdicts), text_columns=3)
+    if any(verdict.speed.timings for verdict in verdicts):
+        columns |= _check_columns(verdicts, CHECK_COLUMNS) | _timing_columns(verdicts)
+    else:
+        columns |= _check_columns(verdicts, CHECK_COLUMNS_WITHOUT_TIMINGS)
+    return Table(columns, text_columns=2)
 
 
-def _comparisons(report: Report) -> dict[str, list[str]]:
-    """Ratios are candidate over baseline, with their confidence intervals."""
-    found = [case.comparison or Comparison("-") for case in report.cases]
-    titles = dict(TITLES)
-    if any(name.endswith(ON_DEVICE) for comparison in found for name in comparison.passes):
-        titles |= {name + ON_DEVICE: f"{title}, on device" for name, title in TITLES.items()}
-    columns = {"outcome": [comparison.outcome for comparison in found]}
-    for name, title in titles.items():
-        columns[title] = [wording.ratio(comparison.passes.get(name)) for comparison in found]
-    columns["noise"] = [_noise(case, comparison) for case, comparison in zip(report.cases, found)]
-    for name, title in (("value", "value moved"), ("gradient", "grad moved")):
-        columns[title] = [f"{each.moved[name]:.1e}" if name in each.moved else "-" for each in found]
-    return columns
+def _check_columns(verdicts: Sequence[Verdict], names: dict[str, str]) -> Columns:
+    return {title: [_error(verdict, name) for verdict in verdicts] for title, name in names.items()}
 
 
-def _noise(verdict: Verdict, comparison: Comparison) -> str:
-    if not comparison.passes:
+def _error(verdict: Verdict, check_name: str) -> str:
+    check = verdict.check(check_name)
+    if not check:
         return "-"
-    return f"{'!' if verdict.speed.disturbed else ''}{max(ratio.noise for ratio in comparison.passes.values()):.1%}"
+    if check.passed is None:
+        return check.status
+    if check.error is None:
+        return "FAIL"
+    return f"{check.error:.1e}" if check.error else "0"
 
 
-def _timings(report: Report) -> dict[str, list[str]]:
-    columns = {title: [_time(verdict, name) for verdict in report.cases] for name, title in TITLES.items()}
-    if any(verdict.speed.ratio(name, "relative") for verdict in report.cases for name in PASSES):
-        columns["relative"] = [
-            " / ".join(_relative(verdict, name) for name in PASSES) if verdict.speed.timings else "-"
-            for verdict in report.cases
-        ]
-    on_device = [[verdict.speed.measure(name, "device_time") for name in PASSES] for verdict in report.cases]
-    if any(map(any, on_device)):
-        columns["on device"] = [" / ".join(map(wording.seconds, times)) if any(times) else "-" for times in on_device]
-    if pairs := speedup.speedups(report.cases):
-        columns["GPU speed-up"] = [_speedups([p for p in pairs if p.case == verdict.label]) for verdict in report.cases]
+def _comparison_columns(verdicts: Sequence[Verdict]) -> Columns:
+    comparisons = [verdict.comparison or Comparison("-") for verdict in verdicts]
+    titles = dict(PASS_TITLES)
+    on_device = {pass_name + ON_DEVICE: f"{title}, on device" for pass_name, title in PASS_TITLES.items()}
+    if any(on_device.keys() & comparison.passes.keys() for comparison in comparisons):
+        titles |= on_device
+    columns = {"outcome": [comparison.outcome for comparison in comparisons]}
+    for pass_name, title in titles.items():
+        columns[title] = [wording.ratio(comparison.passes.get(pass_name)) for comparison in comparisons]
+    columns["noise"] = [_noise(verdict) for verdict in verdicts]
+    for title, quantity in MOVED_COLUMNS.items():
+        columns[title] = [f"{each.moved[quantity]:.1e}" if quantity in each.moved else "-" for each in comparisons]
     return columns
 
 
-def _time(verdict: Verdict, name: str) -> str:
-    return (
-        wording.sign(verdict, timing) + wording.seconds(timing.median)
-        if (timing := verdict.speed.timing(name))
-        else "-"
-    )
+def _noise(verdict: Verdict) -> str:
+    if not (verdict.comparison and verdict.comparison.passes):
+        return "-"
+    mark = "!" if verdict.speed.disturbed else ""
+    return f"{mark}{max(ratio.noise for ratio in verdict.comparison.passes.values()):.1%}"
 
 
-def _relative(verdict: Verdict, name: str) -> str:
-    found = verdict.speed.ratio(name, "relative")
-    return f"{found.value:.2f} ±{found.margin:.0%}" if found else "-"
+def _timing_columns(verdicts: Sequence[Verdict]) -> Columns:
+    columns = {title: [_time(verdict, pass_name) for verdict in verdicts] for pass_name, title in PASS_TITLES.items()}
+    if has_relative_times(verdicts):
+        columns["relative"] = [_relative_times(verdict) for verdict in verdicts]
+    device_times = [[verdict.speed.measure(pass_name, "device_time") for pass_name in PASSES] for verdict in verdicts]
+    if any(map(any, device_times)):
+        columns["on device"] = [" / ".join(map(wording.seconds, row)) if any(row) else "-" for row in device_times]
+    gpu_speedups = speedup.speedups(verdicts)
+    if gpu_speedups:
+        columns["GPU speed-up"] = [_gpu_speedups(verdict, gpu_speedups) for verdict in verdicts]
+    return columns
 
 
-def speedups(found: SpeedupSummary) -> Table:
-    """A row for each size, and their geometric mean."""
-    columns = {"size": [join_axes(ours.case.axes) or "-" for ours, _ in found.pairs]}
-    for name in found.passes or PASSES[:1]:
-        speedups, mean = found.speedups(name), found.mean(name)
-        columns[TITLES[name]] = [
-            wording.speedup(each) if each else _no_ratio(*pair) for each, pair in zip(speedups, found.pairs)
-        ]
-        columns[TITLES[name]] += [wording.speedup(mean) if mean else "-"]
-    columns["size"].append("geometric mean" + ("" if found.compared == len(found.pairs) else f" of {found.compared}"))
-    name = (found.passes or PASSES)[-1]
-    peaks = (
-        [wording.size(verdict.speed.measure(name, "peak_memory") if verdict else None) for verdict in pair]
-        for pair in found.pairs
-    )
-    return Table(columns | {"peak memory": [*map(" against ".join, peaks), ""]}, len(columns))
+def _time(verdict: Verdict, pass_name: str) -> str:
+    timing = verdict.speed.timing(pass_name)
+    return wording.sign(verdict, timing) + wording.seconds(timing.median) if timing else "-"
 
 
-def _no_ratio(ours: Verdict, theirs: Verdict | None) -> str:
+def has_relative_times(verdicts: Sequence[Verdict]) -> bool:
+    return any(verdict.speed.ratio(pass_name, "relative") for verdict in verdicts for pass_name in PASSES)
+
+
+def _relative_times(verdict: Verdict) -> str:
+    if not verdict.speed.timings:
+        return "-"
+    intervals = [verdict.speed.ratio(pass_name, "relative") for pass_name in PASSES]
+    return " / ".join(f"{each.value:.2f} ±{each.margin:.0%}" if each else "-" for each in intervals)
+
+
+def _gpu_speedups(verdict: Verdict, gpu_speedups: list[Speedup]) -> str:
+    own = [each for each in gpu_speedups if each.case == verdict.label]
+    parts = []
+    for threads in sorted({each.cpu_threads for each in own}):
+        ratios = " / ".join(f"{each.speedup:.1f}x" for each in own if each.cpu_threads == threads)
+        parts.append(f"{ratios} ({wording.plural(threads, 'CPU thread')})")
+    return "; ".join(parts) or "-"
+
+
+def speedups(summary: SpeedupSummary) -> Table:
+    """Return a row for each size, and a last one for their geometric mean."""
+    sizes = [join_axes(ours.case.axes) or "-" for ours, _ in summary.pairs]
+    is_complete = summary.compared == len(summary.pairs)
+    columns = {"size": [*sizes, "geometric mean" if is_complete else f"geometric mean of {summary.compared}"]}
+    for pass_name in summary.passes or PASSES[:1]:
+        entries = [_speedup_or_why_not(ours, theirs, pass_name) for ours, theirs in summary.pairs]
+        mean = summary.mean(pass_name)
+        columns[PASS_TITLES[pass_name]] = [*entries, wording.speedup(mean) if mean else "-"]
+    text_columns = len(columns)
+    last_pass = (summary.passes or PASSES)[-1]
+    peaks = [" against ".join(_peak_memory(verdict, last_pass) for verdict in pair) for pair in summary.pairs]
+    return Table(columns | {"peak memory": [*peaks, ""]}, text_columns)
+
+
+def _speedup_or_why_not(ours: Verdict, theirs: Verdict | None, pass_name: str) -> str:
+    interval = ours.speed.ratio(pass_name, "speedup")
+    if interval:
+        return wording.speedup(interval)
     if not ours.counts:
         return f"no ratio: {ours.status}"
     return "-" if theirs and theirs.counts else "no ratio: the other has no timing"
 
 
-def _speedups(pairs: list[speedup.Speedup]) -> str:
-    parts = []
-    for threads in sorted({pair.cpu_threads for pair in pairs}):
-        ratios = " / ".join(f"{pair.speedup:.1f}x" for pair in pairs if pair.cpu_threads == threads)
-        parts.append(f"{ratios} ({wording.plural(threads, 'CPU thread')})")
-    return "; ".join(parts) or "-"
+def _peak_memory(verdict: Verdict | None, pass_name: str) -> str:
+    return wording.megabytes(verdict.speed.measure(pass_name, "peak_memory") if verdict else None)

@@ -1,98 +1,123 @@
-"""The table and summary that a command prints."""
+"""What the commands print: a run's tables and summary, one case's checks, and a profile."""
+
+from collections.abc import Sequence
 
 from tabulate import tabulate
 
-from spectrobench.errors import printable
+from spectrobench.errors import Exit, printable
 from spectrobench.report import failures, tables, wording
 from spectrobench.results import Report, Verdict, speedup
 from spectrobench.results.sampling_tasks import Operator
 from spectrobench.results.speedup import SpeedupSummary, speedup_summaries
 
-MOST_OPERATORS = 15
+MOST_OPERATORS = 15  # rows of a profile. The other operators are added up in one row
+PROBE_WIDTH = 90  # characters of a probe's label in the table of checks
+RELATIVE_LEGEND = "relative: forward / backward / both, over an interleaved plain torch STFT, with 95% margins"
 
 
 def render(report: Report, gate: bool = False) -> str:
-    """The decision comes first in a gate's output, and last, nearest the prompt, in all."""
-    reasons = [f"  {reason}" for _, reason in report.objections]
-    gaps, table = [f"Partial: {gap}." for gap in report.gaps if report.cases], tables.cases(report)
-    counts, left_out = wording.counts(report), wording.left_out(report)
-    if gate:
-        ending = [*gaps, counts, f"{wording.decision(report)} ({wording.tally(report)}){left_out}"]
-    else:
-        failed = sum(case.wrong for case in report.cases)  # their reasons have just been shown whole
-        ending = [*gaps, counts + left_out, *reasons[failed:]]
+    """Return the text of a whole run. Its summary comes last, nearest the prompt, and a gate's comes first as well."""
+    verdicts = wording.on_present_devices(report)
+    table = tables.cases(report, verdicts)
     blocks = [
-        "\n".join([wording.decision(report), *reasons]) if gate else "",
-        "\n".join(f"{name + ':':<13}{text}" for name, text in wording.provenance(report).items()),
-        _table(list(table.columns), table.rows, table.text_columns) if table.rows else "",
-        "relative: forward / backward / both, over a plain torch STFT in turns, with 95% margins"
-        if "relative" in table.columns
-        else "",
-        *map(_standing, speedup_summaries(report.cases)),
+        _decision_with_reasons(report) if gate else "",
+        "\n".join(f"{heading + ':':<13}{text}" for heading, text in wording.provenance(report).items()),
+        _aligned(table.titles, table.rows, table.text_columns) if verdicts else "",
+        RELATIVE_LEGEND if tables.has_relative_times(verdicts) and not report.baseline else "",
+        *map(_speedups, speedup_summaries(report.cases)),
         _crossovers(report),
         "\n".join(f"note: {note}" for note in wording.notes(report)),
-        *failures.by_cause(case for case in report.cases if case.faulty),
-        "\n".join(ending),
+        *failures.by_cause(verdict for verdict in report.cases if verdict.faulty),
+        _summary(report, gate),
     ]
-    return "\n".join(map(printable, "\n\n".join(filter(None, blocks)).split("\n")))
+    return _printable_lines("\n\n".join(filter(None, blocks)))
 
 
-def checks(case: Verdict) -> str:
-    """All that was asked of one case."""
-    rows = [
-        [
-            c.name,
-            c.status,
-            *(f"{n:.1e}" if n is not None else "" for n in (c.error, c.limit)),
-            (c.probe or c.detail)[:90],
-        ]
-        for c in case.checks
-    ]
-    table = tabulate(rows, ["check", "outcome", "error", "limit", "on its worst probe"], disable_numparse=True)
-    return "\n".join(map(printable, [f"{case.label}: {case.status}", *(["", *table.split("\n")] if rows else [])]))
+def _decision_with_reasons(report: Report) -> str:
+    return "\n".join([wording.decision(report), *(f"  {reason}" for _, reason in report.objections)])
 
 
-def operators(name: str, sides: dict[str, dict[str, Operator]]) -> str:
-    """The slowest first. The last column says where the first side loses time."""
-    times = {
-        key: [side[key].seconds if key in side else 0.0 for side in sides.values()]
-        for side in sides.values()
-        for key in side
-    }
-    order = sorted(times, key=lambda key: -max(times[key]))
-    shown, rest = order[:MOST_OPERATORS], order[MOST_OPERATORS:]
-
-    def row(title: str, keys: list[str]) -> list[str]:
-        totals = [sum(times[key][index] for key in keys) for index in range(len(sides))]
-        calls = [sum(side[key].calls for key in keys if key in side) for side in sides.values()]
-        cells = [cell for t, n in zip(totals, calls) for cell in ((wording.seconds(t), f"{n:g}") if n else ("-", "-"))]
-        more = [("+" if totals[0] > each else "-") + wording.seconds(abs(totals[0] - each)) for each in totals[1:]]
-        return [printable(title), *cells, *more]
-
-    rows = [
-        *(row(key, [key]) for key in shown),
-        *([row(f"{len(rest)} others", rest)] if rest else []),
-        row("all", order),
-    ]
-    headers = ["operator", *(title for side in sides for title in (side, "calls")), *["difference"] * (len(sides) - 1)]
-    return f"One {name} call under torch's profiler, which slows small operators:\n\n{_table(headers, rows, 1)}"
+def _summary(report: Report, gate: bool) -> str:
+    lines = [f"Partial: {gap}." for gap in report.gaps] if report.cases else []
+    if gate:
+        lines.append(wording.counts(report))
+        lines.append(f"{wording.decision(report)} ({wording.tally(report)}){wording.left_out(report)}")
+    else:
+        lines.append(wording.counts(report) + wording.left_out(report))
+        # The wrong cases have just been described in full.
+        lines += [f"  {reason}" for code, reason in report.objections if code != Exit.WRONG]
+    return "\n".join(lines)
 
 
-def _table(headers: list[str], rows: list[list[str]], text_columns: int) -> str:
-    align = ["left"] * text_columns + ["right"] * (len(headers) - text_columns)
-    return tabulate(rows, headers, colalign=align, disable_numparse=True)
-
-
-def _standing(found: SpeedupSummary) -> str:
-    table = tables.speedups(found)
-    title = f"{found.title}: {found.implementation} against {found.against}, in turns, with 95% intervals"
-    return f"{title}\n{_table(list(table.columns), table.rows, table.text_columns)}"
+def _speedups(summary: SpeedupSummary) -> str:
+    table = tables.speedups(summary)
+    title = f"{summary.title}: {summary.implementation} against {summary.against}, interleaved, with 95% intervals"
+    return f"{title}\n{_aligned(table.titles, table.rows, table.text_columns)}"
 
 
 def _crossovers(report: Report) -> str:
-    rows = [
-        [c.group, c.name, *(str(n or "never") for n in (c.n_fft, c.cpu_threads, c.batch, c.batch_with_copies))]
-        for c in speedup.crossovers(speedup.speedups(report.cases))
-    ]
-    headers = ["sweep", "pass", "n_fft", "CPU threads", "GPU wins from batch", "with copies"]
-    return _table(headers, rows, 2) if rows else ""
+    rows = []
+    for each in speedup.crossovers(speedup.speedups(report.cases)):
+        figures = [each.n_fft, each.cpu_threads, each.batch, each.batch_with_copies]
+        rows.append([each.group, each.name, *(str(figure or "never") for figure in figures)])
+    titles = ["sweep", "pass", "n_fft", "CPU threads", "GPU wins from batch", "with copies"]
+    return _aligned(titles, rows, text_columns=2) if rows else ""
+
+
+def checks(verdict: Verdict) -> str:
+    """Return a table of all the checks of one case."""
+    heading = printable(f"{verdict.label}: {verdict.status}")
+    if not verdict.checks:
+        return heading
+    rows = []
+    for check in verdict.checks:
+        figures = ["" if figure is None else f"{figure:.1e}" for figure in (check.error, check.limit)]
+        rows.append([check.name, check.status, *figures, (check.probe or check.detail)[:PROBE_WIDTH]])
+    table = tabulate(rows, ["check", "outcome", "error", "limit", "on its worst probe"], disable_numparse=True)
+    return f"{heading}\n\n{_printable_lines(table)}"
+
+
+def operators(pass_name: str, sides: dict[str, dict[str, Operator]]) -> str:
+    """Return a profile, slowest operator first. `sides` holds the operators of each implementation by their names.
+
+    The last column says where the first side loses time.
+    """
+    profiles = list(sides.values())
+    longest: dict[str, float] = {}
+    for profile in profiles:
+        for name, operator in profile.items():
+            longest[name] = max(operator.seconds, longest.get(name, 0.0))
+    names = sorted(longest, key=lambda name: -longest[name])
+    rows = [_operator_row(name, [name], profiles) for name in names[:MOST_OPERATORS]]
+    rest = names[MOST_OPERATORS:]
+    if rest:
+        rows.append(_operator_row(f"{len(rest)} others", rest, profiles))
+    rows.append(_operator_row("all", names, profiles))
+    titles = ["operator"]
+    for side in sides:
+        titles += [side, "calls"]
+    titles += ["difference"] * (len(sides) - 1)
+    table = _aligned(titles, rows, text_columns=1)
+    return f"One {pass_name} call under torch's profiler, which slows small operators:\n\n{table}"
+
+
+def _operator_row(title: str, names: list[str], profiles: list[dict[str, Operator]]) -> list[str]:
+    """Add up the named operators for each side, and give the first side's difference from each other one."""
+    row = [printable(title)]
+    totals = []
+    for profile in profiles:
+        present = [profile[name] for name in names if name in profile]
+        calls = sum(operator.calls for operator in present)
+        totals.append(sum(operator.seconds for operator in present))
+        row += [wording.seconds(totals[-1]), f"{calls:g}"] if calls else ["-", "-"]
+    first, *others = totals
+    return row + [("+" if first > other else "-") + wording.seconds(abs(first - other)) for other in others]
+
+
+def _aligned(titles: Sequence[str], rows: list[list[str]], text_columns: int) -> str:
+    alignment = ["left"] * text_columns + ["right"] * (len(titles) - text_columns)
+    return tabulate(rows, titles, colalign=alignment, disable_numparse=True)
+
+
+def _printable_lines(text: str) -> str:
+    return "\n".join(map(printable, text.split("\n")))

@@ -1,17 +1,18 @@
-"""The sentences and table cells that every format shares."""
+"""The words, figures and sentences that all formats have in common."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
 from spectrobench.errors import Exit, printable
 from spectrobench.results import RATIOS, WITHOUT_EVIDENCE, Interval, Ratio, Report, Timing, Verdict, versions
+from spectrobench.results.speedup import time_ratio_in_words
 from spectrobench.suite.case import PASSES
 from spectrobench.suite.modes import PLAIN
 
-UNCERTAIN = 0.10  # the margin of a ratio that could hide a change of the gate's default threshold
-BUSY = 0.10  # of wall time
-NAMED = 5  # of each kind of thing that the last line says was left out
-COUNT_WORDS = {
+UNCERTAIN = 0.10  # a ratio with a wider margin could hide a change as large as the gate's default threshold
+BUSY = 0.10  # a machine counts as busy if other work took more than this fraction of the wall time
+MOST_NAMED = 5  # names in each list of what was left out
+STATUS_WORDS = {
     "pass": "passed",
     "fail": "failed",
     "error": "could not run",
@@ -27,109 +28,59 @@ DECISIONS = {
 }
 
 
+# Single figures
+
+
 def seconds(value: float | None) -> str:
+    """Write a duration with three significant digits."""
     if value is None:
         return "-"
-    scale, unit = next((pair for pair in ((1, "s"), (1e-3, "ms")) if value >= 0.9995 * pair[0]), (1e-6, "µs"))
-    return f"{value / scale:#.3g}".rstrip(".") + f" {unit}" if value < 999 else f"{value:.0f} s"
+    if value >= 999:
+        return f"{value:.0f} s"
+    for unit, size in (("s", 1), ("ms", 1e-3), ("µs", 1e-6)):
+        number = f"{value / size:#.3g}".rstrip(".") + f" {unit}"
+        if value >= 0.9995 * size:  # it rounds to 1.00 or more
+            break
+    return number
+
+
+def megabytes(count: float | None) -> str:
+    return "-" if count is None else f"{count / 1e6:,.1f} MB"
 
 
 def plural(count: int, noun: str) -> str:
     return f"{count} {noun}{'' if count == 1 else 's'}"
 
 
-def counts(report: Report) -> str:
-    found = report.counts
-    return ", ".join(f"{found[s]} {word}" for s, word in COUNT_WORDS.items() if found[s] or s in ("pass", "fail"))
-
-
-def left_out(report: Report) -> str:
-    """What the last line adds, so that it never stands for more than has run. Empty if all ran."""
-    ran = [verdict for verdict in report.cases if verdict.ran]
-    others = [verdict for verdict in report.cases if not verdict.ran]
-    implementations = _implementations(others) - _implementations(ran)
-    devices = {verdict.case.device for verdict in others} - {verdict.case.device for verdict in ran}
-    modes = {
-        verdict.case.mode
-        for verdict in others
-        if verdict.status == "unsupported" and verdict.case.device not in devices
-    }
-    refusing = [check for verdict in ran for check in verdict.checks if check.refused]
-    parts = {
-        "not run on": sorted(devices),
-        "never run:": sorted(implementations),
-        "cases unsupported in": sorted(modes - {PLAIN.name}),
-        "probes refused in": list(dict.fromkeys(check.name for check in refusing)),
-    }
-    return "".join(f"; {title} {_first_few(names)}" for title, names in parts.items() if names)
-
-
-def _implementations(cases: Iterable[Verdict]) -> set[str]:
-    return {f"{verdict.case.benchmark}/{verdict.case.implementation}" for verdict in cases}
-
-
-def _first_few(names: list[str]) -> str:
-    shown = ", ".join(names[:NAMED])
-    return f"{shown} and {len(names) - NAMED} more" if len(names) > NAMED else shown
-
-
-def check_error(case: Verdict, name: str) -> str:
-    check = case.check(name)
-    if not check or check.passed is None:
-        return check.status if check else "-"
-    if check.error is None:
-        return "FAIL"
-    return f"{check.error:.1e}" if check.error else "0"
-
-
-def ratio(value: Ratio | None) -> str:
-    return f"{value.ratio:.2f} [{value.low:.2f}, {value.high:.2f}]" if value else "-"
+def ratio(found: Ratio | None) -> str:
+    """Say how the candidate's time compares with the baseline's."""
+    return time_ratio_in_words(found.ratio, found.low, found.high) if found else "-"
 
 
 def speedup(found: Interval) -> str:
-    ends = f"({found.low:.2f} to {found.high:.2f})"
-    return f"no difference shown {ends}" if found.low <= 1 <= found.high else f"{found.value:.2f} times as fast {ends}"
-
-
-def size(count: float | None) -> str:
-    return "-" if count is None else f"{count / 1e6:,.1f} MB"
-
-
-def is_uncertain(timing: Timing) -> bool:
-    return any(found.margin > UNCERTAIN for ratio in RATIOS if (found := timing.interval(ratio)))
+    """Say how an implementation's time compares with another's. `found` is the other's time over its own."""
+    if found.low <= 1 <= found.high:
+        return f"no difference shown ({found.low:.2f} to {found.high:.2f})"
+    return time_ratio_in_words(1 / found.value, 1 / found.high, 1 / found.low)
 
 
 def sign(verdict: Verdict, timing: Timing) -> str:
+    """Return the mark that goes before a time: ! if the GPU was disturbed, and ~ if a ratio is uncertain."""
     if verdict.speed.disturbed:
         return "!"
-    return "~" if is_uncertain(timing) else ""
+    return "~" if _is_uncertain(timing) else ""
 
 
-def absent_devices(report: Report) -> dict[str, list[Verdict]]:
-    """Those whose cases were all skipped, for one reason."""
-    by_device: dict[str, list[Verdict]] = {}
-    for verdict in report.cases:
-        if verdict.case.device != "cpu" and verdict.status != "unsupported":
-            by_device.setdefault(verdict.case.device, []).append(verdict)
-    return {
-        device: cases
-        for device, cases in by_device.items()
-        if all(
-            (verdict.status, verdict.reason, verdict.comparison) == ("skipped", cases[0].reason, None)
-            for verdict in cases
-        )
-    }
+def _is_uncertain(timing: Timing) -> bool:
+    intervals = [timing.interval(name) for name in RATIOS]
+    return any(interval.margin > UNCERTAIN for interval in intervals if interval)
 
 
-def code(report: Report) -> str:
-    if not report.commit:
-        return "working tree, no commit"
-    short = report.commit[:12]
-    return f"working tree on {short}, with uncommitted changes" if report.uncommitted else f"commit {short}"
+# The summary of a run
 
 
 def decision(report: Report, joined: bool = False) -> str:
-    """A command answers for what it was given. `joined` records answer for the suite."""
+    """State a gate's decision. One command decides on its selection, and `joined` records on the whole suite."""
     if report.exit_code or not report.gaps:
         return DECISIONS[report.exit_code]
     if joined:
@@ -137,68 +88,149 @@ def decision(report: Report, joined: bool = False) -> str:
     return "PASS for this selection only: no decision on the whole suite"
 
 
+def counts(report: Report) -> str:
+    """Count the cases of each status. Those that passed and failed are named even if there are none."""
+    found = report.counts
+    shown = [status for status in STATUS_WORDS if found[status] or status in ("pass", "fail")]
+    return ", ".join(f"{found[status]} {STATUS_WORDS[status]}" for status in shown)
+
+
 def tally(report: Report) -> str:
-    """What a gate's decision rests on."""
-    cases = report.cases
-    outcomes = Counter(case.comparison.outcome for case in cases if case.comparison)
-    figures = {
-        "verified": sum(case.counts for case in cases),
-        "compared": sum(bool(case.comparison and case.comparison.passes) for case in cases),
+    """Count the cases that a gate's decision rests on."""
+    verdicts = report.cases
+    comparisons = [verdict.comparison for verdict in verdicts if verdict.comparison]
+    outcomes = Counter(comparison.outcome for comparison in comparisons)
+    always = {
+        "verified": sum(verdict.counts for verdict in verdicts),
+        "compared": sum(bool(comparison.passes) for comparison in comparisons),
         "new": outcomes["new"],
         "undecided": outcomes["inconclusive"],
-        "waived": sum(c.status == "known" or bool(c.comparison and c.comparison.outcome == "accepted") for c in cases),
-        "skipped": sum(not case.ran and not case.comparison for case in cases),
+        "waived": sum(map(_is_waived, verdicts)),
+        "skipped": sum(not verdict.ran and not verdict.comparison for verdict in verdicts),
     }
-    rare = {name: outcomes[name] for name in ("wrong in baseline", *WITHOUT_EVIDENCE)}
-    rare["failed"] = sum(case.wrong for case in cases)
-    figures |= {name: count for name, count in rare.items() if count}
-    text = ", ".join(f"{count} {name}" for name, count in figures.items())
+    if_any = {outcome: outcomes[outcome] for outcome in ("wrong in baseline", *WITHOUT_EVIDENCE)}
+    if_any["failed"] = sum(verdict.wrong for verdict in verdicts)
+    shown = always | {name: count for name, count in if_any.items() if count}
+    text = ", ".join(f"{count} {name}" for name, count in shown.items())
     return text if report.baseline or report.problems else f"{text}; no baseline"
 
 
-def _origins(origins: Iterable[tuple[str, str]]) -> str:
-    return "; ".join(f"{name} from {origin}" for name, origin in dict.fromkeys(origins))
+def _is_waived(verdict: Verdict) -> bool:
+    is_accepted = verdict.comparison is not None and verdict.comparison.outcome == "accepted"
+    return is_accepted or verdict.status == "known"
+
+
+def omissions(report: Report) -> list[str]:
+    """List what did not run, so that a summary never seems to cover more than it does."""
+    ran = [verdict for verdict in report.cases if verdict.ran]
+    not_run = [verdict for verdict in report.cases if not verdict.ran]
+    implementations = _implementations(not_run) - _implementations(ran)
+    devices = {verdict.case.device for verdict in not_run} - {verdict.case.device for verdict in ran}
+    unsupported = [verdict.case for verdict in not_run if verdict.status == "unsupported"]
+    modes = {case.mode for case in unsupported if case.device not in devices}
+    refusing = [check.name for verdict in ran for check in verdict.checks if check.refused]
+    parts = {
+        "not run on": sorted(devices),
+        "never run:": sorted(implementations),
+        "cases unsupported in": sorted(modes - {PLAIN.name}),
+        "probes refused in": list(dict.fromkeys(refusing)),
+    }
+    return [f"{title} {_first_few(names, MOST_NAMED)}" for title, names in parts.items() if names]
+
+
+def left_out(report: Report) -> str:
+    """Return the omissions as the end of a summary's last line. It is empty if everything ran."""
+    return "".join(f"; {omission}" for omission in omissions(report))
+
+
+def _implementations(verdicts: Iterable[Verdict]) -> set[str]:
+    return {f"{verdict.case.benchmark}/{verdict.case.implementation}" for verdict in verdicts}
+
+
+def _first_few(names: list[str], most: int) -> str:
+    shown = ", ".join(names[:most])
+    return f"{shown} and {len(names) - most} more" if len(names) > most else shown
+
+
+# What was measured, and where
+
+
+def code(report: Report) -> str:
+    """Name the version of the user's code that ran."""
+    if not report.commit:
+        return "working tree, no commit"
+    short = report.commit[:12]
+    return f"working tree on {short}, with uncommitted changes" if report.uncommitted else f"commit {short}"
 
 
 def provenance(report: Report) -> dict[str, str]:
-    env, threads = report.environment, sorted({verdict.case.threads for verdict in report.cases})
-    found = {
+    """Return the code, versions and hardware of a run, by heading."""
+    environment = report.environment
+    hardware = f"{environment.get('cpu')}, {environment.get('cores')} cores, GPU: {environment.get('gpu')}"
+    threads = sorted({verdict.case.threads for verdict in report.cases})
+    lines = {
         "Code": code(report),
         "Imports": _origins(origin for verdict in report.cases for origin in verdict.run.origins.items()),
-        "Versions": versions(env),
-        "Hardware": f"{report.machine}: {env.get('cpu')}, {env.get('cores')} cores, GPU: {env.get('gpu')}",
+        "Versions": versions(environment),
+        "Hardware": f"{report.machine}: {hardware}",
         "Threads": ", ".join(map(str, threads)),
     }
-    if base := report.baseline:
-        parts = [base.label, base.commit and f"commit {base.commit[:12]}", versions(base.environment)]
-        found |= {"Baseline": "; ".join(filter(None, parts)), "Its imports": _origins(base.origins.items())}
-        found["Threshold"] = f"{base.threshold:g}%"
-    return {name: printable(text) for name, text in found.items() if text}
+    baseline = report.baseline
+    if baseline:
+        commit = f"commit {baseline.commit[:12]}" if baseline.commit else ""
+        lines["Baseline"] = "; ".join(filter(None, [baseline.label, commit, versions(baseline.environment)]))
+        lines["Its imports"] = _origins(baseline.origins.items())
+        lines["Threshold"] = f"{baseline.threshold:g}%"
+    return {heading: printable(text) for heading, text in lines.items() if text}
+
+
+def _origins(origins: Iterable[tuple[str, str]]) -> str:
+    return "; ".join(f"{package} from {origin}" for package, origin in dict.fromkeys(origins))
+
+
+# Notes
+
+
+def absent_devices(report: Report) -> dict[str, list[Verdict]]:
+    """Return the cases of each device that the machine lacks. One note stands for them all, in place of their rows."""
+    by_device: dict[str, list[Verdict]] = {}
+    for verdict in report.cases:
+        if verdict.case.device != "cpu" and verdict.status != "unsupported":
+            by_device.setdefault(verdict.case.device, []).append(verdict)
+    return {device: verdicts for device, verdicts in by_device.items() if all(map(_only_lacks_its_device, verdicts))}
+
+
+def _only_lacks_its_device(verdict: Verdict) -> bool:
+    """A case about which a gate has something to say keeps its row. Older records have no kind."""
+    return verdict.status == "skipped" and verdict.kind in ("device_absent", None) and not verdict.comparison
+
+
+def on_present_devices(report: Report) -> list[Verdict]:
+    absent = absent_devices(report)
+    return [verdict for verdict in report.cases if verdict.case.device not in absent]
 
 
 def notes(report: Report) -> list[str]:
-    """Everything that is neither a pass nor a failure, with equal notes folded together."""
-    grouped: dict[str, list[str]] = {}
+    """List everything that is neither a pass nor a failure. A note that several cases have is given once."""
     absent = absent_devices(report)
-    for verdict in (verdict for verdict in report.cases if verdict.case.device not in absent):
-        for note in dict.fromkeys(_case_notes(verdict)):
-            grouped.setdefault(note, []).append(verdict.label)
-    lines = [f"{device}: {len(cases)} skipped: {cases[0].reason}" for device, cases in absent.items()]
-    lines += [f"{_first_and_more(labels)}: {note}" for note, labels in grouped.items()]
+    lines = [f"{device}: {len(verdicts)} skipped: {verdicts[0].reason}" for device, verdicts in absent.items()]
+    labels_by_note: dict[str, list[str]] = {}
+    for verdict in on_present_devices(report):
+        own = [*_notes_on_checks(verdict), *_notes_on_speed(verdict), *_notes_on_comparison(verdict)]
+        for note in dict.fromkeys(own):
+            labels_by_note.setdefault(note, []).append(verdict.label)
+    lines += [f"{_first_few(labels, 1)}: {note}" for note, labels in labels_by_note.items()]
     if report.baseline:
-        lines += [*report.baseline.notes, *(f"{each}: dropped from the suite" for each in report.baseline.dropped)]
+        lines += report.baseline.notes
+        lines += [f"{name}: dropped from the suite" for name in report.baseline.dropped]
     return lines
 
 
-def _first_and_more(labels: list[str]) -> str:
-    return f"{labels[0]} and {len(labels) - 1} more" if len(labels) > 1 else labels[0]
-
-
-def _case_notes(verdict: Verdict) -> Iterator[str]:
+def _notes_on_checks(verdict: Verdict) -> Iterator[str]:
     yield from verdict.warnings
     if not verdict.ran:
         yield f"{verdict.status}: {verdict.reason}"
-    unsupported: dict[str, list[str]] = {}
+    unsupported: dict[str, list[str]] = {}  # checks that would get the same sentence are named in one
     for check in verdict.checks:
         if check.status == "unsupported":
             unsupported.setdefault(check.detail, []).append(check.name)
@@ -208,20 +240,27 @@ def _case_notes(verdict: Verdict) -> Iterator[str]:
     yield from (f"{', '.join(names)} unsupported: {why}" for why, names in unsupported.items())
     if verdict.strict_mode not in (None, "accepted"):
         yield f"strict deterministic mode {verdict.strict_mode}"
-    timings = list(filter(None, map(verdict.speed.timing, PASSES)))
-    if any(map(is_uncertain, timings)):
+
+
+def _notes_on_speed(verdict: Verdict) -> Iterator[str]:
+    speed = verdict.speed
+    timings = list(filter(None, map(speed.timing, PASSES)))
+    if any(map(_is_uncertain, timings)):
         yield f"a ratio is uncertain by more than {UNCERTAIN:.0%} (marked ~). Stop other work, or raise --budget."
     if any((timing.busy or 0) > BUSY for timing in timings):
         yield "the machine was busy, which lengthens the times. The ratios allow for that."
-    if verdict.speed.launch_bound:
-        passes = ", ".join(verdict.speed.launch_bound)
-        yield f"launch-bound in {passes}: the wall time is the host's. See the device time."
-    for disturbance in verdict.speed.gpu_state.disturbances if verdict.speed.gpu_state else ():
-        yield f"disturbed timing (marked !): {disturbance}"
-    if verdict.speed.gpu_state and verdict.speed.gpu_state.unread:
-        unread = ", ".join(verdict.speed.gpu_state.unread)
-        yield f"NVML could not read the card's {unread}, so a disturbance may go unmarked"
-    if verdict.comparison and verdict.comparison.predecessor:
-        yield f"compared with {verdict.comparison.predecessor}, as it is called in the baseline"
-    if (comparison := verdict.comparison) and comparison.reason:
+    if speed.launch_bound:
+        yield f"launch-bound in {', '.join(speed.launch_bound)}: the wall time is the host's. See the device time."
+    if speed.gpu_state:
+        yield from (f"disturbed timing (marked !): {each}" for each in speed.gpu_state.disturbances)
+        if speed.gpu_state.unread:
+            unread = ", ".join(speed.gpu_state.unread)
+            yield f"NVML could not read the card's {unread}, so a disturbance may go unmarked"
+
+
+def _notes_on_comparison(verdict: Verdict) -> Iterator[str]:
+    comparison = verdict.comparison
+    if comparison and comparison.predecessor:
+        yield f"compared with {comparison.predecessor}, as it is called in the baseline"
+    if comparison and comparison.reason:
         yield f"{comparison.outcome}: {comparison.reason}"

@@ -1,92 +1,106 @@
-// The open case: all that is known about it.
+// The dialog that shows all that is known about one case.
 
-import { casesWith, data } from "report/data.js";
-import { bars, decision } from "report/gate.js";
+import { casesWithId, data } from "report/data.js";
+import { outcomeMark, ratioBars } from "report/gate.js";
 import { historyOf } from "report/history.js";
-import { follow, go, isOn, state } from "report/state.js";
+import { namesMachine, navigate, state, watch } from "report/state.js";
 import { exponent, interval, seconds } from "report/units.js";
-import { asvLink, chain, copyButton, element, picture, section, verdict } from "report/widgets.js";
+import { asvLink, byId, chain, copyButton, element, picture, statusMark } from "report/widgets.js";
 
-const part = (title, ...content) => element("section", {}, element("h3", {}, title), ...content);
-const list = (lines) =>
-  element(
-    "ul",
-    {},
-    lines.filter(Boolean).map((line) => element("li", {}, line)),
-  );
-const failure = (row) =>
-  row.failure && element("div", { className: "failure" }, element("pre", {}, row.failure), picture(row));
+const section = (title, ...content) => element("section", {}, element("h3", {}, title), ...content);
+
+function list(lines) {
+  const items = lines.filter(Boolean).map((line) => element("li", {}, line));
+  return element("ul", {}, items);
+}
+
+function summary(row) {
+  const reason = row.reason && !row.failure ? `: ${row.reason}` : ""; // a failure's own text gives the reason
+  return element("p", {}, statusMark(row.status), ` on ${row.run}${reason}`);
+}
+
+function failure(row) {
+  if (!row.failure) return null;
+  return element("div", { className: "failure" }, element("pre", {}, row.failure), picture(row));
+}
 
 function timings(row) {
-  const lines = Object.entries(row.timings).map(([pass, { median, sign, relative, speedup }]) => {
-    const ratios = [
-      relative && `${interval(relative)} times the yardstick`,
-      speedup && `against ${row.against}, ${speedup[1]}`,
-    ];
-    return [`${data.passes[pass]}: ${sign}${seconds(median)}`, ...ratios].filter(Boolean).join("; ");
+  const lines = Object.entries(row.timings).map(([pass, timing]) => {
+    const parts = [`${data.pass_titles[pass]}: ${timing.sign}${seconds(timing.median)}`];
+    if (timing.relative) parts.push(`${interval(timing.relative)} times the yardstick`);
+    if (timing.speedup) parts.push(`against ${row.against}, ${timing.speedup.text}`);
+    return parts.join("; ");
   });
-  return lines.length > 0 && part("Timings", list(lines));
+  return lines.length > 0 ? section("Timings", list(lines)) : null;
 }
 
 function checks(row) {
-  const lines = Object.entries(row.checks).map(([name, [status, , error, limit, words]]) => {
-    const figures = error == null ? "" : `error ${exponent(error)}, limit ${exponent(limit)}; `;
-    return [element("b", {}, `${name}: ${status}. `), figures + words];
+  const lines = Object.entries(row.checks).map(([name, check]) => {
+    const figures = check.error == null ? "" : `error ${exponent(check.error)}, limit ${exponent(check.limit)}; `;
+    return [element("b", {}, `${name}: ${check.status}. `), figures + check.text];
   });
-  const clock = row.gpu_state?.clock_mhz
-    ? ` at ${row.gpu_state.clock_mhz} of ${row.gpu_state.max_clock_mhz ?? "?"} MHz`
-    : "";
-  const origins = Object.entries(row.origins).map(([name, origin]) => `${name} from ${origin}`);
-  const strict = row.strict_mode && `strict deterministic mode: ${row.strict_mode}`;
-  return part("Checks", list([...lines, ...row.warnings, strict, row.gpu && row.gpu + clock, ...origins]));
+  lines.push(...row.warnings);
+  if (row.strict_mode) lines.push(`strict deterministic mode: ${row.strict_mode}`);
+  if (row.gpu) lines.push(row.gpu + clockSpeed(row.gpu_state));
+  for (const [name, origin] of Object.entries(row.origins)) lines.push(`${name} from ${origin}`);
+  return section("Checks", list(lines));
 }
 
-function gated(gate, row, toldAlready) {
-  const ratios = Object.entries(row.passes).map(([pass, [, text]]) => `${data.passes[pass]}: ${text}`);
-  return part(
-    `Gate at ${gate.code}`,
-    decision(row),
+function clockSpeed(gpuState) {
+  return gpuState?.clock_mhz ? ` at ${gpuState.clock_mhz} of ${gpuState.max_clock_mhz ?? "?"} MHz` : "";
+}
+
+function inGate(row, failureShownAbove) {
+  const ratios = Object.entries(row.passes).map(([pass, ratio]) => `${data.pass_titles[pass]}: ${ratio.text}`);
+  return section(
+    `Gate at ${row.code}`,
+    outcomeMark(row),
     " ",
-    bars(row),
+    ratioBars(row),
     list([row.reason, ...ratios]),
-    row.failure !== toldAlready && failure(row),
+    row.failure === failureShownAbove ? null : failure(row),
   );
 }
 
-function content(id, on) {
-  const row =
-    casesWith(id).find((each) => !on || each.run === on) ?? casesWith(id).find((each) => isOn(on, each.machine));
-  const machine = row?.machine ?? on;
-  const past = data.history.find((each) => each.id === id && isOn(machine ?? each.machine, each.machine));
-  const gates = data.gates.filter((gate) => gate.machine === on || isOn(gate.machine, machine));
-  const inGates = gates.flatMap((gate) => gate.cases.filter((each) => each.id === id).map((each) => [gate, each]));
-  const rerun = row?.rerun ?? inGates[0]?.[1].rerun;
-  return [
-    row && element("p", {}, verdict(row.status), ` on ${row.run}`, !row.failure && row.reason && `: ${row.reason}`),
-    !(row || past || inGates.length) && element("p", {}, "This report does not have that case."),
-    row && failure(row),
-    element(
-      "div",
-      { className: "controls" },
-      rerun && copyButton(rerun),
-      asvLink(row?.graph, "Its graph on asv's site"),
-    ),
-    ...inGates.map(([gate, each]) => gated(gate, each, row?.failure)),
-    row && timings(row),
-    past && part("History", historyOf(past)),
-    row && part("Chain", chain(row)),
-    row && checks(row),
-  ];
+// Looks a case up in the latest runs, the history and the gates. `on` is the label of a run or of a gate, if any.
+function find(id, on) {
+  const rows = casesWithId(id);
+  const latest = rows.find((row) => !on || row.run === on) ?? rows.find((row) => namesMachine(on, row.machine));
+  const machine = latest?.machine ?? on;
+  const past = data.history.find((row) => row.id === id && namesMachine(machine ?? row.machine, row.machine));
+  const gated = data.gates
+    .filter((gate) => gate.machine === on || namesMachine(gate.machine, machine))
+    .flatMap((gate) => gate.cases.filter((row) => row.id === id).map((row) => ({ ...row, code: gate.code })));
+  return { latest, past, gated };
 }
 
-export function openCase() {
-  const dialog = section("case");
-  dialog.onclose = () => !dialog.open && state().case && go({ case: "", on: "" });
-  follow(["case", "on"], ({ case: id, on }) => {
-    if (!id) return dialog.close();
+function content(id, on) {
+  const { latest, past, gated } = find(id, on);
+  if (!latest && !past && gated.length === 0) return [element("p", {}, "This report does not have that case.")];
+  const copy = copyButton(latest?.rerun ?? gated[0]?.rerun);
+  const parts = latest ? [summary(latest), failure(latest)] : [];
+  parts.push(element("div", { className: "controls" }, copy, asvLink(latest?.graph, "Its graph on asv's site")));
+  for (const row of gated) parts.push(inGate(row, latest?.failure));
+  if (latest) parts.push(timings(latest));
+  if (past) parts.push(section("History", historyOf(past)));
+  if (latest) parts.push(section("Chain", chain(latest)), checks(latest));
+  return parts;
+}
+
+export function caseDialog() {
+  const dialog = byId("case");
+  dialog.onclose = () => {
+    // The event comes late, so another case may have been opened since.
+    if (!dialog.open && state().case) navigate({ case: "", on: "" });
+  };
+  watch(["case", "on"], ({ case: id, on }) => {
+    if (!id) {
+      dialog.close();
+      return;
+    }
     const close = element("button", { type: "button", onclick: () => dialog.close() }, "Close");
-    const head = element("header", {}, element("h2", { id: "case-title" }, id), close);
-    dialog.replaceChildren(element("div", {}, head, content(id, on)));
+    const header = element("header", {}, element("h2", { id: "case-title" }, id), close);
+    dialog.replaceChildren(element("div", {}, header, content(id, on)));
     if (!dialog.open) dialog.showModal();
   });
 }

@@ -1,23 +1,30 @@
-// The records that the page was made from. Each row knows its run and machine.
+// The data that page.py has put in the page, as rows. Each row knows its run and machine.
 
 export const data = JSON.parse(document.getElementById("data").textContent);
 
-export const ofRuns = (key) =>
-  data.runs.flatMap((run) => run[key].map((row) => ({ ...row, run: run.label, machine: run.machine })));
+// Returns the rows that all runs have under this key.
+export function rowsOfAllRuns(key) {
+  return data.runs.flatMap((run) => run[key].map((row) => ({ ...row, run: run.label, machine: run.machine })));
+}
 
-export const cases = ofRuns("cases");
+export const cases = rowsOfAllRuns("cases");
+
+const absentDevices = new Map(data.runs.map((run) => [run.label, run.absent_devices]));
+export const casesOnPresentDevices = cases.filter((row) => !absentDevices.get(row.run).includes(row.device));
+
+const casesById = Map.groupBy(cases, (row) => row.id);
+export const casesWithId = (id) => casesById.get(id) ?? [];
+
+// Returns the cases that a row stands for. A chart or a mean names several, and any other row is a case itself.
+export function casesOf(row) {
+  if (!row.ids) return [row];
+  return row.ids.flatMap(casesWithId).filter((each) => each.run === row.run);
+}
+
+// A gate that was joined from several machines is labelled with all their names.
+export const machinesIn = (label) => label.split(", ");
+
 export const isWrong = (row) => ["fail", "error"].includes(row.status);
 
-const absent = new Map(data.runs.map((run) => [run.label, run.absent]));
-export const present = cases.filter((row) => !absent.get(row.run).includes(row.device));
-
-const byId = Map.groupBy(cases, (row) => row.id);
-export const casesWith = (id) => byId.get(id) ?? [];
-
-// A chart or a mean stands for the cases that it names, and any other row for itself.
-export const casesOf = (row) => row.ids?.flatMap(casesWith).filter((each) => each.run === row.run) ?? [row];
-
-const GRAVITY = ["fail", "error", "known", "pass", "unsupported", "skipped"];
-export const byGravity = (a, b) => GRAVITY.indexOf(a.status) - GRAVITY.indexOf(b.status);
-
-export const timedPasses = Object.keys(data.passes).slice(0, 3);
+const WORST_FIRST = ["fail", "error", "known", "pass", "unsupported", "skipped"];
+export const worstFirst = (a, b) => WORST_FIRST.indexOf(a.status) - WORST_FIRST.indexOf(b.status);

@@ -1,38 +1,43 @@
 // Each case over the commits: its timings, and how near its errors came to their limits.
 
-import { byGravity, data } from "report/data.js";
+import { data, worstFirst } from "report/data.js";
 import { pagedList } from "report/lists.js";
-import { caseLink, drawing, element, section, verdict } from "report/widgets.js";
+import { byId, caseLink, drawing, element, FAULT_SIGNS, statusMark } from "report/widgets.js";
 
 const BARS = "▁▂▃▄▅▆▇█";
-const SIGNS = { fail: "✕", error: "✕", known: "!" };
 
-function errors(row) {
-  const cells = row.runs.map((run, index) => {
-    const [status, percent] = typeof run === "number" ? ["pass", run] : (run ?? ["not run"]);
-    const title = `${data.commits[row.machine][index]}: ${status}${percent == null ? "" : `, ${percent}% of the limit`}`;
-    const bar = BARS[Math.min(BARS.length - 1, Math.floor(((percent ?? 0) / 100) * BARS.length))];
-    return element(
-      "span",
-      { className: status in SIGNS ? "bad" : "", title },
-      status === "pass" ? bar : (SIGNS[status] ?? "–"),
-    );
-  });
-  return element(
-    "p",
-    { className: "note" },
-    "Error against its limit, by run:",
-    element("span", { className: "strip" }, cells),
-  );
+// To keep the page small, a run that passed is stored as its percentage alone.
+function outcomeOf(run) {
+  if (typeof run === "number") return { status: "pass", percent: run };
+  return run ?? { status: "not run" };
 }
 
-export const historyOf = (row) => [drawing(row.drawing), errors(row)];
+function sign({ status, percent = 0 }) {
+  if (status !== "pass") return FAULT_SIGNS[status] ?? "–";
+  return BARS[Math.min(BARS.length - 1, Math.floor((percent / 100) * BARS.length))];
+}
+
+function errorStrip(row) {
+  const signs = row.runs.map(outcomeOf).map((outcome, index) => {
+    const used = outcome.percent == null ? "" : `, ${outcome.percent}% of the limit`;
+    const title = `${data.commits[row.machine][index]}: ${outcome.status}${used}`;
+    return element("span", { className: outcome.status in FAULT_SIGNS ? "bad" : "", title }, sign(outcome));
+  });
+  const strip = element("span", { className: "strip" }, signs);
+  return element("p", { className: "note" }, "Error against its limit, by run:", strip);
+}
+
+export const historyOf = (row) => [drawing(row.drawing), errorStrip(row)];
+
+function card(row) {
+  const where = data.runs.length > 1 ? ` on ${row.machine} ` : " ";
+  const title = element("h3", {}, caseLink(row), where, statusMark(row.status));
+  return element("div", { className: "card" }, title, historyOf(row));
+}
 
 export function history() {
-  const where = (row) => (data.runs.length > 1 ? ` on ${row.machine} ` : " ");
-  const title = (row) => element("h3", {}, caseLink(row), where(row), verdict(row.status));
-  const draw = (row) => element("div", { className: "card" }, title(row), historyOf(row));
-  const everFailed = (row) => row.runs.some((run) => run?.[0] in SIGNS);
-  const rows = data.history.toSorted((a, b) => byGravity(a, b) || everFailed(b) - everFailed(a));
-  pagedList(section("history"), { rows, size: 6, draw, container: element("div", { className: "side-by-side" }) });
+  const everFailed = new Set(data.history.filter((row) => row.runs.some((run) => run?.status in FAULT_SIGNS)));
+  const rows = data.history.toSorted((a, b) => worstFirst(a, b) || everFailed.has(b) - everFailed.has(a));
+  const container = element("div", { className: "side-by-side" });
+  pagedList(byId("history"), { rows, size: 6, draw: card, container });
 }

@@ -1,86 +1,110 @@
 // Lists and tables that follow the filters, and build one page of rows at a time.
 
 import { data } from "report/data.js";
-import { followFilters, selected } from "report/state.js";
-import { caseLink, element, verdict } from "report/widgets.js";
+import { selected, watchFilters } from "report/state.js";
+import { caseLink, element, statusMark } from "report/widgets.js";
 
-const natural = new Intl.Collator("en", { numeric: true }).compare;
-
-export const caseColumns = [
-  { title: "case", value: (row) => row.id, show: (_, row) => caseLink(row), text: true },
-  { title: "machine", value: (row) => (data.runs.length > 1 ? (row.run ?? row.machine) : null), text: true },
-  { title: "verdict", value: (row) => row.status, show: verdict, text: true },
-];
-
+// Adds a list to `parent`, and returns a function that builds it anew.
+//   size       how many rows a page has
+//   draw       makes the node of one row
+//   container  takes those nodes
+//   frame      holds the container, and is hidden when no row matches
+//   choose     returns the rows that match the filters
 export function pagedList(
   parent,
   { rows, size, draw, container = element("div"), frame = container, choose = selected },
 ) {
   const count = element("span", { className: "note" });
-  const more = element(
-    "button",
-    { type: "button", onclick: () => extend()[0]?.querySelector("a")?.focus() },
-    "Show more",
-  );
+  const more = element("button", { type: "button" }, "Show more");
   let matching = [];
-  function extend() {
+
+  function addPage() {
     const shown = container.childElementCount;
     const added = matching.slice(shown, shown + size).map(draw);
     container.append(...added);
     more.hidden = container.childElementCount === matching.length;
     count.textContent = more.hidden ? "" : `${container.childElementCount} of ${matching.length} shown`;
-    if (!matching.length) count.textContent = "Nothing here matches the filters.";
+    if (matching.length === 0) count.textContent = "Nothing here matches the filters.";
     return added;
   }
+
   function refresh() {
     matching = choose(rows);
     container.replaceChildren();
-    frame.hidden = !matching.length;
-    extend();
+    frame.hidden = matching.length === 0;
+    addPage();
   }
+
+  more.onclick = () => {
+    const [firstAdded] = addPage();
+    firstAdded?.querySelector("a")?.focus();
+  };
   parent.append(frame, element("div", { className: "controls" }, more, count));
-  followFilters(refresh);
+  watchFilters(refresh);
   return refresh;
 }
 
-// A column has a title, a `value` to sort by, and optionally `show` to turn that into text or a node.
+// A column has these keys. One that has no value in any row is left out.
+//   title
+//   value(row)        what it is sorted by
+//   show(value, row)  the text or node to show, if that is not the value itself
+//   text              whether it holds text, which is aligned left, and not figures
+export const caseColumn = { title: "case", value: (row) => row.id, show: (_, row) => caseLink(row), text: true };
+export const verdictColumn = { title: "verdict", value: (row) => row.status, show: statusMark, text: true };
+export const machineColumn = {
+  title: "machine",
+  value: (row) => (data.runs.length > 1 ? (row.run ?? row.machine) : null),
+  text: true,
+};
+
+export function ratioColumn(pass, ratioOf) {
+  const title = data.pass_titles[pass];
+  return { title, value: (row) => ratioOf(row)?.value, show: (_, row) => ratioOf(row).text, text: true };
+}
+
+const classOf = (column) => (column.text ? "text" : "");
+
+function tableEntry(column, row) {
+  const value = column.value(row);
+  const show = column.show ?? String;
+  const node = element("td", { className: classOf(column) }, value == null ? null : show(value, row));
+  node.dataset.title = column.title; // on a phone, the style sheet puts it before the value
+  return node;
+}
+
+const compareText = new Intl.Collator("en", { numeric: true }).compare;
+
+// `direction` is 1 or -1. Missing values come last in both.
+function compareValues(a, b, direction) {
+  if (a == null || b == null) return (a == null) - (b == null);
+  return direction * (typeof a === "number" ? a - b : compareText(a, b));
+}
+
+// Adds a table that can be sorted by any column. `options` go to `pagedList`.
 export function table(parent, rows, allColumns, options = {}) {
-  if (!rows.length) return;
+  if (rows.length === 0) return;
   const columns = allColumns.filter((column) => rows.some((row) => column.value(row) != null));
   const headers = columns.map((column) => {
-    const button = element("button", { type: "button", onclick: () => sort(column) }, column.title);
-    return element("th", { scope: "col", className: column.text ? "text" : "" }, button);
+    const button = element("button", { type: "button", onclick: () => sortBy(column) }, column.title);
+    return element("th", { scope: "col", className: classOf(column) }, button);
   });
-  function cell(column, row) {
-    const value = column.value(row);
-    const node = element(
-      "td",
-      { className: column.text ? "text" : "" },
-      value != null && (column.show ?? String)(value, row),
-    );
-    node.dataset.title = column.title;
-    return node;
-  }
-  function sort(column) {
+
+  function sortBy(column) {
     const header = headers[columns.indexOf(column)];
-    const sign = header.ariaSort === "ascending" ? -1 : 1;
+    const direction = header.ariaSort === "ascending" ? -1 : 1;
     for (const each of headers) each.ariaSort = null;
-    header.ariaSort = sign > 0 ? "ascending" : "descending";
-    rows.sort((first, second) => {
-      const [a, b] = [column.value(first), column.value(second)];
-      if (a == null || b == null) return (a == null) - (b == null);
-      return sign * (typeof a === "number" ? a - b : natural(a, b));
-    });
+    header.ariaSort = direction > 0 ? "ascending" : "descending";
+    rows.sort((a, b) => compareValues(column.value(a), column.value(b), direction));
     refresh();
   }
+
+  function draw(row) {
+    const entries = columns.map((column) => tableEntry(column, row));
+    return element("tr", {}, entries);
+  }
+
   const container = element("tbody");
-  const whole = element("table", {}, element("thead", {}, element("tr", {}, headers)), container);
-  const frame = element("div", { className: "scroll" }, whole);
-  const draw = (row) =>
-    element(
-      "tr",
-      {},
-      columns.map((column) => cell(column, row)),
-    );
+  const head = element("thead", {}, element("tr", {}, headers));
+  const frame = element("div", { className: "scroll" }, element("table", {}, head, container));
   const refresh = pagedList(parent, { rows, size: 24, draw, container, frame, ...options });
 }

@@ -1,40 +1,45 @@
-// Implementations against each other. Only ratios that were measured in turns appear.
+// Implementations against each other. Only ratios of interleaved timings are shown.
 
-import { data, ofRuns, present, timedPasses } from "report/data.js";
-import { caseColumns, table } from "report/lists.js";
-import { element, section } from "report/widgets.js";
+import { casesOnPresentDevices, data, rowsOfAllRuns } from "report/data.js";
+import { caseColumn, machineColumn, ratioColumn, table, verdictColumn } from "report/lists.js";
+import { byId, element } from "report/widgets.js";
 
-const ratioColumns = (read) =>
-  timedPasses.map((pass) => ({
-    title: data.passes[pass],
-    value: (row) => read(row, pass)?.[0],
-    show: (_, row) => read(row, pass)[1],
-    text: true,
-  }));
+function whyNoRatio(row) {
+  const timings = Object.values(row.timings);
+  if (timings.length === 0) return "not timed, so no ratio";
+  if (timings.some((timing) => timing.speedup)) return null;
+  return row.against ? `not interleaved with ${row.against}` : "this record has no ratios";
+}
 
-function whyNone(row) {
-  if (!Object.keys(row.timings).length) return "not timed, so no ratio";
-  if (Object.values(row.timings).some((timing) => timing.speedup)) return null;
-  return row.against ? `not timed in turns with ${row.against}` : "this record has no ratios from turns";
+// Returns the cases that have a rival: another implementation of the same thing, in the same run.
+// The one that the others are compared with gets no row, unless something is wrong with it.
+function comparedCases() {
+  const pointOf = (row) => row.run + row.point;
+  const byPoint = Map.groupBy(casesOnPresentDevices, pointOf);
+  return casesOnPresentDevices.filter((row) => {
+    if (row.against) return true;
+    const atSamePoint = byPoint.get(pointOf(row));
+    const isTheBase = atSamePoint.some((other) => other.against);
+    return isTheBase ? row.status !== "pass" : atSamePoint.length > 1;
+  });
 }
 
 export function speed() {
-  const points = Map.groupBy(present, (row) => row.run + row.point);
-  const isBase = (row) => !row.against && points.get(row.run + row.point).some((other) => other.against);
-  const isCompared = (row) => points.get(row.run + row.point).length > 1 || row.against;
-  const rows = present.filter((row) => isCompared(row) && !(isBase(row) && row.status === "pass"));
-  const parent = section("speed");
-  if (!rows.length) parent.append(element("p", {}, "No benchmark has two implementations."));
-  table(parent, ofRuns("means"), [
+  const parent = byId("speed");
+  const rows = comparedCases();
+  if (rows.length === 0) parent.append(element("p", {}, "No benchmark has two implementations."));
+  table(parent, rowsOfAllRuns("means"), [
     { title: "geometric mean", value: (row) => row.title, text: true },
-    caseColumns[1],
+    machineColumn,
     { title: "sizes", value: (row) => row.sizes, text: true },
-    ...ratioColumns((row, pass) => row.means[pass]),
+    ...data.passes.map((pass) => ratioColumn(pass, (row) => row.means[pass])),
   ]);
   table(parent, rows, [
-    ...caseColumns,
-    { title: "note", value: whyNone, text: true },
+    caseColumn,
+    machineColumn,
+    verdictColumn,
+    { title: "note", value: whyNoRatio, text: true },
     { title: "against", value: (row) => row.against, text: true },
-    ...ratioColumns((row, pass) => row.timings[pass]?.speedup),
+    ...data.passes.map((pass) => ratioColumn(pass, (row) => row.timings[pass]?.speedup)),
   ]);
 }

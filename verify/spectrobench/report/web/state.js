@@ -1,8 +1,8 @@
-// What the reader has chosen. It lives in the URL alone, so a view can be shared and Back works.
+// What the reader has chosen. It is kept only in the URL, so that a link shows the same view and Back works.
 
-import { casesOf, isWrong } from "report/data.js";
+import { casesOf, isWrong, machinesIn } from "report/data.js";
 
-export const VERDICTS = {
+export const VERDICT_FILTERS = {
   failed: isWrong,
   "known issues": (row) => row.status === "known",
   passed: (row) => row.status === "pass",
@@ -11,36 +11,40 @@ export const VERDICTS = {
 
 export const state = () => Object.fromEntries(new URLSearchParams(location.hash.slice(1)));
 
+// Returns the URL of the present view with these changes. An empty value removes its key.
 export function address(changes) {
   const entries = Object.entries({ ...state(), ...changes }).filter(([, value]) => value);
   return `#${new URLSearchParams(entries)}`;
 }
 
-export function go(changes, { replace = false } = {}) {
-  history[replace ? "replaceState" : "pushState"](null, "", address(changes));
+export function navigate(changes, { replace = false } = {}) {
+  if (replace) history.replaceState(null, "", address(changes));
+  else history.pushState(null, "", address(changes));
   dispatchEvent(new Event("popstate"));
 }
 
-// Calls `draw` now, and whenever one of these keys has changed.
-export function follow(keys, draw) {
-  let last;
+// Calls `draw` with the state now, and again whenever one of these keys has changed.
+export function watch(keys, draw) {
+  let previous;
   function update() {
-    const now = JSON.stringify(keys.map((key) => state()[key]));
-    if (now !== last) draw(state());
-    last = now;
+    const current = JSON.stringify(keys.map((key) => state()[key]));
+    if (current !== previous) draw(state());
+    previous = current;
   }
   addEventListener("popstate", update);
   update();
 }
 
-export const followFilters = (draw) => follow(["filter", "verdict", "machine"], draw);
+export const watchFilters = (draw) => watch(["filter", "verdict", "machine"], draw);
 
-export const isOn = (machines, chosen) => !chosen || machines === chosen || machines.split(", ").includes(chosen);
+// Tells whether a label names the chosen machine. Every label does if none is chosen.
+export const namesMachine = (label, chosen) => !chosen || label === chosen || machinesIn(label).includes(chosen);
 
+// Returns the rows that match the filters.
 export function selected(rows) {
   const { filter = "", verdict, machine } = state();
   const words = filter.toLowerCase().split(/\s+/);
-  const hasVerdict = Object.hasOwn(VERDICTS, verdict) ? VERDICTS[verdict] : () => true;
+  const hasVerdict = Object.hasOwn(VERDICT_FILTERS, verdict) ? VERDICT_FILTERS[verdict] : () => true;
   const matches = (row) => hasVerdict(row) && words.every((word) => row.id.toLowerCase().includes(word));
-  return rows.filter((row) => isOn(row.machine, machine) && casesOf(row).some(matches));
+  return rows.filter((row) => namesMachine(row.machine, machine) && casesOf(row).some(matches));
 }

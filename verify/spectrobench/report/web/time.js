@@ -1,55 +1,74 @@
 // Wall time and the other measures, and the CPU against the GPU.
 
-import { data, ofRuns, present, timedPasses } from "report/data.js";
-import { caseColumns, pagedList, table } from "report/lists.js";
-import { isOn, state } from "report/state.js";
+import { casesOnPresentDevices, data, rowsOfAllRuns } from "report/data.js";
+import { caseColumn, machineColumn, pagedList, table } from "report/lists.js";
+import { namesMachine, state } from "report/state.js";
 import { bytes, round, seconds } from "report/units.js";
-import { drawing, element, section } from "report/widgets.js";
+import { byId, drawing, element } from "report/widgets.js";
 
+// Adds a section's charts. The runs hold them under the section's id.
 function galleries(id) {
+  const rows = rowsOfAllRuns(id);
   const title = (row) => (data.runs.length > 1 ? `${row.title} on ${row.run}` : row.title);
   const draw = (row) => element("div", {}, element("h3", {}, title(row)), drawing(row.drawing));
-  if (ofRuns(id).length) pagedList(section(id), { rows: ofRuns(id), size: 4, draw });
+  if (rows.length > 0) pagedList(byId(id), { rows, size: 4, draw });
+}
+
+// This is forward + backward, or forward for a case that has no backward.
+const fullestPass = (row) => data.passes.findLast((pass) => pass in row.timings);
+
+function timeColumn(pass) {
+  return {
+    title: data.pass_titles[pass],
+    value: (row) => row.timings[pass]?.median,
+    show: (value, row) => row.timings[pass].sign + seconds(value),
+  };
+}
+
+function measureColumn(title, name, show, pass) {
+  return { title, value: (row) => row.measures[pass ?? fullestPass(row)]?.[name], show };
+}
+
+function deviceTime(value, row) {
+  return seconds(value) + (row.launch_bound.includes(fullestPass(row)) ? ", launch-bound" : "");
 }
 
 export function time() {
   galleries("time");
-  const last = (row) => Object.keys(row.timings).at(-1);
-  const measure = (title, key, show, pass) => ({ title, value: (row) => row.measures[pass ?? last(row)]?.[key], show });
-  const onDevice = (value, row) => seconds(value) + (row.launchBound.includes(last(row)) ? ", launch-bound" : "");
-  table(section("time"), present.filter(last), [
-    ...caseColumns.slice(0, 2),
-    ...timedPasses.map((pass) => ({
-      title: data.passes[pass],
-      value: (row) => row.timings[pass]?.median,
-      show: (value, row) => row.timings[pass].sign + seconds(value),
-    })),
-    measure("peak memory, forward", "peak_memory", bytes, timedPasses[0]),
-    measure("peak memory, both", "peak_memory", bytes, timedPasses[2]),
-    measure("audio s per s", "throughput", round),
-    measure("memory floor", "floor", seconds),
-    measure("first call", "first_call", seconds),
-    measure("on device", "device_time", onDevice),
-    measure("with copies", "with_copies", seconds),
+  const timed = casesOnPresentDevices.filter((row) => Object.keys(row.timings).length > 0);
+  table(byId("time"), timed, [
+    caseColumn,
+    machineColumn,
+    ...data.passes.map(timeColumn),
+    measureColumn("peak memory, forward", "peak_memory", bytes, "forward"),
+    measureColumn("peak memory, both", "peak_memory", bytes, "forward_backward"),
+    measureColumn("audio s per s", "throughput", round),
+    measureColumn("bandwidth bound", "floor", seconds),
+    measureColumn("first call", "first_call", seconds),
+    measureColumn("on device", "device_time", deviceTime),
+    measureColumn("with copies", "with_copies", seconds),
   ]);
+}
+
+function batchColumn(title, key) {
+  return {
+    title,
+    value: (row) => row[key] ?? Infinity,
+    show: (value) => (value === Infinity ? "at none measured" : String(value)),
+  };
 }
 
 export function devices() {
   galleries("devices");
-  const batch = (title, key) => ({
-    title,
-    value: (row) => row[key] ?? Infinity,
-    show: (value) => (value === Infinity ? "at none measured" : String(value)),
-  });
   const columns = [
     { title: "sweep", value: (row) => row.group, text: true },
-    caseColumns[1],
-    { title: "pass", value: (row) => data.passes[row.name], text: true },
+    machineColumn,
+    { title: "pass", value: (row) => data.pass_titles[row.name], text: true },
     { title: "n_fft", value: (row) => row.n_fft },
     { title: "CPU threads", value: (row) => row.cpu_threads },
-    batch("the GPU wins from batch", "batch"),
-    batch("with copies", "batch_with_copies"),
+    batchColumn("the GPU wins from batch", "batch"),
+    batchColumn("with copies", "batch_with_copies"),
   ];
-  const choose = (rows) => rows.filter((row) => isOn(row.machine, state().machine));
-  table(section("devices"), ofRuns("crossovers"), columns, { choose });
+  const choose = (rows) => rows.filter((row) => namesMachine(row.machine, state().machine));
+  table(byId("devices"), rowsOfAllRuns("crossovers"), columns, { choose });
 }

@@ -1,35 +1,50 @@
 // Every check of every case, and what each benchmark computes.
 
-import { byGravity, cases, present } from "report/data.js";
-import { caseColumns, pagedList, table } from "report/lists.js";
+import { cases, casesOnPresentDevices, worstFirst } from "report/data.js";
+import { caseColumn, machineColumn, pagedList, table, verdictColumn } from "report/lists.js";
 import { selected, state } from "report/state.js";
 import { percent, times } from "report/units.js";
-import { chain, element, mark, section } from "report/widgets.js";
+import { byId, chain, element, mark } from "report/widgets.js";
 
-function outcome([status, share, error, , words]) {
-  if (status === "pass") return mark(share < 0.6 ? "low" : "high", error ? `✓ ${percent(share)}` : "✓", words);
-  if (status === "fail") return mark("fail", share < 1e4 ? `✕ ${times(share)}` : "✕", words);
-  if (status === "known") return mark("known", "!", words);
-  return mark("none", status === "undecided" ? "?" : "–", words);
+const NEAR_THE_LIMIT = 0.6; // the legend in page.jinja states it too
+const LARGEST_FACTOR_SHOWN = 1e4;
+
+// `fraction` is the check's error over its limit.
+function checkMark({ status, fraction, error, text }) {
+  if (status === "pass") {
+    return mark(fraction < NEAR_THE_LIMIT ? "low" : "high", error ? `✓ ${percent(fraction)}` : "✓", text);
+  }
+  if (status === "fail") return mark("fail", fraction < LARGEST_FACTOR_SHOWN ? `✕ ${times(fraction)}` : "✕", text);
+  if (status === "known") return mark("known", "!", text);
+  return mark("none", status === "undecided" ? "?" : "–", text);
+}
+
+// Returns the names of all checks, in the order of the case that has the most.
+function checkNames() {
+  const lists = casesOnPresentDevices.map((row) => Object.keys(row.checks));
+  return [...new Set(lists.sort((a, b) => b.length - a.length).flat())];
+}
+
+function checkColumn(name) {
+  return { title: name, value: (row) => row.checks[name]?.fraction, show: (_, row) => checkMark(row.checks[name]) };
 }
 
 export function verification() {
-  const count = (row) => Object.keys(row.checks).length;
-  const names = new Set(present.toSorted((a, b) => count(b) - count(a)).flatMap((row) => Object.keys(row.checks)));
-  const columns = [...names].map((name) => ({
-    title: name,
-    value: (row) => row.checks[name]?.[1],
-    show: (_, row) => outcome(row.checks[name]),
-  }));
-  const isPresent = new Set(present); // an absent device has a note, and rows only for those who ask
-  const choose = (rows) => selected(rows).filter((row) => isPresent.has(row) || state().verdict);
-  table(section("verification"), cases.toSorted(byGravity), [...caseColumns, ...columns], { choose });
+  const columns = [caseColumn, machineColumn, verdictColumn, ...checkNames().map(checkColumn)];
+  // The cases of an absent device have a note. They get rows only when the reader filters by verdict.
+  const present = new Set(casesOnPresentDevices);
+  const choose = (rows) => selected(rows).filter((row) => present.has(row) || state().verdict);
+  table(byId("verification"), cases.toSorted(worstFirst), columns, { choose });
+}
+
+function firstOfEachBenchmark(rows) {
+  return [...Map.groupBy(rows, (row) => row.benchmark).values()].map(([first]) => first);
 }
 
 export function benchmarks() {
-  const choose = (rows) => [...Map.groupBy(selected(rows), (row) => row.benchmark).values()].map(([first]) => first);
-  const draw = (row) =>
-    element("div", { className: "card" }, element("h3", {}, `${row.benchmark}: ${row.transform}`), chain(row));
+  const choose = (rows) => firstOfEachBenchmark(selected(rows));
+  const title = (row) => element("h3", {}, `${row.benchmark}: ${row.transform}`);
+  const draw = (row) => element("div", { className: "card" }, title(row), chain(row));
   const container = element("div", { className: "side-by-side" });
-  pagedList(section("benchmarks"), { rows: cases, size: 12, draw, container, choose });
+  pagedList(byId("benchmarks"), { rows: cases, size: 12, draw, container, choose });
 }
