@@ -1,4 +1,7 @@
-"""The Python API. Workers import this package with only torch and NumPy at hand, so imports wait for a call."""
+"""The Python API.
+
+Workers import this file too, with only torch and NumPy at hand. So whatever needs more is imported inside a function.
+"""
 
 import atexit
 import functools
@@ -21,7 +24,7 @@ if TYPE_CHECKING:
 
 
 class VerificationError(AssertionError):
-    """Carries the message that `spectrobench verify` prints, and the whole `report`."""
+    """A verification did not pass. This holds the message that `spectrobench verify` prints, and the whole `report`."""
 
     def __init__(self, message: str, report: Report | None = None) -> None:
         super().__init__(message)
@@ -38,9 +41,9 @@ def verify(suite: str | os.PathLike[str], *, cases: Sequence[str] = (), require:
 def assert_suite_passes(
     suite: str | os.PathLike[str], *, cases: Sequence[str] = (), require: Sequence[str] = ()
 ) -> Report:
-    """As `verify`, but raises `VerificationError` wherever the command would not exit 0."""
+    """Verify a suite as `verify` does, and raise `VerificationError` wherever the command would not exit 0."""
     __tracebackhide__ = True
-    return _passed(verify(suite, cases=cases, require=require))
+    return _require_pass(verify(suite, cases=cases, require=require))
 
 
 def assert_verified(
@@ -64,22 +67,35 @@ def assert_verified(
     from spectrobench.suite.document import Document
     from spectrobench.suite.load import build
 
-    factory, title = _importable(factory), transform if isinstance(transform, str) else CHAIN.name
+    target = _importable(factory)
+    implementation = {"function" if is_function else "factory": target, **(declares or {})}
     if isinstance(transform, Mapping):
         transform = {key: _importable(value) if callable(value) else value for key, value in transform.items()}
-        title = REFERENCE.name if REFERENCE.name in transform else LOSS.name
-    entry = {factory.rpartition(":")[2]: {"function" if is_function else "factory": factory, **(declares or {})}}
-    mappings = list(map(dict, params)) if isinstance(params, Sequence) else dict(params or {})
-    benchmark = {"transform": transform, "implementations": entry, "params": mappings, **settings}
-    suite = build(Document("assert_verified", {"benchmarks": {title: benchmark}}), None, Path.cwd())
-    return _passed(_verify(suite, (), require))
+    benchmark = {
+        "transform": transform,
+        "implementations": {target.rpartition(":")[2]: implementation},
+        "params": list(map(dict, params)) if isinstance(params, Sequence) else dict(params or {}),
+        **settings,
+    }
+    document = Document("assert_verified", {"benchmarks": {_benchmark_name(transform): benchmark}})
+    return _require_pass(_verify(build(document, None, Path.cwd()), (), require))
+
+
+def _benchmark_name(transform: str | Sequence[Any] | Mapping[str, Any]) -> str:
+    if isinstance(transform, str):
+        return transform
+    if isinstance(transform, Mapping):
+        return REFERENCE.name if REFERENCE.name in transform else LOSS.name
+    return CHAIN.name
 
 
 def _importable(factory: str | Callable[..., Any]) -> str:
+    """Return the "module:name" by which a worker can import a factory."""
     if isinstance(factory, str):
         return factory
-    module, name = getattr(factory, "__module__", ""), getattr(factory, "__qualname__", "<instance>")
-    if "<" in name or module == "__main__":
+    module = getattr(factory, "__module__", "")
+    name = getattr(factory, "__qualname__", "<instance>")
+    if "<" in name or module == "__main__":  # as in "<lambda>" and "<locals>"
         raise SuiteError(
             f"{factory!r} cannot be imported by the process that checks it. "
             "Give a class or function at the top level of an importable module."
@@ -87,11 +103,13 @@ def _importable(factory: str | Callable[..., Any]) -> str:
     return f"{module}:{name}"
 
 
-def _passed(report: Report) -> Report:
+def _require_pass(report: Report) -> Report:
     __tracebackhide__ = True
     if report.exit_code:
-        told = failures.by_cause(case for case in report.cases if case.wrong)
-        raise VerificationError("\n\n".join(told or [reason for _, reason in report.objections]), report)
+        texts = failures.by_cause(verdict for verdict in report.cases if verdict.wrong)
+        if not texts:
+            texts = [reason for _, reason in report.objections]
+        raise VerificationError("\n\n".join(texts), report)
     return report
 
 
@@ -99,25 +117,32 @@ def _verify(suite: Suite, patterns: Sequence[str], require: Sequence[str]) -> Re
     from spectrobench.project.project import Project
     from spectrobench.verification.verifier import Verifier
 
-    patterns, require = ([each] if isinstance(each, str) else each for each in (patterns, require))
-    project, python = Project(replace(suite, patterns=tuple(patterns))), _interpreter()
+    patterns = _as_tuple(patterns)
+    project = Project(replace(suite, patterns=patterns))
+    python = _interpreter()
     try:
         with project.code(python) as sources:
             # pytest puts the folders of its test modules on the path, and may mean to test an installed copy.
             verifier = Verifier(python, replace(sources, other_roots=tuple(map(os.path.abspath, sys.path))), suite)
-            found = verifier.verify(select(suite.cases, patterns), title=None)
+            verified = verifier.verify(select(suite.cases, patterns), title=None)
             project.check_provenance(verifier.ledger, verifier.sources, may_be_installed=True)
     except BaseException:
         _interpreter.cache_clear()
         python.close()
         raise
-    verdicts = (each.verdict for each in found)
-    return project.report(python.environment(suite), verdicts, None, map(str.lower, require))
+    verdicts = [each.verdict for each in verified]
+    devices = [device.lower() for device in _as_tuple(require)]
+    return project.report(python.environment(suite), verdicts, machine=None, required=devices)
+
+
+def _as_tuple(names: Sequence[str]) -> tuple[str, ...]:
+    """Accept a single string in place of a list of them."""
+    return (names,) if isinstance(names, str) else tuple(names)
 
 
 @functools.cache
 def _interpreter() -> "Interpreter":
-    """Kept between calls: importing torch takes longer than verifying a small case."""
+    """Return the fork servers. They are kept between calls, since importing torch takes longer than a small case."""
     from spectrobench.verification.interpreter import Interpreter
 
     python = Interpreter()

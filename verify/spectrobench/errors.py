@@ -1,11 +1,11 @@
-"""Exit codes, and the errors that end a command with one."""
+"""Exit codes, the errors that end a command with one, the errors that workers raise, and errors as safe text."""
 
 import os
 import re
 import traceback
 from enum import IntEnum
 
-# How torch, cuFFT, cuBLAS and cuDNN say it. Most of them have no exception type for it.
+# How torch, cuFFT, cuBLAS and cuDNN say that memory ran out. Most of them have no exception type for it.
 _OUT_OF_MEMORY = re.compile(r"out of memory|MemoryError|can't allocate memory|_ALLOC(ATION)?_FAILED")
 
 
@@ -19,7 +19,7 @@ class Exit(IntEnum):
 
 
 class SpectrobenchError(Exception):
-    """Shown to the user as one message, without a traceback."""
+    """An error that is shown to the user as one message, without a traceback."""
 
     exit_code = Exit.BAD_INPUT
 
@@ -28,7 +28,7 @@ class SpectrobenchError(Exception):
 
 
 class SuiteError(SpectrobenchError):
-    """A suite that cannot be run as written."""
+    """A suite cannot be run as it is written."""
 
 
 class NotMeasured(SpectrobenchError):
@@ -42,10 +42,11 @@ class Unproven(NotMeasured):
 
 
 class InternalError(NotMeasured):
-    """A fault of spectrobench itself, which says nothing about the implementation."""
+    """spectrobench itself has failed, which says nothing about the implementation."""
 
     @classmethod
     def of(cls, error: BaseException) -> "InternalError":
+        """Describe an unexpected exception, with the last line of spectrobench that it passed through."""
         package = os.path.dirname(__file__)
         frames = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename.startswith(package)]
         place = f" at {os.path.relpath(frames[-1].filename, package)}:{frames[-1].lineno}" if frames else ""
@@ -65,7 +66,7 @@ class CardBusy(NotMeasured):
 
 
 class Refusal(Exception):
-    """Why a worker does not do what it was asked. It reaches the driver as it is."""
+    """A worker declines a task, for a reason that is no fault. The exception reaches the driver unchanged."""
 
 
 class FactoryNotFound(Refusal):
@@ -77,7 +78,7 @@ class Unsupported(Refusal):
 
 
 class BadReference(Unsupported):
-    """The user's reference gives no answer, so none can be asked of the implementation."""
+    """The user's reference gives no result, so there is nothing to compare the implementation with."""
 
 
 class CannotRun(Refusal):
@@ -85,7 +86,7 @@ class CannotRun(Refusal):
 
 
 class Malformed(Exception):
-    """A result of the wrong type, shape, dtype or device. It fails the check that met it."""
+    """A result has the wrong type, shape, dtype or device. That fails the check which found it."""
 
 
 def is_out_of_memory(error: BaseException) -> bool:
@@ -97,12 +98,12 @@ def is_card_busy(error: BaseException) -> bool:
 
 
 def declaration(feature: str) -> str:
-    """Advice for a refusal. A wrong result gets none, since declaring would hide it."""
-    return feature and f"if this is absent by design, declare `unsupported: [{feature}]`"
+    """Advise declaring a missing feature, if one is named. Never give this for a wrong result, which it would hide."""
+    return f"if this is absent by design, declare `unsupported: [{feature}]`" if feature else ""
 
 
 def describe(error: BaseException) -> str:
-    """The type and first paragraph of an exception, on one line of bounded length."""
+    """Return the type and first paragraph of an exception, on one line of bounded length."""
     text = one_line(str(error).strip().split("\n\n")[0][:600])
     return f"{type(error).__name__}: {text}".removesuffix(": ")
 
@@ -112,7 +113,7 @@ def one_line(text: str) -> str:
 
 
 def printable(text: str) -> str:
-    """With control characters spelled out, so that it can neither steer a terminal nor break XML."""
+    """Spell out control characters, so that a text can neither steer a terminal nor break XML."""
     if text.isprintable():
         return text
-    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
+    return "".join(character if character.isprintable() else repr(character)[1:-1] for character in text)

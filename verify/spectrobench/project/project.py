@@ -1,8 +1,10 @@
-"""The user's project: the versions of its code that can be run, and the commit that a record may name."""
+"""The user's project: the versions of its code that can be built and run, and the commit that a record may name."""
 
 import contextlib
 import os
 import re
+import signal
+import subprocess
 import tempfile
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
@@ -10,9 +12,8 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Protocol
 
-from spectrobench.errors import NotMeasured
-from spectrobench.project import checkouts
-from spectrobench.project.git import git, listed, locate, object_store, tracked
+from spectrobench.errors import NotMeasured, one_line
+from spectrobench.project.git import check_out, copy_working_tree, git, git_entries, locate, tracked_files
 from spectrobench.project.provenance import Ledger, refuse_copies
 from spectrobench.results import Report, Selection, Sources, Verdict, machine_name
 from spectrobench.suite.case import Suite
@@ -23,13 +24,14 @@ from spectrobench.system import console
 NOT_CODE = re.compile(
     r"\.(ya?ml|wav|flac|json|xml|md|txt|log|out|html|pyc)$|\.egg-info/|(^|/)build/(lib|temp|bdist)[./]", re.IGNORECASE
 )
+BUILD_LOG_TAIL = 600  # bytes of a failed build's output that are shown
 
 
 class Python(Protocol):
     """The interpreter that a build step runs with."""
 
-    python: str
-    variables: dict[str, str]
+    python: str  # the path of its executable
+    variables: dict[str, str]  # added to its environment
 
 
 def suite_file(key: str, top: Path) -> Path | None:
@@ -38,88 +40,154 @@ def suite_file(key: str, top: Path) -> Path | None:
 
 
 class Project:
+    """The code in and around the current folder, as one command sees it."""
+
     def __init__(self, suite: Suite, repository: Path | None = None) -> None:
-        self.suite, cwd = suite, Path.cwd()
+        self.suite = suite
+        cwd = Path.cwd()
         self.tree, self.head = locate(repository or cwd)
         top = self.tree or cwd
-        configs = Path(str(files("spectrobench.configs"))).resolve()
-        beside = [suite.path.parent] if suite.path and suite.path.parent != configs else []
-        roots = [*(top / path for path in suite.paths), *beside, cwd, cwd / "src", top, top / "src"]
-        self.sources = Sources(str(cwd), tuple(dict.fromkeys(map(str, roots))), str(top) if self.tree else None)
-        # The suite's name in records: the same in every clone, and different for two files.
-        self.suite_key = suite.path.stem if suite.path else suite.name
-        if suite.path and beside:
-            self.suite_key = os.path.relpath(suite.path, top) if suite.path.is_relative_to(top) else str(suite.path)
-        self._blobs = tracked(self.tree) if self.tree else {}
+        self.sources = Sources(str(cwd), _import_roots(suite, cwd, top), str(top) if self.tree else None)
+        self.suite_key = _suite_key(suite, top)
+        self._tracked = tracked_files(self.tree) if self.tree else {}
         self.uncommitted = self._has_changes()
-        self.failures: dict[str, Verdict] = {}  # those found so far, whatever happens next
+        self.failures: dict[str, Verdict] = {}  # by case id. They are reported even if the command is stopped
 
     def report(
         self, environment: dict[str, str], verdicts: Iterable[Verdict], machine: str | None, required: Iterable[str]
     ) -> Report:
-        """Of a run on the working tree."""
-        cases = tuple(verdicts)
-        about = machine_name(machine), self.head, self.uncommitted, tuple(required)
-        return Report(self.suite.name, environment, cases, *about, selections=(self.selection(cases),))
+        """Return the report of a run on the working tree."""
+        verdicts = tuple(verdicts)
+        return Report(
+            suite=self.suite.name,
+            environment=environment,
+            cases=verdicts,
+            machine=machine_name(machine),
+            commit=self.head,
+            uncommitted=self.uncommitted,
+            required=tuple(required),
+            selections=(self.selection(verdicts),),
+        )
 
     def selection(self, verdicts: Iterable[Verdict]) -> Selection:
         return Selection.of(self.suite_key, self.suite, {verdict.id for verdict in verdicts})
 
     def _has_changes(self) -> bool:
-        if not (self.tree and self.head) or locate(self.tree)[1] != self.head:
+        """Return whether the code on disk differs from the commit that was HEAD when the command started."""
+        if not (self.tree and self.head):
+            return True
+        _, head_now = locate(self.tree)
+        if head_now != self.head:
             return True
         options = "--porcelain", "--no-renames", "--untracked-files=all", "--ignore-submodules=none"
-        return any(
-            ".asv" not in Path(change[3:]).parts and not (change.startswith("??") and NOT_CODE.search(change[3:]))
-            for change in listed(self.tree, "status", *options)
-        )
+        return any(map(_is_change_of_code, git_entries(self.tree, "status", *options)))
 
     def check_provenance(self, ledger: Ledger, sources: Sources, may_be_installed: bool = False) -> None:
-        """To be called before anything found about these sources is shown or stored. Raises `Unproven`."""
+        """Raise `Unproven` unless the files that ran are those that a record would name.
+
+        Call this before anything that was found about these sources is shown or stored.
+        """
         ledger.require_unchanged()
         if not may_be_installed:
             refuse_copies(ledger, sources)
-        if sources.commit:
+        if sources.commit or self.uncommitted:
             return
-        if not self.uncommitted and (stranger := self._first_uncommitted(ledger.in_tree())):
+        path = self._first_uncommitted(ledger.in_tree())
+        if path:
             self.uncommitted = True
-            console.warn(f"{stranger} was imported, and is not in the commit. This is a run of the working tree.")
+            console.warn(f"{path} was imported, and is not in the commit. This is a run of the working tree.")
 
     def _first_uncommitted(self, paths: list[Path]) -> Path | None:
-        """`git status` does not see ignored files, those outside the tree, or an edit made since it was asked."""
+        """Find a file that `git status` missed: one that is ignored, lies outside the tree, or was edited since."""
         assert self.tree
-        blobs = git(self.tree, "hash-object", "--stdin-paths", given="".join(f"{path}\n" for path in paths)).split()
-        return next(
-            (p for p, blob in zip(paths, blobs) if self._blobs.get(os.path.relpath(p, self.tree)) != blob), None
-        )
+        hashes = git(self.tree, "hash-object", "--stdin-paths", stdin="".join(f"{path}\n" for path in paths)).split()
+        for path, on_disk in zip(paths, hashes):
+            if self._tracked.get(os.path.relpath(path, self.tree)) != on_disk:
+                return path
+        return None
 
     def resolve(self, revision: str) -> str:
+        """Return the hash of the commit that a revision names, or raise `NotMeasured` with a remedy."""
         if not self.tree:
             raise NotMeasured(f"{Path.cwd()} is not in a git repository, so there is no revision {revision}")
         try:
             return git(self.tree, "rev-parse", "--verify", "--quiet", "--end-of-options", f"{revision}^{{commit}}")
         except NotMeasured:
-            shallow = git(self.tree, "rev-parse", "--is-shallow-repository") == "true"
             remedy = "Check the name, or fetch it"
-            if shallow:
+            if git(self.tree, "rev-parse", "--is-shallow-repository") == "true":
                 remedy = "This clone is shallow: run `git fetch --unshallow --tags`, or check out with fetch-depth: 0"
             raise NotMeasured(f"unknown revision {revision}. {remedy}") from None
 
     @contextlib.contextmanager
     def code(self, interpreter: Python, commit: str | None = None) -> Iterator[Sources]:
-        """A commit, or else the code as it is on disk. In a repository, a build step runs on a copy."""
+        """Build a commit, or else the code as it is on disk, and yield where workers find it.
 
-        def built(folder: Path) -> str | None:
-            return checkouts.build(self.suite.build, folder, interpreter.python, interpreter.variables)
-
-        if not (self.tree and (commit or self.suite.build)):
-            yield replace(self.sources, build_error=built(Path.cwd()))
+        In a repository the build runs on a copy, which is deleted on exit.
+        """
+        needs_a_copy = commit or self.suite.build
+        if not (self.tree and needs_a_copy):
+            yield replace(self.sources, build_error=_build(self.suite.build, Path.cwd(), interpreter))
             return
         with tempfile.TemporaryDirectory(prefix="spectrobench-") as scratch:
             copy = Path(scratch).resolve()
             if commit:
-                checkouts.check_out(self.tree, object_store(self.tree), commit, copy)
+                check_out(self.tree, commit, copy)
             else:
-                checkouts.copy_working_tree(self.tree, copy)
+                copy_working_tree(self.tree, copy)
                 self.uncommitted |= self._has_changes()
-            yield replace(self.sources, checkout=str(copy), commit=commit, build_error=built(copy))
+            build_error = _build(self.suite.build, copy, interpreter)
+            yield replace(self.sources, checkout=str(copy), commit=commit, build_error=build_error)
+
+
+def _is_shipped(suite_path: Path) -> bool:
+    return suite_path.parent == Path(str(files("spectrobench.configs"))).resolve()
+
+
+def _import_roots(suite: Suite, cwd: Path, top: Path) -> tuple[str, ...]:
+    """Return the folders that the user's modules are imported from, in order."""
+    roots = [top / path for path in suite.paths]
+    if suite.path and not _is_shipped(suite.path):
+        roots.append(suite.path.parent)
+    roots += [cwd, cwd / "src", top, top / "src"]
+    return tuple(dict.fromkeys(map(str, roots)))
+
+
+def _suite_key(suite: Suite, top: Path) -> str:
+    """Return a suite's name in records. It is the same in every clone, and differs between any two files."""
+    if not suite.path:
+        return suite.name
+    if _is_shipped(suite.path):
+        return suite.path.stem
+    return os.path.relpath(suite.path, top) if suite.path.is_relative_to(top) else str(suite.path)
+
+
+def _is_change_of_code(status_entry: str) -> bool:
+    """Judge one entry of `git status --porcelain`, which is two letters, a space and a path."""
+    path = status_entry[3:]
+    if ".asv" in Path(path).parts:
+        return False
+    is_untracked = status_entry.startswith("??")
+    return not (is_untracked and NOT_CODE.search(path))
+
+
+def _build(commands: tuple[str, ...], folder: Path, interpreter: Python) -> str | None:
+    """Run a suite's build steps, with the interpreter first on the path. If one fails, return why."""
+    environment = {**os.environ, **interpreter.variables}
+    environment["PATH"] = f"{Path(interpreter.python).parent}{os.pathsep}{environment.get('PATH', '')}"
+    for command in commands:
+        with tempfile.TemporaryFile() as log:
+            process = subprocess.Popen(
+                command, shell=True, cwd=folder, env=environment, start_new_session=True,
+                stdin=subprocess.DEVNULL, stdout=log, stderr=log,
+            )  # fmt: skip
+            try:
+                code = process.wait()
+            finally:  # nothing that the step started may outlive it
+                with contextlib.suppress(ProcessLookupError, PermissionError):
+                    os.killpg(process.pid, signal.SIGKILL)
+                process.wait()
+            if code:
+                log.seek(0)
+                output = one_line(log.read()[-BUILD_LOG_TAIL:].decode(errors="replace"))
+                return f"the build step `{one_line(command)}` exited with {code}: {output}"
+    return None

@@ -12,16 +12,18 @@ from spectrobench.errors import SpectrobenchError, SuiteError
 PLUGIN = ".spectrobench.timing.plugin"  # without the leading dot, asv ignores it silently
 ENVIRONMENT_TYPE = "spectrobench"
 SUITE_FILE = "spectrobench.yaml"
-CONFIG, CONFIG_BESIDE = "asv.conf.json", "asv.spectrobench.json"
+CONFIG = "asv.conf.json"
+CONFIG_BESIDE = "asv.spectrobench.json"  # ours, where another asv suite owns asv.conf.json
 CONFIG_TYPES: dict[str, type] = {
     **dict.fromkeys(["project", "repo", "benchmark_dir", "env_dir", "results_dir", "html_dir"], str),
     **dict.fromkeys(["plugins", "branches", "pythons", "include", "exclude"], list),
     **dict.fromkeys(["spectrobench", "matrix"], dict),
 }
+_EXAMPLES: dict[type, str] = {str: '"text"', list: "[...]", dict: "{...}"}
 
 
 def asv_config(suite: str, benchmark_dir: str, beside: bool) -> dict[str, Any]:
-    """`beside` keeps clear of the folders of an asv suite that is already there."""
+    """Return a new asv configuration. With `beside`, it keeps clear of the folders of an existing asv suite."""
     output = ".asv/spectrobench" if beside else ".asv"
     return {
         "version": 1,
@@ -39,6 +41,7 @@ def asv_config(suite: str, benchmark_dir: str, beside: bool) -> dict[str, Any]:
 
 
 def suite_name(config: dict[str, Any]) -> str:
+    """Return the suite to use when a command names none."""
     fallback = SUITE_FILE if Path(SUITE_FILE).exists() else "default"
     ours = config.get("spectrobench", {})
     if not (isinstance(ours, dict) and isinstance(ours.get("suite") or "", str)):
@@ -46,37 +49,45 @@ def suite_name(config: dict[str, Any]) -> str:
     return os.environ.get("SPECTROBENCH_SUITE") or ours.get("suite") or fallback
 
 
+def _read_config(path: Path) -> dict[str, Any]:
+    import json5  # imported late, so that a command that is given its suite reports its errors sooner
+
+    try:
+        config = json5.loads(path.read_text(encoding="utf-8-sig"))
+    except (ValueError, RecursionError) as error:
+        raise SpectrobenchError(f"{path}: not valid JSON: {error}") from None
+    return config if isinstance(config, dict) else {}
+
+
 def _require_types(path: Path, config: dict[str, Any], keys: Iterable[str]) -> None:
-    """asv takes any value, and stumbles over it later."""
+    """Refuse a value of the wrong type, or with a null character. asv would accept it, and crash on it later."""
     for key in keys:
-        kind, value = CONFIG_TYPES[key], config.get(key)
+        kind = CONFIG_TYPES[key]
+        value = config.get(key)
         if key in config and (not isinstance(value, kind) or "\\x00" in repr(value)):
-            example = {"str": '"text"', "list": "[...]", "dict": "{...}"}[kind.__name__]
+            example = _EXAMPLES[kind]
             raise SpectrobenchError(f'{path}: "{key}" should be written like {example}; found {json.dumps(value):.80}.')
 
 
 @dataclass(frozen=True)
 class Workspace:
+    """The asv configuration of the current folder, or the default one if no file there loads our plugin."""
+
     config: dict[str, Any]
     file: Path | None  # the asv configuration that loads the plugin, if there is one
     beside: bool  # another asv suite owns asv.conf.json
 
     @classmethod
     def here(cls) -> "Workspace":
-        import json5  # here, because a command that is given its suite reports its errors sooner
-
-        paths = [path for name in (CONFIG, CONFIG + "c", CONFIG_BESIDE) if (path := Path(name)).is_file()]
+        paths = [Path(name) for name in (CONFIG, "asv.conf.jsonc", CONFIG_BESIDE) if Path(name).is_file()]
         for path in paths:
-            try:
-                config = json5.loads(path.read_text(encoding="utf-8-sig"))
-            except (ValueError, RecursionError) as error:
-                raise SpectrobenchError(f"{path}: not valid JSON: {error}") from None
-            config = config if isinstance(config, dict) else {}
+            config = _read_config(path)
             _require_types(path, config, ["plugins"])
             if PLUGIN in config.get("plugins", ()):
                 _require_types(path, config, CONFIG_TYPES)
-                return cls(config, path, path.name == CONFIG_BESIDE)
-        return cls(asv_config("", "", beside=bool(paths)), None, bool(paths))
+                return cls(config, path, beside=path.name == CONFIG_BESIDE)
+        beside = bool(paths)
+        return cls(asv_config(suite="", benchmark_dir="", beside=beside), file=None, beside=beside)
 
     @property
     def results(self) -> Path:

@@ -7,34 +7,39 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
+# Where a file lies: in our copy of the project, in the user's working tree, among installed packages, or anywhere else.
 Place = Literal["checkout", "tree", "installed", "elsewhere"]
 
 
 @dataclass(frozen=True)
 class Sources:
-    """Paths are text, because pickled `Path` objects do not cross all Python versions."""
+    """Says where one version of the user's code lies.
+
+    Its paths are strings, because a `Path` that one version of Python has pickled cannot be read by every other.
+    """
 
     cwd: str
     roots: tuple[str, ...]  # the project's folders to import from
-    tree: str | None = None
-    checkout: str | None = None
+    tree: str | None = None  # the top of the repository, if there is one
+    checkout: str | None = None  # a copy of it, which stands in for the tree
     commit: str | None = None  # what the checkout holds, unless that is a copy of the working tree
-    other_roots: tuple[str, ...] = ()
+    other_roots: tuple[str, ...] = ()  # further folders to import from, which are not the project's
     build_error: str | None = None
 
     def place(self, path: str) -> Place:
-        """A virtual environment inside the tree is not the project."""
+        """Tell where a file lies. One in a virtual environment counts as installed, even if that is inside the tree."""
         real = Path(path).resolve()
         if {"site-packages", "dist-packages"} & set(real.parts) or real.is_relative_to(Path(os.__file__).parent):
             return "installed"
         if self.checkout and real.is_relative_to(self.checkout):
             return "checkout"
         folders = [Path(folder).resolve() for folder in (self.tree, *self.roots) if folder]
-        own = any(each.is_relative_to(folder) for each in (real, Path(path).absolute()) for folder in folders)
-        return "tree" if own else "elsewhere"
+        # A symbolic link belongs to the project if either the link or its target lies there.
+        is_own = any(each.is_relative_to(folder) for each in (real, Path(path).absolute()) for folder in folders)
+        return "tree" if is_own else "elsewhere"
 
     def translate(self, path: str) -> Path:
-        """The checkout's version of a path in the tree."""
+        """Return the checkout's version of a path in the tree. Any other path is returned as it is."""
         real = Path(path).resolve()
         if self.tree and self.checkout and real.is_relative_to(self.tree) and self.place(path) == "tree":
             return self.checkout / real.relative_to(self.tree)
@@ -43,6 +48,8 @@ class Sources:
 
 @dataclass(frozen=True)
 class Imported:
+    """A file that a worker has loaded."""
+
     module: str  # empty for a shared library, or a file that was loaded by its path
     path: str
     place: Place
@@ -58,7 +65,10 @@ class Imported:
 
 
 def fingerprint(path: str, place: Place) -> str | None:
-    """Installed files are many and large, and an installer always writes them anew. None if it is gone."""
+    """Return a string that changes when the file does, or None if the file is gone.
+
+    Installed files are many and large, and an installer always writes them anew, so their size and date are enough.
+    """
     with contextlib.suppress(OSError):
         if place == "installed":
             return f"{os.path.getsize(path)} {os.stat(path).st_mtime_ns}"

@@ -6,18 +6,23 @@ from pathlib import Path
 
 
 def is_stream(path: Path) -> bool:
-    """A pipe, a device, or a name for something already open. None of these can be replaced."""
+    """Return whether a path is a pipe, a device, or a file that is already open. None of these can be replaced."""
     return _descriptor(path) is not None or (path.exists() and not path.is_file())
 
 
 def _descriptor(path: Path) -> int | None:
-    if numbered := re.fullmatch(r"/(?:dev|proc/self)/fd/(\d+)", str(path)):
+    """Return the descriptor that a path names, or that of standard output or error if it goes to this file."""
+    numbered = re.fullmatch(r"/(?:dev|proc/self)/fd/(\d+)", str(path))
+    if numbered:
         return int(numbered[1])
-    same = (number for number in (1, 2) if path.exists() and os.path.samestat(path.stat(), os.fstat(number)))
-    return next(same, None)
+    for descriptor in (1, 2):
+        if path.exists() and os.path.samestat(path.stat(), os.fstat(descriptor)):
+            return descriptor
+    return None
 
 
 def write_atomically(path: Path, text: str) -> None:
+    """Replace a file in one step, or write to a stream. An error names this path, and not that of the draft."""
     content = text.encode(errors="backslashreplace")
     try:
         if is_stream(path):
