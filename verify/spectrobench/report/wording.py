@@ -54,14 +54,22 @@ def plural(count: int, noun: str) -> str:
 
 def ratio(found: Ratio | None) -> str:
     """Say how the candidate's time compares with the baseline's."""
-    return time_ratio_in_words(found.ratio, found.low, found.high) if found else "-"
+    if not found:
+        return "-"
+    if found.outcome == "inconclusive":  # a large change may hide in its interval, so the estimate is always given
+        return time_ratio_in_words(found.ratio, found.low, found.high)
+    return _difference(found.ratio, found.low, found.high)
 
 
 def speedup(found: Interval) -> str:
     """Say how an implementation's time compares with another's. `found` is the other's time over its own."""
-    if found.low <= 1 <= found.high:
-        return f"no difference shown ({found.low:.2f} to {found.high:.2f})"
-    return time_ratio_in_words(1 / found.value, 1 / found.high, 1 / found.low)
+    return _difference(1 / found.value, 1 / found.high, 1 / found.low)
+
+
+def _difference(time_ratio: float, low: float, high: float) -> str:
+    if low <= 1 <= high:
+        return f"no difference shown ({low:.2f} to {high:.2f})"
+    return time_ratio_in_words(time_ratio, low, high)
 
 
 def sign(verdict: Verdict, timing: Timing) -> str:
