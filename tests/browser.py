@@ -16,12 +16,26 @@ def chromium():
 
 
 def open_report(browser, path, width=1300, view="", **options):
-    """The page once its charts are drawn, and all that it got wrong: errors, dialogs, requests."""
-    page, problems = browser.new_page(viewport={"width": width, "height": 900}, offline=True, **options), []
-    page.on("console", lambda message: message.type in ("error", "warning") and problems.append(message.text))
+    """Return the page once its charts are drawn, and a list that collects its errors, dialogs and requests."""
+    page = browser.new_page(viewport={"width": width, "height": 900}, offline=True, **options)
+    problems = []
+
+    def on_console(message):
+        if message.type in ("error", "warning"):
+            problems.append(message.text)
+
+    def on_dialog(dialog):
+        problems.append(dialog.message)
+        dialog.dismiss()
+
+    def on_request(request):
+        if not request.url.startswith((path.as_uri(), "data:")):
+            problems.append(request.url)
+
+    page.on("console", on_console)
     page.on("pageerror", lambda error: problems.append(str(error)))
-    page.on("dialog", lambda dialog: problems.append(dialog.message) or dialog.dismiss())
-    page.on("request", lambda request: request.url.startswith((path.as_uri(), "data:")) or problems.append(request.url))
+    page.on("dialog", on_dialog)
+    page.on("request", on_request)
     page.goto(path.as_uri() + view)
     page.wait_for_selector("body.ready")
     return page, problems

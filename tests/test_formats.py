@@ -9,8 +9,21 @@ from xml.etree import ElementTree
 import pytest
 
 from helpers import ROOT, make_suite, renamed
-from spectrobench.report import junit, markdown, terminal, wording
-from spectrobench.results import Baseline, Check, Comparison, Ratio, Report, Selection, Timing, Verdict, speedup
+from spectrobench.report import failures, junit, markdown, terminal, wording
+from spectrobench.report.privacy import PathHider
+from spectrobench.results import (
+    Baseline,
+    Check,
+    Comparison,
+    Interval,
+    Links,
+    Ratio,
+    Report,
+    Selection,
+    Timing,
+    Verdict,
+    speedup,
+)
 from spectrobench.store import json_report
 from spectrobench.system.files import write_atomically
 
@@ -28,11 +41,11 @@ def compared(outcome, ratio=1.3):
     return replace(PASSED, comparison=Comparison(outcome, passes=passes))
 
 
-V1, NEW = Baseline("v1", 10), replace(PASSED, comparison=Comparison("new"))
+V1 = Baseline("v1", 10)
+NEW = replace(PASSED, comparison=Comparison("new"))
 UNTIMED = replace(PASSED, status="known", checks=(Check("known", name="value"),))
-
-
-FAILED, SKIPPED = replace(PASSED, status="fail", reason="wrong"), Verdict.of(CASES[1], "skipped", "no GPU")
+FAILED = replace(PASSED, status="fail", reason="wrong")
+SKIPPED = Verdict.of(CASES[1], "skipped", "no GPU", kind="device_absent")
 
 
 @pytest.mark.parametrize(
@@ -86,7 +99,7 @@ def test_every_format_gives_the_reason_before_the_cases_and_names_its_origin(ren
     text = render(
         report(compared("same"), renamed(compared("slower"), id="late"), baseline=Baseline("v1", 10, commit="def456"))
     )
-    assert text.index("30% slower") < text.index(PASSED.id)
+    assert text.index("1.30 times slower") < text.index(PASSED.id)
     assert all(word in text for word in ("abc123", "def456", "2.11", "host"))
 
 
@@ -97,7 +110,7 @@ def test_junit_names_differ_between_shards_and_a_slower_case_has_its_figures():
         tests = ElementTree.fromstring(junit.render(report(case, baseline=V1, selections=(shard,)))).iter("testcase")
         decision, slower = tests
         names += [decision.get("name"), slower.get("name")]
-        assert "forward is 30% slower (+20% to +40%)" in slower.find("failure").text
+        assert "forward is 1.30 times slower (1.20 to 1.40)" in slower.find("failure").text
     assert len(set(names)) == 4
 
 
@@ -106,6 +119,58 @@ def test_gates_last_line_counts_each_kind_of_case():
     last = terminal.render(report(*cases, baseline=V1), gate=True).splitlines()[-1]
     tally = "3 verified, 2 compared, 1 new, 1 undecided, 1 waived, 1 skipped"
     assert last == f"PASS: nothing blocks this release ({tally}); not run on cuda"
+
+
+@pytest.mark.parametrize(
+    ("outcome", "interval", "words"),
+    [
+        ("slower", (2.17, 2.0, 2.5), "2.17 times slower (2.00 to 2.50)"),
+        ("faster", (0.5, 0.4, 0.8), "2.00 times faster (1.25 to 2.50)"),
+        ("same", (1.01, 0.98, 1.04), "no difference shown (0.98 to 1.04)"),
+    ],
+)
+def test_ratio_reads_the_same_in_a_gate_and_between_implementations(outcome, interval, words):
+    ratio, low, high = interval
+    assert wording.ratio(Ratio(outcome, ratio, low, high, pairs=6, noise=0.02)) == words
+    assert wording.speedup(Interval(1 / ratio, 1 / high, 1 / low)) == words
+
+
+def test_inconclusive_ratio_keeps_its_estimate():
+    assert wording.ratio(Ratio("inconclusive", 1.3, 0.9, 1.7, pairs=6, noise=0.3)) == "1.30 times slower (0.90 to 1.70)"
+
+
+def test_markdown_lists_wrong_cases_then_slower_ones_and_skipped_ones_last():
+    skipped = replace(PASSED, status="skipped", kind="not_in_commit")
+    verdicts = {"skipped": skipped, "same": compared("same", 1), "slower": compared("slower"), "wrong": FAILED}
+    text = markdown.render(report(*(renamed(verdict, id=name) for name, verdict in verdicts.items()), baseline=V1))
+    assert [line.split("`")[1] for line in text.splitlines() if line.startswith("| `")] == list(reversed(verdicts))
+
+
+@pytest.mark.parametrize(("kind", "has_row"), [("device_absent", False), ("broken_installation", True)])
+def test_only_the_cases_of_an_absent_device_become_one_note(kind, has_row):
+    text = terminal.render(report(PASSED, replace(SKIPPED, kind=kind)))
+    assert any(line.startswith(SKIPPED.id) for line in text.splitlines()) == has_row
+    assert ("note: cuda: 1 skipped: no GPU" in text) != has_row
+
+
+@pytest.mark.parametrize(("cause", "line"), [("", "at bin 3. Or 4. Try this"), ("a floor", "at bin 3. Or 4")])
+def test_advice_is_given_only_while_the_cause_is_unknown(cause, line):
+    check = Check("fail", name="value", detail="at bin 3. Or 4", advice="Try this", cause=cause)
+    assert f"  {line}" in failures.failure(replace(FAILED, checks=(check,))).splitlines()
+
+
+def test_published_commands_still_find_a_suite_in_the_home_folder():
+    commands = (f"spectrobench {name} '/home/someone/my suite.yaml' --case x" for name in ("verify", "explain"))
+    assert failures.failure(PathHider().within(replace(FAILED, links=Links(*commands)))).splitlines()[-2:] == [
+        "  rerun: spectrobench verify ~/'my suite.yaml' --case x",
+        "  more:  spectrobench explain ~/'my suite.yaml' --case x",
+    ]
+
+
+@pytest.mark.parametrize("status", ["fail", "known"])
+def test_control_character_in_a_reason_does_not_break_junit(status):
+    tests = ElementTree.fromstring(junit.render(report(replace(PASSED, status=status, reason="a\x1bb"))))
+    assert tests.findall("testsuite/testcase")[1][0].get("message").endswith("a\\x1bb")
 
 
 def timed(case, seconds, with_copies=None):

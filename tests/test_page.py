@@ -13,7 +13,7 @@ from spectrobench.store import gate_records, json_report
 from spectrobench.store.archive import Archive
 from test_formats import SWEEP, report
 
-pytestmark = pytest.mark.xdist_group("site")  # one worker, so that the fixtures are made once
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("site")]  # one worker, so that the fixtures are made once
 
 MARKUP = "</script><img src=x onerror=alert(1)>"
 SUITE = """
@@ -37,13 +37,13 @@ def site(tmp_path_factory):
     folder.write("features.py", FEATURES.format(fault="") + broken)
     folder.commit()
     folder.git("tag", "<b>v1</b>")
-    folder.call("run", "--case", "<i>mine</i>/n_fft=64")
+    folder.call("run", "--rounds", "1", "--case", "<i>mine</i>/n_fft=64")
     folder.write("features.py", FEATURES.format(fault="gradient") + broken)
     folder.commit()
     folder.call(
         "gate", "--baseline", "HEAD~1", "--case", "<i>mine</i>/n_fft=128", "--budget", "1", "--threshold", "500"
     )
-    folder.call("run", expect=1)
+    folder.call("run", "--rounds", "1", expect=1)
     return folder
 
 
@@ -55,7 +55,7 @@ def browser():
 
 @pytest.fixture
 def opened(site, browser):
-    """Opens the report at a view. Whatever a page gets wrong fails the test."""
+    """Return a function that opens the report at a view. Whatever a page gets wrong fails the test."""
     found = []
 
     def open_at(view="", path=site.path / ".asv/html/report.html", **options):
@@ -71,6 +71,15 @@ def opened(site, browser):
 @pytest.fixture
 def page(opened):
     return opened()
+
+
+@pytest.fixture(scope="module")
+def untouched(site, browser):
+    """One page serves all the tests that only read it."""
+    page, problems = open_report(browser, site.path / ".asv/html/report.html")
+    yield page
+    page.close()
+    assert problems == []
 
 
 @pytest.fixture
@@ -105,32 +114,32 @@ def test_gate_stands_beside_the_headline_with_intervals_that_lead_to_their_case(
     assert "Gate at commit" in page.inner_text("dialog") and "stft: {n_fft: 128" in page.inner_text("dialog")
 
 
-def test_history_has_intervals_and_marks_the_commit_that_failed(page, site):
-    card = page.locator("#history .card", has_text="mine</i>/n_fft=64/")
+def test_history_has_intervals_and_marks_the_commit_that_failed(untouched, site):
+    card = untouched.locator("#history .card", has_text="mine</i>/n_fft=64/")
     assert card.locator(".strip").text_content() == "▁✕"
     assert card.locator(".failed title").text_content() == f"{site.git('rev-parse', 'HEAD')[:7]}: fail"
     assert re.fullmatch(r"\w{7}: [\d.]+ \([\d.]+ to [\d.]+\)", card.locator(".series title").first.text_content())
 
 
-def test_speed_ups_have_intervals_and_a_failed_implementation_has_a_row(page):
-    rows = {row.split()[0]: row for row in page.locator("#speed tbody tr").all_inner_texts()}
+def test_speed_ups_have_intervals_and_a_failed_implementation_has_a_row(untouched):
+    rows = {row.split()[0]: row for row in untouched.locator("#speed tbody tr").all_inner_texts()}
     assert re.search(r"\(\d.\d\d to \d.\d\d\)", rows["<b>x</b>/stock/n_fft=128/cpu/float32"])
-    assert "not timed in turns with" in rows["<b>x</b>/stock/n_fft=64/cpu/float32"]
+    assert "not interleaved with" in rows["<b>x</b>/stock/n_fft=64/cpu/float32"]
     assert "not timed, so no ratio" in rows["<b>x</b>/broken/n_fft=64/cpu/float32"]
 
 
-def test_time_charts_mark_failures_and_no_gpu_is_one_sentence(page):
-    assert [page.locator(f"#time {part}").count() for part in (".chart", ".chart:first-child .failed")] == [3, 3]
-    assert "no speed-up to show" in page.inner_text("#devices")
+def test_time_charts_mark_failures_and_no_gpu_is_one_sentence(untouched):
+    assert [untouched.locator(f"#time {part}").count() for part in (".chart", ".chart:first-child .failed")] == [3, 3]
+    assert "no speed-up to show" in untouched.inner_text("#devices")
 
 
 def test_view_is_in_the_url_and_back_keeps_fields_and_tables_in_step(page, opened):
     page.locator("[name=filter]").press_sequentially("mine")
     page.select_option("[name=verdict]", "failed")
     page.click("#verification tbody a")
-    shared = opened("#" + page.url.partition("#")[2])
-    assert shared.input_value("[name=filter]") == "mine" and ids(shared) == ids(page) and len(ids(page)) == 1
-    assert "worst at row 0" in shared.inner_text("dialog")
+    linked = opened("#" + page.url.partition("#")[2])
+    assert linked.input_value("[name=filter]") == "mine" and ids(linked) == ids(page) and len(ids(page)) == 1
+    assert "worst at row 0" in linked.inner_text("dialog")
     for text, count in (("mine", 1), ("mine", 3), ("", 9)):
         page.go_back()
         assert (page.input_value("[name=filter]"), len(ids(page)), page.is_visible("dialog")) == (text, count, False)
@@ -163,10 +172,10 @@ def test_asvs_pages_are_linked_only_where_a_server_serves_them(page, site, brows
     assert whole == "index.html" and re.split("[#?]", graph)[1] in site.json(".asv/html/index.json")["benchmarks"]
 
 
-def test_users_markup_stays_text_here_and_on_asvs_pages(page, site):
-    assert MARKUP in page.inner_text("#answer")
-    assert "<i>mine</i>, cpu" in page.locator("#time .legend").first.text_content()
-    assert page.locator("main img:not(.picture), main i, main h3 b, main td b").count() == 0
+def test_users_markup_stays_text_here_and_on_asvs_pages(untouched, site):
+    assert MARKUP in untouched.inner_text("#answer")
+    assert "<i>mine</i>, cpu" in untouched.locator("#time .legend").first.text_content()
+    assert untouched.locator("main img:not(.picture), main i, main h3 b, main td b").count() == 0
     index = site.json(".asv/html/index.json")
     assert "<" not in json.dumps([index["benchmarks"], index["tags"]])
     assert len(index["tags"]) == 1
@@ -180,7 +189,7 @@ def test_on_a_dark_phone_nothing_scrolls_sideways(opened):
 
 
 def test_speed_up_with_copies_shows_at_one_size_and_the_crossover_over_several(made_up):
-    one = made_up(Archive([report(*(case for case in SWEEP if case.batch == 4))], {}, [], {}))
+    one = made_up(Archive([report(*(verdict for verdict in SWEEP if verdict.case.batch == 4))], {}, [], {}))
     drawn = one.locator("#devices .chart").first.locator(".series title").all_text_contents()
     assert drawn == ["batch 4: 2×", "batch 4, with copies: 0.5×"]
     assert made_up(Archive([report(*SWEEP)], {}, [], {})).locator("#devices td").all_inner_texts()[-2:] == ["4", "16"]
@@ -190,8 +199,8 @@ def test_records_of_the_first_release_show_whole(made_up):
     run, gate = (ROOT / "tests/format_1" / name for name in ("run.verdicts", "gate.json"))
     stored, history = json_report.read(run), [json_report.read_summary(run)]
     page = made_up(Archive([stored], {stored.machine: history}, [gate_records.read(gate).report], {}))
-    assert set(ids(page)) == {case.id for case in stored.cases if case.status != "skipped"}
-    assert set(ids(page, "time")) == {case.id for case in stored.cases if case.speed.timings}
+    assert set(ids(page)) == {verdict.id for verdict in stored.cases if verdict.status != "skipped"}
+    assert set(ids(page, "time")) == {verdict.id for verdict in stored.cases if verdict.speed.timings}
     assert (
         "wall time" in page.inner_text("#history") and "n_fft" in page.inner_text("#benchmarks") and ids(page, "gate")
     )
@@ -211,7 +220,7 @@ def test_copied_machines_stand_side_by_side_and_bad_records_are_named(copy, brow
     (results / "host/cut.verdicts").write_text('{"schema": 1, "cases": [')
     (results / "host/future.verdicts").write_text('{"schema": 99}')
     (results / "host/12345678-env.json").write_text("[]")
-    assert "future.verdicts: written in format 99" in copy.spectrobench("publish")
+    assert "future.verdicts: written in format 99" in copy.call("publish")
     page, problems = open_report(browser, copy.path / ".asv/html/report.html")
     assert [text.split()[-1] for text in page.locator(".run .banner").all_inner_texts()] == ["host", "other"]
     ages = page.locator(".run .age").all_inner_texts()
@@ -234,7 +243,7 @@ def test_copied_machines_stand_side_by_side_and_bad_records_are_named(copy, brow
         ("""sed -i 's/\\["64"/[["64"]/' *-*.json""", ".json: damaged"),
     ],
 )
-def test_timings_that_cannot_be_vouched_for_are_named_and_left_out(copy, damage, warning):
+def test_timings_without_a_sound_record_are_named_and_left_out(copy, damage, warning):
     assert copy.shell(f"cd .asv/results/host; {damage}").returncode == 0
     assert warning in copy.call("publish")
     assert warning in copy.page()
@@ -264,5 +273,5 @@ def test_failed_publish_leaves_results_and_the_old_site_whole(copy):
             }
         ),
     )
-    copy.spectrobench("publish", expect=4)
+    copy.call("publish", expect=4)
     assert snapshot() == before

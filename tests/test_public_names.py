@@ -40,11 +40,13 @@ def test_report_has_the_attributes_that_the_docs_show(folder, monkeypatch, inter
     with pytest.raises(spectrobench.VerificationError) as raised:
         spectrobench.assert_suite_passes("spectrobench.yaml", cases=["n_fft=64/cpu"])
     report = raised.value.report
-    (case,) = report.cases
+    (verdict,) = report.cases
     assert isinstance(raised.value, AssertionError) and isinstance(report, spectrobench.Report)
-    assert isinstance(case, spectrobench.Verdict) and all(isinstance(each, spectrobench.Check) for each in case.checks)
-    assert (report.exit_code, case.status, case.reason.partition(":")[0]) == (1, "fail", "gradient")
-    check = case.check("gradient")
+    assert isinstance(verdict, spectrobench.Verdict) and all(
+        isinstance(each, spectrobench.Check) for each in verdict.checks
+    )
+    assert (report.exit_code, verdict.status, verdict.reason.partition(":")[0]) == (1, "fail", "gradient")
+    check = verdict.check("gradient")
     assert (check.name, check.passed, check.status) == ("gradient", False, "fail") and check.error > check.limit
     with pytest.raises(spectrobench.SuiteError):
         spectrobench.verify("absent.yaml")

@@ -11,17 +11,19 @@ from unittest import mock
 import pytest
 import yaml
 
-from helpers import SUITE, Folder, adopt, change
+import preloaded
+from helpers import SUITE, Folder, adopt, change, preloaders
 from spectrobench.cli.init import installed_from
 from spectrobench.project.workspace import PLUGIN
 
 FILE = ".github/workflows/spectrobench.yml"
-KEEP, PUBLISH = "Add the run to the history", "Publish with the history"
+KEEP = "Add the run to the history"
+PUBLISH = "Publish with the history"
 BRANCH = "spectrobench-history"
 
 
 def evaluated(text):
-    """A value as GitHub reads it. Only an expression that is one string may occur in it."""
+    """Return a value as GitHub reads it. Only an expression that is one string may occur in it."""
 
     def value(expression):
         assert expression[1] is not None, f"{text} holds an expression"
@@ -36,7 +38,8 @@ class Runner:
     def __init__(self, parent, remote, *clone_options, **commands):
         parent.mkdir()
         self.folder = Folder(parent)
-        self.path, self.temporary = self.folder.path, self.folder.temporary
+        self.path = self.folder.path
+        self.temporary = self.folder.temporary
         self.folder.git("clone", "--quiet", *clone_options, remote.as_uri(), ".")
         self.workflow = yaml.safe_load((self.path / FILE).read_text())
         (parent / "bin").mkdir()
@@ -70,7 +73,7 @@ class Runner:
 
 @pytest.fixture
 def remote(folder, tmp_path):
-    """The bare repository of an adopted project."""
+    """Return the bare repository of a project that has run `init`."""
     adopt(folder)
     folder.git("branch", "--move", "main")
     folder.git("clone", "--quiet", "--bare", ".", tmp_path / "remote.git")
@@ -79,7 +82,7 @@ def remote(folder, tmp_path):
 
 
 def source_of(origin):
-    installed = mock.Mock(read_text=lambda name: origin and json.dumps(origin))
+    installed = mock.Mock(read_text=lambda name: json.dumps(origin) if origin else None)
     with mock.patch("importlib.metadata.distributions", return_value=[installed]):
         return installed_from()
 
@@ -167,16 +170,17 @@ def test_folders_name_stays_text(folder, tmp_path, name):
     assert (runner.temporary / "results/ran in").read_text() == str(runner.path / name)
 
 
-def keeper(parent, remote, results, run_id):
-    """The history job, once it has downloaded a run's results."""
+def history_runner(parent, remote, results, run_id):
+    """Return the runner of the history job, once it has downloaded a run's results."""
     runner = Runner(parent, remote, "--depth=1")
     shutil.copytree(results, runner.temporary / f"history/runs/{run_id}-1", ignore=shutil.ignore_patterns(".*"))
     return runner
 
 
+@pytest.mark.slow
 def test_concurrent_pushes_lose_no_history(folder, remote, tmp_path):
     folder.write("results/host/machine.json", "{}")
-    runners = [keeper(tmp_path / str(run_id), remote, folder.path / "results", run_id) for run_id in range(5)]
+    runners = [history_runner(tmp_path / str(run_id), remote, folder.path / "results", run_id) for run_id in range(5)]
     for process in [runner.start(KEEP) for runner in runners]:
         output = process.communicate(timeout=120)[0]
         assert process.returncode == 0, output
@@ -184,29 +188,31 @@ def test_concurrent_pushes_lose_no_history(folder, remote, tmp_path):
     assert kept == [f"runs/{run_id}-1/host/machine.json" for run_id in range(5)]
 
 
+@pytest.mark.slow
 def test_history_job_fails_with_a_remedy_where_it_may_not_push(folder, remote, tmp_path):
     folder.write("results/host/machine.json", "{}")
-    runner = keeper(tmp_path / "runner", remote, folder.path / "results", 1)
+    runner = history_runner(tmp_path / "runner", remote, folder.path / "results", 1)
     runner.folder.git("remote", "set-url", "--push", "origin", tmp_path / "absent.git")
     (tmp_path / "runner/bin/sleep").symlink_to(shutil.which("true"))
     assert f"::error::Cannot push to {BRANCH}" in runner.step(KEEP, expect=1)
 
 
+@pytest.mark.slow
 def test_site_of_a_push_holds_the_earlier_ones_and_a_failure_is_kept(folder, remote, tmp_path):
     quick = '[ "$1" = run ] && set -- run --rounds 1 --no-turns --case n_fft=64'
-    command = f'{quick}\nexec {sys.executable} -P -m spectrobench "$@"'
+    command = f'{quick}\nexec {sys.executable} -P {preloaded.__file__} run spectrobench "$@"'
     commits = []
     for run_id, (fault, samples, code) in enumerate([("gradient", "1000", 1), ("", "1200", 0)]):
         folder.write("spectrobench.yaml", SUITE.replace("1000", samples))
         commits.append(change(folder, fault))
         folder.git("push", "--quiet", "origin", "main")
         runner = Runner(tmp_path / f"run {run_id}", remote, spectrobench=command)
-        runner.step("Run", expect=code)
-        assert "warning" not in runner.step(PUBLISH)
-        keeper(tmp_path / f"history {run_id}", remote, runner.temporary / "results", run_id).step(KEEP)
+        runner.step("Run", expect=code, **{preloaded.SOCKETS: preloaders()})
+        assert "warning" not in runner.step(PUBLISH, **{preloaded.SOCKETS: preloaders()})
+        history_runner(tmp_path / f"history {run_id}", remote, runner.temporary / "results", run_id).step(KEEP)
     index = json.loads(Path(runner.temporary, "site/index.json").read_text())
     assert list(index["revision_to_hash"].values()) in (commits, commits[::-1])
     (newest,) = runner.temporary.glob("results/github-ubuntu/*.benchmarks")
     name = "spec.mine.time_forward"
     assert index["benchmarks"][name]["version"] == json.loads(newest.read_text())[name]["version"]
-    assert '["fail",' in (runner.temporary / "site/report.html").read_text()
+    assert '"runs":[{"status":"fail",' in (runner.temporary / "site/report.html").read_text()
