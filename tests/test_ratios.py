@@ -56,8 +56,8 @@ def test_only_a_wide_interval_is_flagged_and_one_around_1_shows_no_difference():
     noisy = Timing(1.0, 0.5, 2.0, 9, 0.75)
     flags = [wording.sign(PASSED, noisy.with_interval("relative", Interval(1, 1 / by, by))) for by in (1.05, 1.2)]
     assert flags == ["", "~"]
-    assert wording.speedup(Interval(1.31, 1.27, 1.35)) == "1.31 times as fast (1.27 to 1.35)"
-    assert wording.speedup(Interval(1.02, 0.99, 1.05)) == "no difference shown (0.99 to 1.05)"
+    assert wording.speedup(Interval(1.31, 1.27, 1.35)) == "1.31 times faster (1.27 to 1.35)"
+    assert wording.speedup(Interval(1.02, 0.99, 1.05)) == "no difference shown (0.95 to 1.01)"
 
 
 def test_speed_up_goes_when_the_other_side_fails_later():
@@ -65,7 +65,7 @@ def test_speed_up_goes_when_the_other_side_fails_later():
     ours = renamed(PASSED, id="ours", implementation="ours").with_speed(
         against=PASSED.case.implementation, timings={"forward": timing}
     )
-    assert "2.00 times as fast" in str(tables.speedups(*speedup_summaries([PASSED, ours])).rows)
+    assert "2.00 times faster" in str(tables.speedups(*speedup_summaries([PASSED, ours])).rows)
     joined = records.join([report(PASSED, ours), report(replace(PASSED, status="fail"))])
     assert [case.speed.ratio("forward", "speedup") for case in joined.cases] == [None, None]
 

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from spectrobench.errors import Exit
 from spectrobench.results.measurements import WITHOUT_EVIDENCE, Comparison
 from spectrobench.results.selection import Selection, gaps, now
-from spectrobench.results.speedup import speedup_summaries
+from spectrobench.results.speedup import speedup_summaries, time_ratio_in_words
 from spectrobench.results.verdict import Verdict
 
 SCHEMA = 1  # the format of JSON reports and stored records
@@ -153,7 +153,7 @@ def _objections_to_speed(case_id: str, comparison: Comparison, baseline: Baselin
     slower = []
     doubtful = []
     for pass_name, ratio in comparison.passes.items():
-        change = f"{ratio.ratio - 1:.0%} slower ({ratio.low - 1:+.0%} to {ratio.high - 1:+.0%})"
+        change = time_ratio_in_words(ratio.ratio, ratio.low, ratio.high)
         if ratio.statistic == "mean":
             change += " by the mean, since calls differ in length"
         if ratio.outcome == "slower":
