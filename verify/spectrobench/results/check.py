@@ -1,6 +1,7 @@
-"""One measurement against its limit, and the evidence that a verified case leaves."""
+"""The result of a check, and the evidence and pictures that verifying a case leaves."""
 
 import math
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import Literal
@@ -10,47 +11,59 @@ CheckStatus = Literal["pass", "fail", "known", "undecided", "unsupported"]
 CheckKind = Literal[
     "comparison",  # a result was measured against what it should be
     "non_finite",  # a result holds NaN or infinity where it should not
-    "malformed",  # a result has the wrong type, shape, dtype or device
+    "malformed",  # a result has the wrong type, shape, dtype or device, or is missing
+    "side_effect",  # the implementation changed or kept something that is not its own
     "exception",  # the implementation raised
     "refusal",  # the implementation deliberately declined the probe
+    "not_run",  # the probe does not apply to this case, or has no right answer to compare with
 ]
 
 
 @dataclass(frozen=True)
 class Check:
-    """One measurement, or the worst of a check's measurements. Infinite errors are stored as None."""
+    """The result of one probe, or the worst result of all of a check's probes. An infinite error is stored as None."""
 
     status: CheckStatus
     error: float | None = None
     limit: float | None = None
-    probe: str = ""  # what was compared, on which input
+    probe: str = ""  # in words, what was compared, on which input
     detail: str = ""  # where the error lies, or why there is no answer
     notes: tuple[str, ...] = ()
     name: str = ""
-    probes: "tuple[Check, ...]" = ()  # each failing measurement, where there are several
-    decided: float | None = None  # the share of a probe's cells that rounding lets it judge; of several, the least
+    probes: "tuple[Check, ...]" = ()  # the result of each failing probe, where there are several
+    decided: float | None = None  # the fraction of the cells that rounding lets it judge; of several probes, the least
     advice: str = ""  # what to try next. It is not shown once the cause is known
     cause: str = ""  # why it failed, where that has been shown
-    frames: tuple[str, ...] = ()  # of the user's code, if it raised
+    frames: tuple[str, ...] = ()  # the traceback through the user's code, if that raised
     missing_feature: str = ""  # what to declare unsupported, if the failure is by design
-    refused: tuple[str, ...] = ()  # the probes that the implementation refused, without the suite saying so
+    refused: tuple[str, ...] = ()  # the labels of the probes that were refused without a declaration in the suite
     kind: CheckKind = "comparison"
-    quantity: str = ""  # what was compared with the oracle, such as "value" or "gradient"
+    quantity: str = ""  # which result was compared, such as "value" or "gradient". Empty if the call gave none
     probe_id: str = ""  # names the probe's input. Unlike `probe`, it stays the same whatever happened
 
     @classmethod
-    def measured(cls, error: float, limit: float, probe: str, detail: str = "") -> "Check":
+    def measured(cls, error: float, limit: float, probe: str, detail: str = "", quantity: str = "") -> "Check":
+        """Pass if the error is within the limit. Only a failure keeps its detail."""
         if error <= limit:  # false for NaN
-            return cls("pass", float(error), float(limit), probe)
-        return cls("fail", float(error) if error < math.inf else None, float(limit), probe, detail)
+            return cls("pass", float(error), float(limit), probe, quantity=quantity)
+        finite_error = float(error) if error < math.inf else None
+        return cls("fail", finite_error, float(limit), probe, detail, quantity=quantity)
+
+    @classmethod
+    def not_run(cls, probe: str, reason: str) -> "Check":
+        return cls("unsupported", probe=probe, detail=reason, kind="not_run")
 
     @property
     def passed(self) -> bool | None:
+        """This is None if the check neither passed nor failed."""
         return {"pass": True, "fail": False, "known": False}.get(self.status)
 
     @property
     def failures(self) -> "tuple[Check, ...]":
-        return self.probes or ((self,) if self.passed is False else ())
+        """The result of each probe that failed, waived or not."""
+        if self.probes:
+            return self.probes
+        return (self,) if self.passed is False else ()
 
     @property
     def fraction_of_limit(self) -> float:
@@ -65,46 +78,64 @@ class Check:
         return f"{self.name}: " + (", ".join(filter(None, [figures, self.probe])) or self.detail)
 
 
+def probe_id_for(label: str) -> str:
+    """Make a probe's id from the label of its input, so that "a clip of 4,096 samples" gives "clip_of_4096_samples"."""
+    words = re.findall(r"[a-z0-9]+", re.sub(r"(?<=\d),(?=\d)", "", label.lower()))
+    return "_".join(word for word in words if word not in ("a", "an", "the"))
+
+
+_SEVERITY = {"fail": 4, "known": 3, "pass": 2, "undecided": 1, "unsupported": 0}
+
+
 def worst(name: str, parts: Iterable[Check]) -> Check:
-    """A failure if there is one, else the narrowest pass. Parts without an answer become notes."""
+    """Join the results of several probes into one: a failure if there is one, or else the narrowest pass.
+
+    The probes that neither passed nor failed become notes.
+    """
     parts = list(parts)
-    rank = {"fail": 4, "known": 3, "pass": 2, "undecided": 1}
-    chosen = max(parts, key=lambda part: (rank.get(part.status, 0), part.fraction_of_limit))
+    chosen = max(parts, key=lambda part: (_SEVERITY[part.status], part.fraction_of_limit))
     notes = [note for part in parts for note in part.notes]
-    notes += [f"{p.probe}: {p.detail}" for p in parts if p.passed is None and p is not chosen]
+    notes += [f"{part.probe}: {part.detail}" for part in parts if part.passed is None and part is not chosen]
     failures = sorted((each for part in parts for each in part.failures), key=lambda each: each.fraction_of_limit)
-    probes = {each.probe: replace(each, name=name, notes=()) for each in failures}  # the worst of each
-    several = tuple(reversed(probes.values())) if len(probes) > 1 else ()
-    decided = min((part.decided for part in parts if part.decided is not None), default=None)
-    refused = tuple(dict.fromkeys(label for part in parts for label in part.refused))
+    worst_by_probe = {each.probe: replace(each, name=name, notes=()) for each in failures}
     return replace(
-        chosen, name=name, notes=tuple(dict.fromkeys(notes)), probes=several, decided=decided, refused=refused
+        chosen,
+        name=name,
+        notes=tuple(dict.fromkeys(notes)),
+        probes=tuple(reversed(worst_by_probe.values())) if len(worst_by_probe) > 1 else (),
+        decided=min((part.decided for part in parts if part.decided is not None), default=None),
+        refused=tuple(dict.fromkeys(label for part in parts for label in part.refused)),
     )
 
 
 @dataclass(frozen=True)
 class Evidence:
-    """Small stand-ins for verified results, to compare with those of another process."""
+    """Small summaries of verified results, which another process can compare with its own."""
 
     checksums: frozenset[str] = frozenset()
-    sketches: dict[str, tuple[float, ...]] = field(default_factory=dict)
+    sketches: dict[str, tuple[float, ...]] = field(default_factory=dict)  # by quantity. They preserve L2 distances
 
     def distances(self, other: "Evidence") -> dict[str, float]:
-        """How far value and gradient lie from the other's, in relative L2."""
-        pairs = {name: (self.sketches[name], b) for name, b in other.sketches.items() if name in self.sketches}
-        found = {name: math.dist(a, b) / (math.hypot(*b) or 1.0) for name, (a, b) in pairs.items()}
-        return {name: math.inf if math.isnan(distance) else distance for name, distance in found.items()}
+        """Return how far each quantity that both have lies from the other's, as a relative L2 distance."""
+        found = {}
+        for quantity, theirs in other.sketches.items():
+            if quantity in self.sketches:
+                distance = math.dist(self.sketches[quantity], theirs) / (math.hypot(*theirs) or 1.0)
+                found[quantity] = math.inf if math.isnan(distance) else distance
+        return found
 
 
-LEVELS = 255  # of a cell. The one above them marks a value that is not finite
-ERROR_RANGE = 60  # dB below the largest error
+LEVELS = 255  # that a cell of a picture can have. The one above them marks a value that is not finite
+ERROR_RANGE = 60  # how many dB below the largest error a picture still shows
 
 
 @dataclass(frozen=True)
 class Picture:
+    """Three panels of one row of a result: what was expected, what was found, and the error."""
+
     title: str
     axes: tuple[str, str]  # what lies across, and what upwards
     shape: tuple[int, int]  # of each panel: rows, the lowest first, and columns
-    cells: str  # base64 of a byte each: expected, found and error
-    scale: str  # what the levels of the first two span
+    cells: str  # the three panels, one byte a cell, in base64
+    scale: str  # what the levels of the first two panels span
     largest_error: str

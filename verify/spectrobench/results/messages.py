@@ -1,6 +1,6 @@
-"""All that passes between the driver and a worker.
+"""The messages between the driver and a worker.
 
-A task gets any event, and then `Done`, `Raised` or `NotDone`.
+The driver sends a task. The worker answers with any number of events, and then with `Done`, `Raised` or `NotDone`.
 """
 
 from dataclasses import dataclass
@@ -17,12 +17,12 @@ Answer = TypeVar("Answer")
 
 
 class Task(Generic[Answer]):
-    """Each kind is carried out by one method of `worker.tasks.Executor`."""
+    """A request to a worker. `worker.tasks.Executor` has one method for each kind."""
 
 
 @dataclass(frozen=True)
 class Sibling:
-    """The case, with one parameter changed."""
+    """A variant of a case in which one parameter has another value."""
 
     key: str
     value: Any
@@ -32,15 +32,15 @@ class Sibling:
 class Proof:
     """What a case leaves behind if its value and gradient are right."""
 
-    first_run: Evidence  # for a second process to repeat
+    first_run: Evidence  # the results on the timed input, which a second process must repeat
     checksums: frozenset[str]  # of all results that agreed with the oracle
-    strict_mode: str | None
+    strict_mode: str | None  # whether torch's strict deterministic mode accepts the case
     reference: Evidence  # the answers of a user's reference for the timed input; empty if there is none
 
 
 @dataclass(frozen=True)
 class Enter(Task[None]):
-    """Every worker's first task."""
+    """Set up imports for the code under test. This is every worker's first task."""
 
     sources: Sources
     factories: tuple[str, ...] = ()
@@ -68,15 +68,19 @@ class ReadFreeMemory(Task[int]):
 
 @dataclass(frozen=True)
 class Verify(Task[Proof | None]):
+    """Run the checks that share one process. Each result is sent as an event."""
+
     case: Case
 
 
 class VerifySmall(Verify):
-    """Of `case.small`. It leaves no proof."""
+    """Run the checks that work on `case.small`. They leave no proof."""
 
 
 @dataclass(frozen=True)
 class Repeat(Task[Check]):
+    """Run the timed call in a fresh process, and compare its results with those of the process that verified it."""
+
     case: Case
     first_run: Evidence
     after_inference: bool  # whether the process's first call is one under inference_mode
@@ -85,16 +89,20 @@ class Repeat(Task[Check]):
 @dataclass(frozen=True)
 class SiblingResult:
     check: Check | None  # None where no parameter can be changed
-    suspects: tuple[Sibling, ...]  # that may share state with the case
+    suspects: tuple[Sibling, ...]  # the siblings that may share state with the case
 
 
 @dataclass(frozen=True)
 class CheckSiblings(Task[SiblingResult]):
+    """Build the case and then its siblings, and see whether the case is still right."""
+
     case: Case
 
 
 @dataclass(frozen=True)
 class FollowSibling(Task[Check]):
+    """In a fresh process, build the sibling first, and see whether the case is right after it."""
+
     case: Case
     sibling: Sibling
 
@@ -102,23 +110,25 @@ class FollowSibling(Task[Check]):
 @dataclass(frozen=True)
 class Diagnosis:
     cause: str = ""
-    explains: tuple[str, ...] = ()  # checks
-    changes: tuple[Any, ...] = ()  # of the chain, for other cases of the implementation to try first
+    explains: tuple[str, ...] = ()  # the names of the failed checks that the cause accounts for
+    changes: tuple[Any, ...] = ()  # what differs in the chain. The implementation's other cases try these first
     picture: Picture | None = None  # of a result that is too malformed for a check to draw
     error: str | None = None  # what stopped the search, or a step of it
 
 
 @dataclass(frozen=True)
 class Diagnose(Task[Diagnosis]):
+    """Search for the cause of a case's failure."""
+
     case: Case
-    failed: tuple[str, ...]  # checks
-    seconds: float  # to search for
+    failed: tuple[str, ...]  # the names of the checks
+    seconds: float  # how long the search may take
     changes: tuple[Any, ...] = ()
 
 
 @dataclass(frozen=True)
 class RunsAtAll(Task[None]):
-    """Raises what a first call, in both directions, does."""
+    """Call the implementation once, forward and backward. The task raises if that does."""
 
     case: Case
 
@@ -131,7 +141,9 @@ class Identity:
 
 @dataclass(frozen=True)
 class Identify(Task[Identity]):
-    case: Case  # of any transform
+    """Find how to call an implementation, and the chain that it computes."""
+
+    case: Case  # its transform is ignored
 
 
 @dataclass(frozen=True)
@@ -151,7 +163,7 @@ class Replayed:
 
 @dataclass(frozen=True)
 class Replay(Task[Replayed]):
-    """Ask one check again, and save what it compared."""
+    """Run one check again, and save what it compared."""
 
     case: Case
     check: str
@@ -161,7 +173,7 @@ class Replay(Task[Replayed]):
 
 @dataclass(frozen=True)
 class Started:
-    step: str  # to blame if the worker stops
+    step: str  # the step that is blamed if the worker stops
 
 
 @dataclass(frozen=True)
@@ -171,6 +183,8 @@ class Done:
 
 @dataclass(frozen=True)
 class Raised:
+    """The implementation raised an exception that ended the task."""
+
     kind: VerdictKind
     description: str
     refusal: Refusal | None  # other exceptions need not survive pickling

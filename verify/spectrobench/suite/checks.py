@@ -1,13 +1,14 @@
-"""The checks, in the order in which they run. Each is answered by the file of its name in `worker/checks`.
+"""The table of checks, in the order in which they run.
 
-One that has nothing to ask of a case, as `lengths` of a batch that is not ragged, is left out of its verdict.
+A check is the function of its name in `worker/checks`. It lies in the file of that name too, unless its row gives
+another `file`. A check that yields nothing for a case, as `lengths` does for a batch that is not ragged, is left out
+of the case's verdict.
 """
 
 from dataclasses import dataclass
 from enum import Enum, auto
-from functools import partial
 
-# What an implementation may declare under `unsupported`, besides modes.
+# The features that an implementation may declare under `unsupported`, besides modes.
 FEATURES = (
     "float64",
     "second_order",
@@ -20,112 +21,320 @@ FEATURES = (
     "cuda",
     "mps",
 )
-ALL = "all"  # under `extra_checks`
+# The features that a check may need too, but that only a mode or a kind of implementation can lack.
+IMPLICIT_FEATURES = (
+    "other_calls",  # it can be called in other ways than the timed one: on views, in another dtype, from two threads
+    "full_precision",  # it computes in the case's own dtype
+    "second_backward",  # its graph survives one backward
+    "autograd.grad",  # its graph works with `torch.autograd.grad`, and not only with `backward`
+    "module_moves",  # if it is a module, it computes in the dtype that the module is moved to
+)
+ALL = "all"  # under `extra_checks`, this stands for every opt-in check
 
 
 class Tier(Enum):
-    PREMISE = auto()  # if it fails, there is nothing to judge the implementation by
-    CORE = auto()  # an exception here makes the case an error
-    DEFAULT = auto()  # asked only once the result is right; before that they would repeat the same fault
-    SECOND = auto()  # asked by a second process, whose crash is not the case's
-    SMALL = auto()  # asked of `Case.small`, in a process of their own
-    OPT_IN = auto()  # under `extra_checks`
-    TIMED = auto()  # asked by each process that has timed the case
+    """When a check runs, and in which process."""
+
+    PREMISE = auto()  # first. If it fails, there is nothing to judge the implementation by
+    CORE = auto()  # next. An exception here makes the case an error
+    DEFAULT = auto()  # only once the result is right, since before that it would repeat the same fault
+    SECOND = auto()  # in a second process, whose crash is not held against the case
+    SMALL = auto()  # on `Case.small`, in a process of its own
+    OPT_IN = auto()  # after the default checks, if the suite lists it under `extra_checks`
+    TIMED = auto()  # in each process that has timed the case
 
 
-@dataclass(frozen=True)
+class RunsOn(Enum):
+    """Which trial a check's function is given.
+
+    The two differ only for a training step, whose timed call takes a network's weights and not audio.
+    """
+
+    FRONT_END = auto()  # the part that takes audio of any length and level
+    TIMED_CALL = auto()  # the whole of what is timed
+    BOTH = auto()  # two arguments: the timed call, and then the front end
+
+
+@dataclass(frozen=True, kw_only=True)
 class CheckDefinition:
     name: str
-    asks: str
+    asks: str  # what the docs say that it finds out
+    file: str = ""  # the module in `worker/checks` that holds its function, if that is not the module of its name
     tier: Tier = Tier.DEFAULT
-    needs: tuple[str, ...] = ()  # features of the implementation, mode and device
-    hint: str = ""  # the feature to declare unsupported, if it raises by design
-    has_tolerance: bool = True
-    is_about_the_timed_call: bool = False  # then even a known issue withholds the timing
-    stops_the_rest: bool = False  # if it fails, only the core checks run
-    is_about_the_chain: bool = False  # a suite that describes another function can be why it fails
-    timed_quantity: str = ""  # "value" or "gradient", for the checks that compare that very result of the timed call
-    is_about_parameters: bool = False  # it is about the timed call where that makes the parameters' gradients
+    runs_on: RunsOn = RunsOn.FRONT_END
+    needs: tuple[str, ...] = ()  # it is unsupported if the subject lacks one of these features
+    hint: str = ""  # the feature to declare unsupported, if the check raises by design
+    silently_lacked: str = ""  # a feature whose absence may give a wrong result here, and no exception
+    has_tolerance: bool = True  # a suite may give it a tolerance
+    compares_each_cell: bool = False  # its tolerance is relative to one cell, and not to a whole row
+    timed_quantity: str = ""  # "value" or "gradient", if it compares that very result of the timed call
+    is_about_the_timed_call: bool = False  # if it fails, even a known issue withholds the timing
+    is_about_parameters: bool = False  # the same, but only where the timed call makes the parameters' gradients
+    is_about_the_chain: bool = False  # it can fail because the suite describes another function
+    is_diagnosed: bool = False  # a failure starts the search for a cause
     shows_randomness: bool = False  # a random result, as from dither, fails it
     shows_floors: bool = False  # it runs at every loudness, so a chain that passes has the right floors
     shows_masking: bool = False  # it shows how the padding of a ragged batch is treated
     starts_in_inference_mode: bool = False  # its first call is under inference_mode, and must be the process's first
-    silently_lacked: str = ""  # a feature whose absence may give a wrong result here, and no exception
-    is_diagnosed: bool = False  # a failure starts the search for a cause
-    also_waives: tuple[str, ...] = ()  # checks that a known issue on this one covers too, while this one fails
+    stops_the_rest: bool = False  # if it fails, no check after the core ones runs
+    also_waives: tuple[str, ...] = ()  # while it fails, a known issue on it covers these checks too
 
     def withholds_timing(self, parameter_gradients: bool) -> bool:
         """Whether a failure keeps the case from being timed, even as a known issue."""
         return self.is_about_the_timed_call or (self.is_about_parameters and parameter_gradients)
 
 
-_FIRST, _SECOND = ("backward",), ("backward", "second_order")
-_CALLS, _SMALL = ("other_calls",), (*_FIRST, "float64", "other_shapes")
-_timed_call = partial(CheckDefinition, is_about_the_timed_call=True)
-_of_the_chain = partial(CheckDefinition, is_about_the_chain=True)
-_torchs_own = partial(CheckDefinition, tier=Tier.SMALL, has_tolerance=False)
-
 _CHECKS = (
-    _timed_call("reference", "Can the reference stand in for the oracle?", Tier.PREMISE, has_tolerance=False),
-    _timed_call(
-        "value",
-        "Are the values right?",
-        Tier.CORE,
-        stops_the_rest=True,
-        is_about_the_chain=True,
+    CheckDefinition(
+        name="reference",
+        asks="Can the reference stand in for the oracle?",
+        tier=Tier.PREMISE,
+        runs_on=RunsOn.TIMED_CALL,
+        has_tolerance=False,
+        is_about_the_timed_call=True,
+    ),
+    CheckDefinition(
+        name="value",
+        asks="Are the values right?",
+        file="timed_call",
+        tier=Tier.CORE,
+        runs_on=RunsOn.TIMED_CALL,
         timed_quantity="value",
+        is_about_the_timed_call=True,
+        is_about_the_chain=True,
         is_diagnosed=True,
+        stops_the_rest=True,
         also_waives=("gradient",),
     ),
-    _timed_call(
-        "gradient",
-        "Is the gradient right?",
-        Tier.CORE,
-        _FIRST,
-        stops_the_rest=True,
-        is_about_the_chain=True,
+    CheckDefinition(
+        name="gradient",
+        asks="Is the gradient right?",
+        file="timed_call",
+        tier=Tier.CORE,
+        runs_on=RunsOn.TIMED_CALL,
+        needs=("backward",),
         timed_quantity="gradient",
+        is_about_the_timed_call=True,
+        is_about_the_chain=True,
+        is_diagnosed=True,
+        stops_the_rest=True,
+    ),
+    CheckDefinition(
+        name="determinism",
+        asks="Does the same input give the same result?",
+        tier=Tier.CORE,
+        runs_on=RunsOn.TIMED_CALL,
+        is_about_the_timed_call=True,
+        is_diagnosed=True,
+        shows_randomness=True,
+    ),
+    CheckDefinition(
+        name="sensitivity",
+        asks="Would a small error have been caught?",
+        file="timed_call",
+        runs_on=RunsOn.TIMED_CALL,
+        has_tolerance=False,
+        is_about_the_timed_call=True,
+    ),
+    CheckDefinition(
+        name="purity",
+        asks="Does a call leave its arguments and earlier results alone?",
+        runs_on=RunsOn.BOTH,
+    ),
+    CheckDefinition(
+        name="zero_gradient",
+        asks="Is the gradient zero wherever nothing flows?",
+        runs_on=RunsOn.BOTH,
+        needs=("backward",),
+        has_tolerance=False,
+    ),
+    CheckDefinition(
+        name="second_order",
+        asks="Is the gradient's own derivative right?",
+        file="derivatives",
+        runs_on=RunsOn.BOTH,
+        needs=("backward", "second_order"),
+        hint="second_order",
+        is_about_the_chain=True,
+    ),
+    CheckDefinition(
+        name="finite_differences",
+        asks="Does backward match forward?",
+        runs_on=RunsOn.BOTH,
+        needs=("backward", "float64"),
+    ),
+    CheckDefinition(
+        name="levels",
+        asks="Is it finite and right at every loudness?",
+        is_about_the_chain=True,
+        is_diagnosed=True,
+        shows_floors=True,
+    ),
+    CheckDefinition(
+        name="layout",
+        asks="Do strides and clip length leave it right?",
+        is_about_the_chain=True,
+    ),
+    CheckDefinition(
+        name="ranks",
+        asks="Are ranks 1 to 4 handled?",
+        file="shapes",
+        needs=("ranks",),
+        silently_lacked="ranks",
+        is_about_the_chain=True,
+    ),
+    CheckDefinition(
+        name="lengths",
+        asks="Is each row of a ragged batch right, whatever lies in the padding?",
+        is_about_the_chain=True,
+        shows_masking=True,
+    ),
+    CheckDefinition(
+        name="target",
+        asks="Is a loss right for every kind of target?",
+        is_about_the_chain=True,
+    ),
+    CheckDefinition(
+        name="parameters",
+        asks="Does each trainable parameter get its gradient?",
+        is_about_parameters=True,
+    ),
+    CheckDefinition(
+        name="quiet_cells",
+        asks="Is each cell right for its own size?",
+        needs=("full_precision",),
+        compares_each_cell=True,
+        is_about_the_chain=True,
         is_diagnosed=True,
     ),
-    _timed_call(
-        "determinism", "Does the same input give the same result?", Tier.CORE, shows_randomness=True, is_diagnosed=True
-    ),
-    _timed_call("sensitivity", "Would a small error have been caught?", has_tolerance=False),
-    CheckDefinition("purity", "Does a call leave its arguments and earlier results alone?"),
-    CheckDefinition("zero_gradient", "Is the gradient zero wherever nothing flows?", needs=_FIRST, has_tolerance=False),
-    _of_the_chain("second_order", "Is the gradient's own derivative right?", needs=_SECOND, hint="second_order"),
-    CheckDefinition("finite_differences", "Does backward match forward?", needs=(*_FIRST, "float64")),
-    _of_the_chain("levels", "Is it finite and right at every loudness?", shows_floors=True, is_diagnosed=True),
-    _of_the_chain("layout", "Do strides and clip length leave it right?"),
-    _of_the_chain("ranks", "Are ranks 1 to 4 handled?", needs=("ranks",), silently_lacked="ranks"),
-    _of_the_chain("lengths", "Is each row of a ragged batch right, whatever lies in the padding?", shows_masking=True),
-    _of_the_chain("target", "Is a loss right for every kind of target?"),
-    CheckDefinition("parameters", "Does each trainable parameter get its gradient?", is_about_parameters=True),
-    _of_the_chain("quiet_cells", "Is each cell right for its own size?", needs=("full_precision",), is_diagnosed=True),
-    _of_the_chain("shapes", "Is it right where tiles end and plans change?", needs=("other_shapes",)),
-    _of_the_chain("views", "Is it right for views of other tensors?", needs=_CALLS),
-    CheckDefinition("live_results", "Are many results right while all are held?"),
-    CheckDefinition("non_finite", "Do NaN and infinity stay where they belong?"),
-    CheckDefinition("process", "Do importing, building and calling leave the process as it was?", has_tolerance=False),
-    CheckDefinition("life", "Does it stay right through a module's life?", starts_in_inference_mode=True, needs=_CALLS),
-    CheckDefinition("siblings", "Is it right beside an instance with one parameter changed?", Tier.SECOND, _CALLS),
-    _torchs_own("gradcheck", "Does torch's own check agree?", needs=_SMALL),
-    _torchs_own("gradgradcheck", "And in second order?", needs=(*_SMALL, "second_order"), hint="second_order"),
-    _of_the_chain("subnormals", "Is a tone that decays through the subnormal range handled?", Tier.OPT_IN),
-    CheckDefinition("second_order_at_silence", "Is the second order right on zeros?", Tier.OPT_IN, _SECOND),
-    CheckDefinition("default_dtype", "Is it right under another default dtype?", Tier.OPT_IN, _CALLS),
-    CheckDefinition("two_threads", "Is it right when two threads call it at once?", Tier.OPT_IN, _CALLS),
-    CheckDefinition("endurance", "Are memory and results steady over hundreds of calls?", Tier.OPT_IN, _CALLS),
-    CheckDefinition("forward_mode", "Is the forward-mode derivative right?", Tier.OPT_IN, (*_FIRST, *_CALLS)),
     CheckDefinition(
-        "in_place", "Is the gradient right or refused after a change in place?", Tier.OPT_IN, (*_FIRST, *_CALLS)
+        name="shapes",
+        asks="Is it right where tiles end and plans change?",
+        needs=("other_shapes",),
+        is_about_the_chain=True,
     ),
-    CheckDefinition("huge_clip", "Is it right past 2^24 samples?", Tier.OPT_IN, ("other_shapes",)),
-    _timed_call("after_timing", "Was the last timed call still right?", Tier.TIMED, has_tolerance=False),
+    CheckDefinition(
+        name="views",
+        asks="Is it right for views of other tensors?",
+        file="layout",
+        needs=("other_calls",),
+        is_about_the_chain=True,
+    ),
+    CheckDefinition(
+        name="live_results",
+        asks="Are many results right while all are held?",
+        file="many_calls",
+    ),
+    CheckDefinition(
+        name="non_finite",
+        asks="Do NaN and infinity stay where they belong?",
+    ),
+    CheckDefinition(
+        name="process",
+        asks="Do importing, building and calling leave the process as it was?",
+        runs_on=RunsOn.BOTH,
+        has_tolerance=False,
+    ),
+    CheckDefinition(
+        name="life",
+        asks="Does it stay right through a module's life?",
+        needs=("other_calls",),
+        starts_in_inference_mode=True,
+    ),
+    CheckDefinition(
+        name="siblings",
+        asks="Is it right beside an instance with one parameter changed?",
+        tier=Tier.SECOND,
+        needs=("other_calls",),
+    ),
+    CheckDefinition(
+        name="gradcheck",
+        asks="Does torch's own check agree?",
+        tier=Tier.SMALL,
+        runs_on=RunsOn.TIMED_CALL,
+        needs=("backward", "float64", "other_shapes"),
+        has_tolerance=False,
+    ),
+    CheckDefinition(
+        name="gradgradcheck",
+        asks="And in second order?",
+        file="gradcheck",
+        tier=Tier.SMALL,
+        runs_on=RunsOn.TIMED_CALL,
+        needs=("backward", "float64", "other_shapes", "second_order"),
+        hint="second_order",
+        has_tolerance=False,
+    ),
+    CheckDefinition(
+        name="subnormals",
+        asks="Is a tone that decays through the subnormal range handled?",
+        file="levels",
+        tier=Tier.OPT_IN,
+        is_about_the_chain=True,
+    ),
+    CheckDefinition(
+        name="second_order_at_silence",
+        asks="Is the second order right on zeros?",
+        file="derivatives",
+        tier=Tier.OPT_IN,
+        needs=("backward", "second_order"),
+    ),
+    CheckDefinition(
+        name="default_dtype",
+        asks="Is it right under another default dtype?",
+        file="process",
+        tier=Tier.OPT_IN,
+        needs=("other_calls",),
+    ),
+    CheckDefinition(
+        name="two_threads",
+        asks="Is it right when two threads call it at once?",
+        file="many_calls",
+        tier=Tier.OPT_IN,
+        needs=("other_calls",),
+    ),
+    CheckDefinition(
+        name="endurance",
+        asks="Are memory and results steady over hundreds of calls?",
+        file="many_calls",
+        tier=Tier.OPT_IN,
+        needs=("other_calls",),
+    ),
+    CheckDefinition(
+        name="forward_mode",
+        asks="Is the forward-mode derivative right?",
+        file="derivatives",
+        tier=Tier.OPT_IN,
+        needs=("backward", "other_calls"),
+    ),
+    CheckDefinition(
+        name="in_place",
+        asks="Is the gradient right or refused after a change in place?",
+        file="purity",
+        tier=Tier.OPT_IN,
+        needs=("backward", "other_calls"),
+    ),
+    CheckDefinition(
+        name="huge_clip",
+        asks="Is it right past 2^24 samples?",
+        file="shapes",
+        tier=Tier.OPT_IN,
+        needs=("other_shapes",),
+    ),
+    CheckDefinition(
+        name="after_timing",
+        asks="Was the last timed call still right?",
+        tier=Tier.TIMED,
+        runs_on=RunsOn.TIMED_CALL,
+        has_tolerance=False,
+        is_about_the_timed_call=True,
+    ),
 )
-CHECKS = {question.name: question for question in _CHECKS}
-ABOUT_THE_TIMED_CALL = {question.name for question in _CHECKS if question.is_about_the_timed_call}
+CHECKS = {check.name: check for check in _CHECKS}
+ABOUT_THE_TIMED_CALL = {check.name for check in _CHECKS if check.is_about_the_timed_call}
+# For "value" and "gradient", the check that compares that result of the timed call.
+CHECK_OF_TIMED_QUANTITY = {check.timed_quantity: check.name for check in _CHECKS if check.timed_quantity}
 
 
 def in_tier(tier: Tier) -> list[CheckDefinition]:
-    return [question for question in _CHECKS if question.tier is tier]
+    return [check for check in _CHECKS if check.tier is tier]

@@ -1,4 +1,4 @@
-"""The ways to run a transform."""
+"""The table of modes: the ways in which torch can run an implementation."""
 
 from dataclasses import dataclass, field
 
@@ -6,17 +6,17 @@ from dataclasses import dataclass, field
 @dataclass(frozen=True)
 class Mode:
     name: str
-    spellings: tuple[str, ...] = ()  # others that a suite may use
-    compiles: bool = False  # into one whole graph
-    autocasts: bool = False  # to torch's dtype of this name
-    rounds_products: bool = False  # all of the process's, on a device that can
-    is_strict: bool = False  # torch refuses kernels that do not repeat
-    eps: float = 0.0  # of the precision that it computes in, where that is below the case's dtype
-    smallest: float = 0.0  # the smallest number that it holds, where its range is narrower than float32's
-    ceiling: float = 0.01  # the error that every passing case is shown to catch
-    timeout: int = 60  # seconds for one check, unless the suite says
-    no_device: str = ""  # what to say where a device lacks it
-    lacks: dict[str, str] = field(default_factory=dict)  # features that checks need, each with the reason
+    spellings: tuple[str, ...] = ()  # other names that a suite may use for it
+    compiles: bool = False  # the call is compiled into one whole graph
+    autocasts: bool = False  # the call runs under autocast to torch's dtype of this name
+    rounds_products: bool = False  # every matrix product in the process is rounded, on a device that can do so
+    is_strict: bool = False  # torch refuses kernels that are not deterministic
+    eps: float = 0.0  # the machine epsilon of the precision that it computes in, where that is below the case's dtype
+    smallest: float = 0.0  # the smallest number that it can hold, where its range is narrower than float32's
+    ceiling: float = 0.01  # every passing case is shown to catch a relative error of this size
+    timeout: int = 60  # seconds for one check, unless the suite sets another limit
+    no_device: str = ""  # what to say where a device does not offer the mode
+    lacks: dict[str, str] = field(default_factory=dict)  # the features that it takes away, each with the reason
 
 
 _ONE_SHAPE = "a graph from torch.compile is built for the timed shape"
@@ -29,23 +29,39 @@ _COMPILED_LACKS = {
     "other_calls": "a graph from torch.compile is built for one way of calling",
 }
 _REDUCED_LACKS = {"full_precision": "products of a few digits lose quiet cells by design"}
-_NEEDS_AMPERE = "torch offers TF32 on CUDA devices of compute capability 8.0 or later"
 
-PLAIN = Mode("eager")
+PLAIN = Mode(name="eager")
 _MODES = (
     PLAIN,
-    Mode("compile", compiles=True, timeout=300, lacks=_COMPILED_LACKS),
-    # It rounds by almost 1% on its own, hence the ceiling.
-    Mode("bfloat16", ("bf16", "autocast_bfloat16"), autocasts=True, eps=2.0**-7, ceiling=0.1, lacks=_REDUCED_LACKS),
+    Mode(name="compile", compiles=True, timeout=300, lacks=_COMPILED_LACKS),
     Mode(
-        "float16", ("fp16", "autocast_float16"), autocasts=True, eps=2.0**-10, smallest=2.0**-24, lacks=_REDUCED_LACKS
+        name="bfloat16",
+        spellings=("bf16", "autocast_bfloat16"),
+        autocasts=True,
+        eps=2.0**-7,
+        ceiling=0.1,  # its own rounding is almost 1%
+        lacks=_REDUCED_LACKS,
     ),
-    Mode("tf32", rounds_products=True, eps=2.0**-10, no_device=_NEEDS_AMPERE, lacks=_REDUCED_LACKS),
-    Mode("deterministic", is_strict=True),
+    Mode(
+        name="float16",
+        spellings=("fp16", "autocast_float16"),
+        autocasts=True,
+        eps=2.0**-10,
+        smallest=2.0**-24,
+        lacks=_REDUCED_LACKS,
+    ),
+    Mode(
+        name="tf32",
+        rounds_products=True,
+        eps=2.0**-10,
+        no_device="torch offers TF32 on CUDA devices of compute capability 8.0 or later",
+        lacks=_REDUCED_LACKS,
+    ),
+    Mode(name="deterministic", is_strict=True),
 )
 MODES = {mode.name: mode for mode in _MODES}
 
 
 def unless_plain(name: str) -> list[str]:
-    """The mode's part of an id or a title."""
+    """Return what the mode adds to an id or a title: its name, or nothing for the default mode."""
     return [] if name == PLAIN.name else [name]

@@ -1,6 +1,6 @@
-"""The function under test. Checks and the suite ask it what it is like, and never for its name.
+"""The function under test. Checks and the suite ask a transform what it is like, and never test its name.
 
-Lengths are those of audio, in samples, whatever the transform takes.
+Every length here is that of audio, in samples, even where the transform takes a spectrum or weights.
 """
 
 from abc import ABC, abstractmethod
@@ -15,41 +15,45 @@ if TYPE_CHECKING:
     from spectrobench.transforms.chain import Chain
 
 Shape = tuple[int, ...]
-# "value", "gradient" (J^T g), "tangent" (J v), "curvature" (the Hessian of <g, y> times v) and `BY_TARGET`
+# Results by quantity. With J the Jacobian, g an upstream gradient and v a direction, the quantities are "value",
+# "gradient" (J^T g), "tangent" (J v), "curvature" (the Hessian of <g, y> times v) and `BY_TARGET`.
 Derivatives = dict[str, Array]
 BY_TARGET = "gradient to the target"
 
 
 class Row(NamedTuple):
-    """What an oracle is asked about one row of a batch. A loss has one value and cotangent, which all rows share."""
+    """An oracle's inputs for one row of a batch. The rows of a loss share one value and one upstream gradient."""
 
     x: Array
-    g: Array | None = None  # a cotangent
-    v: Array | None = None  # a direction
-    length: int | None = None  # of its audio, where the rest is a batch's padding
+    g: Array | None = None  # the upstream gradient
+    v: Array | None = None  # the direction of a tangent or a curvature
+    length: int | None = None  # the samples that are audio, if the rest is the padding of a ragged batch
     target: Array | None = None
     by_target: bool = False  # whether the gradient to the target is wanted
 
 
 class Oracle(ABC):
+    """Computes the right answers in float64."""
+
     @abstractmethod
     def of_batch(self, rows: Sequence[Row]) -> list[Derivatives]: ...
 
     def evaluate(self, x: Array, g: Array | None = None, v: Array | None = None) -> Derivatives:
-        """Of one row alone."""
+        """Return the right answers for a batch of one row."""
         return self.of_batch([Row(x, g, v)])[0]
 
 
-Disturbed = Callable[[Sequence[Row]], Iterable[list[Derivatives]]]  # a batch's answers under each disturbance
+# Gives a batch's right answers several times over, each time disturbed as rounding might disturb them.
+Disturbed = Callable[[Sequence[Row]], Iterable[list[Derivatives]]]
 
 
 @dataclass(frozen=True)
 class Footprint:
-    """Numbers that a call holds."""
+    """How many numbers a call holds in memory."""
 
-    inner: int  # for each row, at its widest
+    inner: int  # for each row, in the largest intermediate result
     ends: int  # for each row, in its input and output
-    constants: int
+    constants: int  # for all rows together, in windows, banks and weights
 
 
 class Transform(ABC):
@@ -67,7 +71,7 @@ class Transform(ABC):
     @property
     @abstractmethod
     def chains(self) -> "tuple[Chain, ...]":
-        """Those that its audio goes through."""
+        """The chains of stages that its audio goes through."""
 
     @abstractmethod
     def output_shape(self, input_shape: Shape) -> Shape: ...
@@ -87,11 +91,7 @@ class Transform(ABC):
         return lambda rows: (oracle.of_batch(rows) for oracle in oracles)
 
     def with_stages(self, change: Callable[[Stage], Stage]) -> "Transform":
-        return self
-
-    @property
-    def probed(self) -> "Transform":
-        """The part that takes audio of any length and level. Probes of those go to it alone."""
+        """Return the same transform with `change` applied to each of its stages."""
         return self
 
     @property
@@ -119,12 +119,12 @@ class Transform(ABC):
 
     @property
     def n_fft(self) -> int:
-        """The largest. 0 without a spectrum."""
+        """The largest FFT size in its chains, or 0 if it has no spectrum."""
         return max(chain.n_fft for chain in self.chains)
 
     @property
     def rounds_like(self) -> int:
-        """The size of the FFT whose rounding its limits allow for. Without a spectrum, it still rounds."""
+        """The size of the FFT whose rounding its limits allow for. A transform without one still rounds a little."""
         return self.n_fft or 2
 
     @property
@@ -133,21 +133,24 @@ class Transform(ABC):
 
     @property
     def sample_rate(self) -> int | None:
-        """None where no stage depends on it."""
+        """The sample rate that its stages assume, or None if no stage depends on it."""
         return next(filter(None, (stage.keys.get("sample_rate") for stage in self.every_stage)), None)
 
     def shortest(self, frames: int = 1) -> int:
-        """The shortest clip that gives this many."""
+        """Return the length of the shortest clip that gives this many frames."""
         return max((chain.shortest(frames) for chain in self.chains), default=1)
 
     def probe_length(self, at_least: int) -> int:
-        """Of a short clip. Frame counts are even, so that an FFT that takes frames in pairs keeps the rows apart."""
+        """Return the length of a short clip for a probe.
+
+        It has an even number of frames, so that an FFT that takes frames in pairs keeps the rows apart.
+        """
         samples = max(2 * self.n_fft + 4 * self.hop, self.shortest(4), min(at_least, 400 * self.hop))
         lengths = range(samples, samples + 100 * self.hop, min(chain.hop for chain in self.chains))[:1000]
         return next((n for n in lengths if not any(chain.framing.frames(n) % 2 for chain in self.chains)), samples)
 
     def lengths_with(self, frames: int) -> list[int]:
-        """Of the clips that are cut into this many frames, or that give this many in the end."""
+        """Return the lengths of the clips that are cut into this many frames, or whose output has this many."""
         chain = min(self.chains, key=lambda chain: chain.hop)
         counted = [chain.framing, chain] if self.output.is_framed else [chain.framing]
         return sorted({max(each.shortest(frames), self.shortest()) for each in counted})
@@ -157,26 +160,26 @@ class Transform(ABC):
         return next(filter(None, (stage.kink(order) for stage in self.every_stage)), None)
 
     def value_summands(self, shape: Shape) -> int:
-        """As `summands`, for an element of the output of a batch of this shape."""
+        """How many terms are added into one element of the output, for a batch of this shape."""
         return 1
 
     def port(self, quantity: str) -> Port:
-        """Where one of `Derivatives` lies."""
+        """Return the port whose axes this quantity has: the input's or the output's."""
         return self.input if quantity in ("gradient", "curvature", BY_TARGET) else self.output
 
     def input_shape(self, audio_shape: Shape) -> Shape:
         return audio_shape
 
     def as_input(self, audio: Array) -> Array:
-        """What it is given for this audio."""
+        """Return the input that stands for this audio. For an inverse, that is the audio's spectrum."""
         return audio
 
     def sample(self, signals: Signals, draw: int) -> Array:
-        """An input of the timed shape. Draw 0 is the one that is timed."""
+        """Return an input of the timed shape. Draw 0 is the one that is timed."""
         return signals.audio(draw)
 
     def label(self, signals: Signals, draw: int) -> str:
-        """What a report calls that input."""
+        """Return what a report calls the input of this draw."""
         return "the recording" if signals.clips and not draw else "white noise"
 
     def target(self, signals: Signals, shape: Shape) -> Array:

@@ -1,1 +1,1 @@
-"""All that runs beside the implementation. It may be in an environment with only torch and NumPy."""
+"""All that runs beside the implementation. Its environment may hold only torch and NumPy."""

@@ -1,4 +1,4 @@
-"""A worker from its fork to its end: one task after another."""
+"""The main loop of a worker, which carries out one task after another until it is killed."""
 
 import contextlib
 import faulthandler
@@ -22,18 +22,20 @@ from spectrobench.worker.tasks import Executor
 
 
 def work(channel: int, log: int) -> None:
+    """Read tasks from the file descriptor `channel`, and send all printed output to `log`."""
     os.setpgid(0, 0)
     os.set_inheritable(channel, False)
     for stream in (1, 2):
         os.dup2(log, stream)
     faulthandler.enable(all_threads=False)
-    connection, sending = Connection(channel), threading.RLock()
+    connection = Connection(channel)
+    sending = threading.RLock()
 
     def send(message: Message) -> None:
         for printed in (sys.stdout, sys.stderr):
             with contextlib.suppress(Exception):
                 printed.flush()
-        with sending:  # any thread may import
+        with sending:  # any thread may import a module, which sends a message
             connection.send(message)
 
     executor = Executor(send)
@@ -42,10 +44,10 @@ def work(channel: int, log: int) -> None:
         try:
             send(Done(executor.perform(task)))
         except BaseException as error:  # sys.exit() in an implementation is that case's error too
-            send(_about(error))
+            send(_message_for(error))
 
 
-def _about(error: BaseException) -> NotDone | Raised:
+def _message_for(error: BaseException) -> NotDone | Raised:
     if is_card_busy(error):
         return NotDone(CardBusy())
     if is_our_fault(error):
@@ -53,6 +55,6 @@ def _about(error: BaseException) -> NotDone | Raised:
     refusal = error if isinstance(error, Refusal) else None
     if isinstance(error, FactoryNotFound):
         return Raised("factory_not_found", describe(error), refusal)
-    return Raised(
-        "out_of_memory" if is_out_of_memory(error) else "exception", describe(error), refusal, frames_of(error)
-    )
+    if is_out_of_memory(error):
+        return Raised("out_of_memory", describe(error), refusal, frames_of(error))
+    return Raised("exception", describe(error), refusal, frames_of(error))

@@ -1,4 +1,4 @@
-"""Making a worker import the user's code from the right place."""
+"""Making a worker import the user's code from the right place, and reporting each file that it loads."""
 
 import ctypes
 import os
@@ -14,6 +14,7 @@ from spectrobench.results import Imported, Sources, fingerprint
 
 
 def enter(sources: Sources, factories: Sequence[str]) -> None:
+    """Set the working directory and the import path to those of the working tree, or of a commit's checkout."""
     cwd = sources.translate(sources.cwd)
     os.chdir(cwd if cwd.is_dir() else sources.checkout or sources.cwd)
     sys.path[:0] = [str(sources.translate(root)) for root in sources.roots + sources.other_roots]
@@ -23,14 +24,15 @@ def enter(sources: Sources, factories: Sequence[str]) -> None:
 
 
 class _CheckoutFinder:
-    """An editable install points into the working tree. Its modules must come from the checkout too.
+    """Loads a module from the checkout even if an editable install points into the working tree.
 
-    Only a factory's module is borrowed from the tree where the checkout lacks it, with any package around it
-    that the checkout lacks as well.
+    A module that the checkout lacks cannot be imported. The exception is a factory's module, which is borrowed from
+    the working tree, together with any package around it that the checkout lacks as well.
     """
 
     def __init__(self, sources: Sources, factory_modules: list[str]) -> None:
-        self.sources, self.factory_modules = sources, factory_modules
+        self.sources = sources
+        self.factory_modules = factory_modules
         self.borrowed: set[str] = set()
 
     def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
@@ -45,10 +47,10 @@ class _CheckoutFinder:
             return spec_from_file_location(name, wanted)
         holds_a_factory = any(f"{module}.".startswith(f"{name}.") for module in self.factory_modules)
         if holds_a_factory or name.rpartition(".")[0] in self.borrowed:
-            ours = spec if in_tree else self._in_tree(name, path)
-            if ours and (not spec or (ours.origin and self.sources.place(ours.origin) == "tree")):
+            from_tree = spec if in_tree else self._in_tree(name, path)
+            if from_tree and (not spec or (from_tree.origin and self.sources.place(from_tree.origin) == "tree")):
                 self.borrowed.add(name)
-                return ours
+                return from_tree
         if in_tree:
             raise ModuleNotFoundError(f"{name} is in the working tree, but not in this commit", name=name)
         return spec
@@ -59,12 +61,13 @@ class _CheckoutFinder:
 
 
 def watch(sources: Sources, report: Callable[[Imported], None]) -> None:
-    fixed = {name.partition(".")[0] for name in sys.modules} | sys.stdlib_module_names  # as the server has them
+    """From now on, report each module and shared library just before it is loaded."""
+    preloaded = {name.partition(".")[0] for name in sys.modules} | sys.stdlib_module_names  # by the fork server
     worker = os.getpid()
 
     def loading(module: str, path: str) -> None:
         place = sources.place(path)
-        if place == "installed" and module.partition(".")[0] in fixed:
+        if place == "installed" and module.partition(".")[0] in preloaded:
             return
         # Compilers such as Triton load from their caches by path, and may rewrite them at any time.
         in_repository = bool(sources.tree) and place in ("tree", "checkout")
@@ -84,6 +87,7 @@ def watch(sources: Sources, report: Callable[[Imported], None]) -> None:
 
 
 def _call_before(owner: type, name: str, action: Callable[..., None]) -> None:
+    """Patch a method so that `action` is called first, with the same arguments."""
     original = getattr(owner, name)
 
     def method(*arguments: Any, **keywords: Any) -> Any:

@@ -1,1 +1,5 @@
-"""One question a file. Its function takes a `Trial`, yields what it measured, and has the name of the file."""
+"""The checks, and what they share.
+
+A check is a function that takes a `Trial` and yields one `Check` for each thing that it measured. Its row in
+`suite/checks.py` gives its name and its file. `asking.py` runs the checks, and `probes.py` names their results.
+"""

@@ -1,4 +1,4 @@
-"""What an exception shows: a fault of spectrobench, a deliberate refusal, or a bug in the implementation."""
+"""Telling from an exception's traceback whether it is spectrobench's fault, a deliberate refusal or a user's bug."""
 
 import dis
 import os
@@ -16,6 +16,9 @@ PACKAGE = Path(__file__).parents[2]
 _WORKER = PACKAGE / "worker"
 # Every import, build and call of an implementation passes through one of these folders.
 _CALLERS = (_WORKER / "subjects", _WORKER / "sampling")
+_NOT_THE_USERS = (PACKAGE, Path(torch.__file__).parent, Path(np.__file__).parent)
+_SHIPPED = (PACKAGE / "builtin", PACKAGE / "configs")  # implementations, although they lie in the package
+SHOWN_FRAMES = 8  # of a traceback, the innermost
 _TORCHS_ASSERTIONS = ("_assert", "_check")  # how the names of torch's functions for writing an assertion start
 _TORCH_LACKS_A_KERNEL = re.compile(
     r"not implemented for|is not currently (implemented|supported)|Could not run '.*' with arguments from"
@@ -92,7 +95,7 @@ def _is_torchs_assertion(call: TracebackType) -> bool:
 
 
 def _calls(error: BaseException) -> list[TracebackType]:
-    """The entries of the error's traceback, the outermost first."""
+    """Return the entries of the error's traceback, the outermost first."""
     calls = []
     call = error.__traceback__
     while call:
@@ -109,18 +112,17 @@ def _package(call: TracebackType) -> str:
     return str(call.tb_frame.f_globals.get("__name__")).partition(".")[0]
 
 
-MOST = 8  # frames, the innermost
-_NOT_THE_USERS = (PACKAGE, Path(torch.__file__).parent, Path(np.__file__).parent)
-_SHIPPED = (PACKAGE / "builtin", PACKAGE / "configs")
-
-
 def frames_of(error: BaseException) -> tuple[str, ...]:
-    """Outermost first. Where we have put an error in our own words, they are those of the first one."""
+    """Describe the error's frames in the user's code, the outermost first.
+
+    Where spectrobench has put an error in its own words, they are the frames of the original error.
+    """
     own = [frame for frame in traceback.extract_tb(error.__traceback__) if is_the_users(Path(frame.filename))]
-    if not own and (first := error.__cause__ or error.__context__):
+    first = error.__cause__ or error.__context__
+    if first and not own:
         return frames_of(first)
     lines = (f"{_short(each.filename)}:{each.lineno} in {each.name}: {(each.line or '')[:160]}" for each in own)
-    return tuple(dict.fromkeys(map(one_line, lines)))[-MOST:]
+    return tuple(dict.fromkeys(map(one_line, lines)))[-SHOWN_FRAMES:]
 
 
 def is_the_users(path: Path) -> bool:

@@ -1,81 +1,86 @@
 """Does the same input give the same result, in this process and in another?"""
 
-import numpy as np
+import contextlib
 
-from spectrobench.errors import describe
+import numpy as np
+import torch
+
 from spectrobench.results import Check, Evidence
-from spectrobench.stages import Array, Port
-from spectrobench.worker.checks.calls import LEARNED
+from spectrobench.results.messages import Repeat
+from spectrobench.stages import Array
+from spectrobench.suite.checks import CHECKS
+from spectrobench.worker.checks.asking import ask
 from spectrobench.worker.checks.evidence import checksum, evidence
-from spectrobench.worker.checks.locate import locate
-from spectrobench.worker.checks.trial import Answers, Trial
-from spectrobench.worker.subjects import flags
+from spectrobench.worker.checks.failure_data import locate
+from spectrobench.worker.checks.probes import Findings, named_probe
+from spectrobench.worker.checks.trial import LEARNED, Trial
+from spectrobench.worker.subjects.workload import workload_for
 
 INFERRED = "value without grad mode"
 
 
-def determinism(trial: Trial, first_process: Evidence | None = None) -> Answers:
-    """A second process is given the evidence of the one that verified the case."""
-    return _across_processes(trial, first_process) if first_process else _in_this_process(trial)
+def determinism(trial: Trial, first_process: Evidence | None = None) -> Findings:
+    """Repeat the timed call. A second process is given the evidence of the one that verified the case."""
+    if first_process:
+        return named_probe("a second process", _across_processes(trial, first_process))
+    return named_probe("repeated runs", _in_this_process(trial))
 
 
-def _in_this_process(trial: Trial) -> Answers:
+def repeat_in_a_fresh_process(task: Repeat) -> Check | None:
+    trial = Trial(workload_for(task.case))
+    if task.after_inference:
+        x = trial.workload.tensor(trial.x if trial.lacks("other_shapes") else trial.x[:1])
+        with contextlib.suppress(Exception), torch.inference_mode():  # `life` reports a refusal
+            trial.workload.function(x)
+    return ask(CHECKS["determinism"], trial, task.first_run)
+
+
+def repeat_limit(trial: Trial, terms: float) -> float:
+    """Return how far a sum of this many terms may move between runs, relative to the peak of its row."""
+    declared = trial.limits.declared("determinism")
+    return declared.limit if declared else trial.limits.repeat(trial.workload.device.repeats_bitwise, terms)
+
+
+def _in_this_process(trial: Trial) -> Findings:
     """The error is the spread: the largest change of an element, relative to the peak of its row."""
-    first, runs = trial.first_run | {INFERRED: trial.first_inference}, f"over {trial.case.repeats + 1} runs"
-    yield Check.measured(0.0, _limit(trial, 1), runs)
+    first = trial.first_run | {INFERRED: trial.first_inference}
+    runs = f"over {trial.case.repeats + 1} runs"
+    yield Check.measured(0.0, repeat_limit(trial, 1), runs)
     for _ in range(trial.case.repeats):
         for quantity, again in (trial.timed_run() | {INFERRED: trial.infer(trial.x)}).items():
             if np.array_equal(again, first[quantity]):
                 continue
-            terms, port = _terms(trial, quantity), trial.port(quantity)
+            terms = _terms(trial, quantity)
             for row, (a, b) in enumerate(zip(first[quantity], again)):
                 if not np.array_equal(a, b, equal_nan=True):
-                    yield _spread(trial, port, a, b, terms, row, f"{quantity} {runs}")
+                    yield _spread(trial, quantity, a, b, terms, row, f"{quantity} {runs}")
 
 
-def _spread(trial: Trial, port: Port, a: Array, b: Array, terms: Array, row: int, probe: str) -> Check:
-    """Of the element that uses most of its own limit: the long sum at a padded edge excuses no other."""
+def _spread(trial: Trial, quantity: str, a: Array, b: Array, terms: Array, row: int, probe: str) -> Check:
+    """Judge the element that uses most of its own limit, so that the long sum at a padded edge excuses no other."""
     with np.errstate(all="ignore"):
         distance = np.nan_to_num(np.abs(a - b), nan=np.inf, posinf=np.inf)
         terms = np.broadcast_to(terms, distance.shape)
-        grows = _limit(trial, terms.max()) > _limit(trial, 1)
-        index = (distance / np.sqrt(terms) if grows else distance).argmax()
-        spread, limit = distance.flat[index] / np.abs(a).max(), _limit(trial, terms.flat[index])
-    if spread <= limit:
-        return Check.measured(spread, limit, probe)
-    return Check.measured(spread, limit, probe, locate(port, distance, row))
+        limit_grows_with_terms = repeat_limit(trial, terms.max()) > repeat_limit(trial, 1)
+        index = (distance / np.sqrt(terms) if limit_grows_with_terms else distance).argmax()
+        spread = distance.flat[index] / np.abs(a).max()
+    limit = repeat_limit(trial, terms.flat[index])
+    detail = "" if spread <= limit else locate(trial.port(quantity), distance, row)
+    return Check.measured(spread, limit, probe, detail, quantity)
 
 
 def _terms(trial: Trial, quantity: str) -> np.ndarray:
-    """How many can add into each element of a row."""
+    """Return how many terms can be added into each element of a row."""
     if quantity == "gradient":
         return trial.transform.summands(trial.case.samples).clip(min=1)
     return np.full(1, trial.x.size if quantity == LEARNED else trial.transform.value_summands(trial.signals.shape))
 
 
-def _limit(trial: Trial, terms: float) -> float:
-    return trial.limits.repeat(trial.workload.device.repeats_bitwise, terms)
-
-
-def _across_processes(trial: Trial, first: Evidence) -> Answers:
-    spread, limit = 0.0, _limit(trial, max(_terms(trial, quantity).max() for quantity in trial.first_run))
-    if any(checksum(0, *item) not in first.checksums for item in trial.first_run.items()):
-        spread = max(
-            2.0**-53, *evidence(trial.first_run).distances(first).values()
-        )  # a sketch can round one last bit away
+def _across_processes(trial: Trial, first: Evidence) -> Findings:
+    limit = repeat_limit(trial, max(_terms(trial, quantity).max() for quantity in trial.first_run))
+    spread = 0.0
+    if any(checksum(0, quantity, array) not in first.checksums for quantity, array in trial.first_run.items()):
+        # The bits differ, even if the sketches round that difference away.
+        spread = max(2.0**-53, *evidence(trial.first_run).distances(first).values())
     detail = "the result depends on the process: look for an unseeded generator or uninitialised memory"
     yield Check.measured(spread, limit, "across two fresh processes", detail)
-
-
-def strict_mode(trial: Trial) -> str | None:
-    """Reported apart: strict mode swaps kernels, so it is not the code that is timed."""
-    if trial.case.mode.compiles:  # another flag would mean another graph
-        return None
-    flags.set_strict_mode(True)
-    try:
-        trial.probed.run(trial.probed.short.x, trial.probed.short.g)
-    except Exception as error:
-        return f"refused: {describe(error)}"
-    finally:
-        trial.workload.set_flags()
-    return "accepted"

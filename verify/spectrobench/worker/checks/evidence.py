@@ -1,4 +1,4 @@
-"""Small stand-ins for results, to compare with those of another process."""
+"""Making small summaries of results, which another process can compare with its own."""
 
 import zlib
 
@@ -12,13 +12,17 @@ SKETCH_SIZE = 1024
 
 
 def evidence(results: Derivatives) -> Evidence:
-    """Of a run on the timed input."""
-    checksums = frozenset(checksum(0, *item) for item in results.items())
+    """Summarise the results of a run on the timed input."""
+    checksums = frozenset(checksum(0, quantity, array) for quantity, array in results.items())
     return Evidence(checksums, {quantity: _sketch(array) for quantity, array in results.items()})
 
 
 def checksum(draw: int, quantity: str, array: np.ndarray) -> str:
-    """In the order of memory, where frames often come before bands: a transposing copy takes longer than the sum."""
+    """Identify the bits of one result for the input of this draw.
+
+    They are read in the order of memory, where frames often come before bands. A transposing copy would take longer
+    than the checksum itself.
+    """
     is_transposed = array.ndim > 1 and array.strides[-1] > array.strides[-2]
     in_order = np.ascontiguousarray(array.swapaxes(-1, -2) if is_transposed else array)
     return f"{draw} {quantity} {is_transposed} {zlib.crc32(in_order.data)}"

@@ -1,4 +1,4 @@
-"""Does it stay right through all that a module meets in its life?"""
+"""Does it stay right through what is done to a module: inference mode, copies, `eval()` and other dtypes?"""
 
 import contextlib
 import copy
@@ -11,48 +11,53 @@ from torch.utils._pytree import tree_map_only
 
 from spectrobench.errors import Malformed
 from spectrobench.suite.modes import MODES
-from spectrobench.worker.checks.refusals import optional_probe, required_probe
-from spectrobench.worker.checks.trial import Answers, Trial
+from spectrobench.worker.checks.probes import Findings, optional_probe, required_probe
+from spectrobench.worker.checks.trial import Trial
 
-AFTER_INFERENCE = "a call after a first one under inference_mode"
+UNDER_INFERENCE = "a call under inference_mode"
 
 
-def life(trial: Trial) -> Answers:
-    """On an instance of its own, so that no other check meets what is done to it."""
-    trial = trial.probed.rebuilt()
-    yield from optional_probe("a call under inference_mode", _under_inference_mode(trial))
-    yield from required_probe(AFTER_INFERENCE, trial.on_short("life", AFTER_INFERENCE))
-    if is_module := trial.workload.subject.module is not None:
+def life(trial: Trial) -> Findings:
+    trial = trial.rebuilt()  # so that no other check meets what is done to this instance
+    yield from optional_probe(UNDER_INFERENCE, _under_inference_mode(trial))
+    yield from _still_right(trial, "a call after a first one under inference_mode")
+    is_module = trial.subject.module is not None
+    if is_module:
         yield from optional_probe("a deep copy", _changed(trial, "a deep copy", copy.deepcopy))
         yield from optional_probe("eval()", _changed(trial, "a call after eval()", lambda module: module.eval()))
-    if trial.lacks("float64"):  # a kernel for one dtype need not even look at another's
+    if trial.lacks("float64"):  # a kernel for one dtype need not even look at its input's
         return
-    if is_module and trial.case.dtype == "float32" and trial.case.implementation.convention.arrays == "torch":
+    if is_module and trial.case.dtype == "float32" and trial.has("module_moves"):
         yield from optional_probe("a move to float64", _changed(trial, "a call after a move to float64", _in_float64))
         label = "a call after a move to float64 and back"
         yield from optional_probe("a move to float64 and back", _changed(trial, label, lambda module: module.float()))
-    halves = [mode.name for mode in MODES.values() if mode.autocasts]
-    for dtype in ("float64", "float32", *halves):
-        if dtype != trial.case.dtype and trial.case.supports(dtype):
+    half_precisions = [mode.name for mode in MODES.values() if mode.autocasts]
+    for dtype in ("float64", "float32", *half_precisions):
+        if dtype != trial.case.dtype and trial.has(dtype):
             _call_in(trial, getattr(torch, dtype))
-            yield from required_probe(label := f"a call after one in {dtype}", trial.on_short("life", label))
+            yield from _still_right(trial, f"a call after one in {dtype}")
 
 
-def _under_inference_mode(trial: Trial) -> Answers:
+def _still_right(trial: Trial, label: str) -> Findings:
+    return required_probe(label, trial.compare_on_short("life", label))
+
+
+def _under_inference_mode(trial: Trial) -> Findings:
     with torch.inference_mode():
         value = trial.infer(trial.short.x)
-    yield from trial.compare("life", {"value": value}, trial.short.expected, "a call under inference_mode")
+    yield from trial.compare("life", {"value": value}, trial.short.expected, UNDER_INFERENCE)
 
 
-def _changed(trial: Trial, label: str, change: Callable[[Any], Callable[..., Any]]) -> Answers:
-    with trial.workload.subject.replaced_by(change(trial.workload.subject.module)):
-        yield from trial.on_short("life", label)
+def _changed(trial: Trial, label: str, change: Callable[[Any], Callable[..., Any]]) -> Findings:
+    """Apply a change to the module, and compare the callable that this returns."""
+    with trial.subject.replaced_by(change(trial.subject.module)):
+        yield from trial.compare_on_short("life", label)
 
 
 def _in_float64(module: torch.nn.Module) -> Callable[..., Any]:
-    """Its constants were made in float32, so it is held to that. `to` would make a complex one real."""
+    """Move the module to float64, and wrap it to take and return float32, since its constants were made in that."""
     has_complex = any(each.is_complex() for each in (*module.buffers(), *module.parameters()))
-    moved = module.double() if has_complex else module.to(torch.float64)
+    moved = module.double() if has_complex else module.to(torch.float64)  # `to` would make a complex constant real
 
     def call(*arguments: Tensor) -> Any:
         result = moved(*_cast(arguments, torch.float64))
@@ -64,14 +69,19 @@ def _in_float64(module: torch.nn.Module) -> Callable[..., Any]:
 
 
 def _call_in(trial: Trial, dtype: torch.dtype) -> None:
-    """What it makes of that is its own affair."""
-    subject = trial.workload.subject
-    function = subject.function
-    with contextlib.suppress(Exception), subject.replaced_by(lambda *arguments: function(*_cast(arguments, dtype))):
+    """Make one call in another dtype. It may raise or return anything, since only the next call counts."""
+    function = trial.subject.function
+
+    def in_that_dtype(*arguments: Tensor) -> Any:
+        return function(*_cast(arguments, dtype))
+
+    with contextlib.suppress(Exception), trial.subject.replaced_by(in_that_dtype):
         trial.workload.forward(trial.workload.tensor(trial.short.x))
 
 
 def _cast(nested: Any, dtype: torch.dtype) -> Any:
+    """Cast each real or complex tensor in a nested container to this precision."""
+
     def cast(tensor: Tensor) -> Tensor:
         if tensor.is_complex():
             return tensor.to(torch.promote_types(dtype, torch.complex64))

@@ -8,6 +8,7 @@ import numpy as np
 
 from spectrobench.stages import PHASE_SHIFTS, Rounding
 from spectrobench.suite.case import Case, Tolerance
+from spectrobench.suite.checks import CHECK_OF_TIMED_QUANTITY
 
 # 2e-5 in float32 at n_fft 512. Correct FFTs err by 2e-7, convolutions by 1e-6, float32 mel banks by 4e-6.
 HEADROOM = 56
@@ -23,22 +24,22 @@ KINK_MARGIN = 2
 CONDITIONING_FACTORS = (2, 8)
 # A half-precision product rounds both factors and its result, each by half of eps.
 REDUCED_HEADROOM = 3
-# Elements that the disturbance moves by this share of the mode's ceiling cannot be decided. With the L2 factor
-# above, what remains always has a limit under the ceiling.
-UNDECIDABLE_SHARE = 0.3
-# Where a gradient is decided on some cells alone, they are chosen to move by this share. It is well under the one
-# above, since one random direction may underrate a cell.
-STEADY_SHARE = 0.05
+# Elements that the disturbance moves by this fraction of the mode's ceiling cannot be decided. With the L2
+# factor above, what remains always has a limit under the ceiling.
+UNDECIDABLE_FRACTION = 0.3
+# Where a gradient is decided on some cells alone, they are chosen to move by this fraction. It is well under the
+# one above, since one random direction may underrate a cell.
+STEADY_FRACTION = 0.05
 # One cell may be off by this many times as far as the disturbance moves it. Correct algorithms use up to a sixth.
 CELL_CONDITIONING = 8
-# A gradient that the disturbance moves by this share is that of a bin near zero, which rounding can move any amount.
+# A gradient that the disturbance moves by this fraction belongs to a bin near zero. Rounding can move it any amount.
 UNSTEADY_SLOPE = 0.1
 # Where one bin near zero decides a short row, its disturbances now and then cancel by chance. So a probe
 # that fails by less than this factor is disturbed again, with other phases.
-NARROWLY = 10
+NARROW_FAILURE = 10
 # Atomic adds reorder a sum. The roundings of its n terms walk at random, so it moves by this many times sqrt(n).
 REORDERING = 4
-REORDERING_FLOOR = 1e-10  # torchaudio's own allowance in float64
+LEAST_REORDERING = 1e-10  # torchaudio's own allowance in float64
 # Central differences with a step of 1e-6 lose about 1e-9 to cancellation; the rest is headroom.
 FINITE_DIFFERENCES = 1e-6
 # |a - b| / (|a| + |b|) between one weight's gradient and its central difference.
@@ -51,19 +52,19 @@ class Limits:
 
     @cached_property
     def rounding_error(self) -> float:
-        """Of one bin: an FFT's log2(n) stages, plus the float64 phase error of a DFT matrix."""
+        """The rounding error of one bin: that of an FFT's log2(n) stages, plus a float64 DFT matrix's phase error."""
         n_fft = self.case.transform.rounds_like
         return float(np.finfo(self.case.dtype).eps) * math.sqrt(math.log2(n_fft)) + 2.0**-52 * n_fft
 
     @cached_property
     def derived(self) -> np.ndarray:
-        """Limits in L2 and maximum norm for a well-conditioned input."""
+        """The limits in the L2 and the maximum norm for a well-conditioned input."""
         reduced = REDUCED_HEADROOM * self.case.mode.eps
         return HEADROOM * self.rounding_error * np.array([1, MAX_NORM_FACTOR]) + reduced * np.array([1, 2])
 
     @cached_property
     def underflow(self) -> float:
-        """Differences below this count as none: their squares, or in a narrow mode they, cannot be held."""
+        """A smaller difference counts as none: the dtype cannot hold its square, or a narrow mode cannot hold it."""
         return self.case.mode.smallest or math.sqrt(np.finfo(self.case.dtype).tiny)
 
     @property
@@ -79,16 +80,14 @@ class Limits:
         return [Rounding(spectrum, underflow, frequency, element, kink, shift, seed) for shift in PHASE_SHIFTS]
 
     def declared(self, check: str | None) -> Tolerance | None:
-        """The suite's last word on exactly this check."""
+        """Return the suite's last tolerance that names this check. For None, it is the last that names no check."""
         return next((each for each in reversed(self.case.tolerances) if each.check == check), None)
 
     def repeat(self, bitwise: bool, terms: float) -> float:
-        """How far a sum of this many terms may move between runs, relative to the peak of its row."""
-        if declared := self.declared("determinism"):
-            return declared.limit
+        """Return how far rounding may move a sum of this many terms between runs, relative to the peak of its row."""
         if bitwise:
             return 0.0
-        return max(REORDERING * float(np.finfo(self.case.dtype).eps) * math.sqrt(terms), REORDERING_FLOOR)
+        return max(REORDERING * float(np.finfo(self.case.dtype).eps) * math.sqrt(terms), LEAST_REORDERING)
 
     @property
     def shared_rounding(self) -> float:
@@ -96,12 +95,20 @@ class Limits:
         return DISTURBANCE * (self.rounding_error + self.case.mode.eps)
 
     def against_oracle(self, check: str, quantity: str, conditioning: np.ndarray) -> np.ndarray:
-        """A check's own tolerance is final. One declared for value, gradient or all checks only widens."""
-        if own := self.declared(check):
+        """Return the limits in the L2 and the maximum norm, given how much the input's conditioning widens them.
+
+        A tolerance for this very check is final. One for the timed value or gradient widens that quantity in every
+        check. One that names no check replaces the derived limits.
+        """
+        own = self.declared(check)
+        if own:
             return np.array([own.limit, own.max_limit])
         limits = self.derived + conditioning
-        if wide := self.declared("value" if quantity == "value" else "gradient"):
-            return np.maximum(limits, [wide.limit, wide.max_limit])
-        if wide := self.declared(None):
-            return np.array([wide.limit, wide.max_limit]) + (0 if check == quantity else conditioning)
+        for_the_quantity = self.declared(CHECK_OF_TIMED_QUANTITY["value" if quantity == "value" else "gradient"])
+        if for_the_quantity:
+            return np.maximum(limits, [for_the_quantity.limit, for_the_quantity.max_limit])
+        for_all = self.declared(None)
+        if for_all:
+            is_the_timed_call = CHECK_OF_TIMED_QUANTITY.get(quantity) == check
+            return np.array([for_all.limit, for_all.max_limit]) + (0 if is_the_timed_call else conditioning)
         return limits

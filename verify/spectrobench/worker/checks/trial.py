@@ -1,4 +1,4 @@
-"""What checks share: a built case, its inputs, and the way to hold a call against the oracle."""
+"""A trial: a workload together with its inputs and its oracle. This is what every check works on."""
 
 import contextlib
 import copy
@@ -11,54 +11,87 @@ from typing import Any, NamedTuple
 import numpy as np
 from torch import Tensor
 
-from spectrobench.results import Check
 from spectrobench.stages import Port
 from spectrobench.suite.case import Case
-from spectrobench.transforms.transform import Derivatives, Row
-from spectrobench.worker.checks.calls import LEARNED, Calls, Operand
+from spectrobench.suite.checks import CHECK_OF_TIMED_QUANTITY
+from spectrobench.transforms.transform import Derivatives, Row, Shape
 from spectrobench.worker.checks.conditioning import Oracles
 from spectrobench.worker.checks.evidence import checksum
 from spectrobench.worker.checks.expected import Expected
-from spectrobench.worker.checks.first_nan import first_non_finite_stage
 from spectrobench.worker.checks.limits import Limits
-from spectrobench.worker.checks.refusals import required_probe
+from spectrobench.worker.checks.probes import Findings, required_probe
 from spectrobench.worker.subjects.process_state import watched
-from spectrobench.worker.subjects.workload import Workload, workload_for
+from spectrobench.worker.subjects.subject import Subject
+from spectrobench.worker.subjects.workload import Workload
 
-Answers = Iterator[Check]  # what a check yields: one for each probe
+LEARNED = "gradient of the parameters"  # a quantity that the oracle does not have
+TIMED_INPUT = "the timed input"  # the label that gives its probe an id
+
+Operand = np.ndarray | Tensor  # an array is copied to the device, and a tensor is used as it is
 
 
 class Short(NamedTuple):
-    """A few short clips of noise, for the probes that change something else than the input."""
+    """A few short clips of noise, for the probes that vary something other than the input."""
 
     x: np.ndarray
     g: np.ndarray
     expected: Expected
 
 
-class Trial(Calls):
+class Trial:
+    """Calls a workload on NumPy arrays, and compares its results with the oracle's.
+
+    Throughout the checks, x is an input, y an output, g an upstream gradient and v a direction. A `check` argument is
+    the name of the check that is running, which selects the suite's tolerances.
+    """
+
     def __init__(self, workload: Workload) -> None:
-        super().__init__(workload)
-        self.limits, self.signals, self.upstream_gradient = (
-            Limits(self.case),
-            self.case.signals,
-            workload.upstream_gradient,
-        )
-        self.checksums: set[str] = set()  # of results that agreed with the oracle
-        self.sensitivity: dict[str, float] = {}
-        self.changed_by_calling: set[str] = set()
+        self.workload = workload
+        self.case = workload.case
+        self.transform = workload.transform
+        self.signals = self.case.signals
+        self.limits = Limits(self.case)
         self.sample = cache(workload.sample)  # inputs of the timed shape, by draw
-        self._expected: dict[int, Expected] = {}
+        self.upstream_gradient = workload.upstream_gradient
+        # What earlier checks leave for later ones.
+        self.checksums: set[str] = set()  # of the results that agreed with the oracle
+        self.sensitivity: dict[str, float] = {}  # by quantity, the smallest error that would have been caught
+        self.changed_by_calling: set[str] = set()  # the names of process-wide state
+        self._drawn: dict[int, Expected] = {}
+        self._front_end = None if workload.front_end is workload else Trial(workload.front_end)
 
-    @cached_property
-    def probed(self) -> "Trial":
-        """The trial of the part that takes audio of any length and level."""
-        return self if self.workload.probed is self.workload else Trial(self.workload.probed)
+    @property
+    def front_end(self) -> "Trial":
+        """The trial of the part that takes audio of any length and level. Only a training step has more than that."""
+        return self._front_end or self
 
-    @cached_property
-    def oracles(self) -> Oracles:
-        disturbed = cache(lambda seed: self.transform.disturbed(self.signals, self.limits.roundings(seed)))
-        return Oracles(self.transform, self.transform.oracle(self.signals), disturbed)
+    @property
+    def subject(self) -> Subject:
+        return self.workload.subject
+
+    def lacks(self, feature: str) -> str | None:
+        """Say why the subject does not have a feature, or return None if it has it."""
+        return self.subject.lacks(feature)
+
+    def has(self, feature: str) -> bool:
+        return self.lacks(feature) is None
+
+    @contextlib.contextmanager
+    def variant(self, case: Case) -> Iterator["Trial"]:
+        """Build the same part of another case, such as this one in float64. This case's flags return afterwards."""
+        try:
+            yield Trial(type(self.workload)(case))
+        finally:
+            self.workload.set_flags()
+
+    def rebuilt(self, case: Case | None = None) -> "Trial":
+        """Build a new instance of the front end, which is compared with the same right answers."""
+        other = copy.copy(self)
+        other.workload = Workload(case or self.case, self.transform)
+        other.short = self.short
+        return other
+
+    # Inputs.
 
     @property
     def x(self) -> np.ndarray:
@@ -67,19 +100,8 @@ class Trial(Calls):
 
     @cached_property
     def g(self) -> np.ndarray:
-        """The timed cotangent."""
+        """The timed upstream gradient."""
         return self.upstream_gradient(self.x.shape)
-
-    @cached_property
-    def first_run(self) -> Derivatives:
-        """On the timed input. Later runs and processes are held against it."""
-        with watched(self.changed_by_calling):
-            return self.timed_run()
-
-    @cached_property
-    def first_inference(self) -> np.ndarray:
-        with watched(self.changed_by_calling):
-            return self.infer(self.x)
 
     @cached_property
     def short(self) -> Short:
@@ -87,103 +109,170 @@ class Trial(Calls):
         g = self.upstream_gradient(x.shape)
         return Short(x, g, self.expected(x, g))
 
-    def timed_run(self) -> Derivatives:
-        return self.run(self.x, self.g) | self.learned()
-
-    def port(self, quantity: str) -> Port:
-        return Port("weights") if quantity == LEARNED else self.transform.port(quantity)
+    @property
+    def first_noise_draw(self) -> int:
+        """The first draw of `sample` that is noise, and not a recording."""
+        return 1 if self.case.recording else 0
 
     def label(self, draw: int) -> str:
+        """Return what a report calls the input of this draw."""
         return self.transform.label(self.signals, draw)
 
-    def drawn(self, draw: int) -> Expected:
-        """The right answers for `sample(draw)` with the timed cotangent."""
-        if draw not in self._expected:
-            self._expected[draw] = self.expected(self.sample(draw), self.g)
-        return self._expected[draw]
-
-    def forget(self) -> None:
-        self._expected.clear()
-
     def probe_shape(self, rows: int, at_least: int = 4000) -> tuple[int, int]:
-        """Of short audio, for questions that do not need the timed shape. Some modes have no other."""
+        """Return the shape of a batch of short clips, or the timed shape if the subject takes no other."""
         if self.lacks("other_shapes"):
             return self.case.batch, self.case.samples
         return rows, self.transform.probe_length(at_least)
 
-    def noise(self, purpose: str, audio_shape: tuple[int, ...]) -> np.ndarray:
-        """As an input, which for an inverse is complex."""
-        return self.like(purpose, self.transform.input_shape(audio_shape))
+    def noise(self, purpose: str, audio_shape: Shape) -> np.ndarray:
+        """Return an input of noise that stands for audio of this shape. `purpose` seeds it."""
+        return self.noise_like(purpose, self.transform.input_shape(audio_shape))
 
-    def like(self, purpose: str, input_shape: tuple[int, ...]) -> np.ndarray:
-        draw = self.signals.complex_noise if self.transform.input.is_complex else self.signals.noise
-        return draw(purpose, input_shape)
+    def noise_like(self, purpose: str, input_shape: Shape) -> np.ndarray:
+        """Return noise of an input's own shape, which is complex if the transform is an inverse."""
+        if self.transform.input.is_complex:
+            return self.signals.complex_noise(purpose, input_shape)
+        return self.signals.noise(purpose, input_shape)
 
-    @contextlib.contextmanager
-    def variant(self, case: Case) -> Iterator["Trial"]:
-        """The same implementation built for another case. This one's flags return afterwards."""
-        try:
-            yield Trial(workload_for(case))
-        finally:
-            self.workload.set_flags()
+    # Calls.
 
-    def rebuilt(self, case: Case | None = None) -> "Trial":
-        """Of `probed`: a new instance of the implementation, held to the same answers."""
-        other = copy.copy(self)
-        vars(other).update(workload=Workload(case or self.case, self.transform), probed=other, short=self.short)
-        return other
+    def infer(self, x: Operand) -> np.ndarray:
+        """Return the output without grad mode."""
+        return self.workload.read_output(self.workload.forward(self._on_device(x).requires_grad_(False)), x)
+
+    def run(self, x: Operand, g: Operand) -> Derivatives:
+        """Return value and gradient from a fresh forward and backward, or the value alone if there is no backward."""
+        if self.lacks("backward"):
+            return {"value": self.infer(x)}
+        leaf = self._on_device(x)
+        upstream = self._on_device(g)
+        y = self.workload.record(leaf)
+        return {"value": self.workload.read_output(y, x), "gradient": self.gradient(leaf, y, upstream)}
+
+    def gradient(self, x: Tensor, y: Tensor, g: Tensor) -> np.ndarray:
+        """Run backward through the graph that gave y, and return the gradient to x."""
+        return self.workload.read_gradient(self.workload.backward(x, y, g) if y.requires_grad else None, x)
+
+    def learned(self) -> Derivatives:
+        """Return what the last backward gave the parameters, if the suite times that."""
+        found = self.workload.read_learned()
+        return {} if found is None else {LEARNED: found}
+
+    def timed_run(self) -> Derivatives:
+        """Make the timed call, and return all of its results."""
+        return self.run(self.x, self.g) | self.learned()
+
+    @cached_property
+    def first_run(self) -> Derivatives:
+        """The results of the first timed call. Later runs and other processes must repeat them."""
+        with watched(self.changed_by_calling):
+            return self.timed_run()
+
+    @cached_property
+    def first_inference(self) -> np.ndarray:
+        """The first output for the timed input without grad mode."""
+        with watched(self.changed_by_calling):
+            return self.infer(self.x)
+
+    def _on_device(self, operand: Operand) -> Tensor:
+        return operand if isinstance(operand, Tensor) else self.workload.tensor(operand)
+
+    # Right answers.
+
+    @cached_property
+    def oracles(self) -> Oracles:
+        disturbed = cache(lambda seed: self.transform.disturbed(self.signals, self.limits.roundings(seed)))
+        return Oracles(self.transform, self.transform.oracle(self.signals), disturbed)
 
     def expected(
         self, x: np.ndarray, g: np.ndarray | None = None, v: np.ndarray | None = None, by_target: bool = False
     ) -> Expected:
-        subject, rows = self.workload.probed.subject, x.reshape(-1, *x.shape[-len(self.transform.input.axes) :])
-        absent: Any = itertools.repeat(None)
+        """Return the right values for x, with the gradient if g is given, and the second order if v is too."""
+        rows = x.reshape(-1, *x.shape[-len(self.transform.input.axes) :])
         output_shape = self.transform.output_shape(rows.shape)
+        absent: Any = itertools.repeat(None)
         gs = absent if g is None else np.broadcast_to(g.reshape(output_shape), (len(rows), *output_shape[1:]))
         vs = absent if v is None else v.reshape(rows.shape)
-        targets = subject.targets.array(x.shape).reshape(rows.shape) if subject.targets else absent
-        inputs = map(Row, rows, gs, vs, subject.lengths_for(x.shape) or absent, targets, itertools.repeat(by_target))
+        lengths = self.subject.lengths_for(x.shape) or absent
+        targets = self.subject.targets.array(x.shape).reshape(rows.shape) if self.subject.targets else absent
+        inputs = map(Row, rows, gs, vs, lengths, targets, itertools.repeat(by_target))
         return Expected(self.oracles, self.limits, list(inputs))
 
-    def compare(self, check: str, results: Derivatives, expected: Expected, label: str) -> Answers:
-        for quantity, found in results.items():
-            probe = f"on {label}" if quantity == check else f"{quantity} on {label}"
-            result = expected.compare(check, quantity, found, probe)
-            if result.status == "fail" and not np.isfinite(found).all() and len(self.workload.parts) > 1:
-                x = np.array([row.x for row in expected.inputs])
-                g = (
-                    self.upstream_gradient(x.shape)
-                    if expected.inputs[0].g is None
-                    else np.array([row.g for row in expected.inputs])
-                )
-                stage = first_non_finite_stage(self.workload, x, g)
-                result = replace(result, detail="; ".join(filter(None, [stage, result.detail])))
-            yield result
+    def drawn(self, draw: int) -> Expected:
+        """Return the right answers for `sample(draw)` with the timed upstream gradient. They are kept."""
+        if draw not in self._drawn:
+            self._drawn[draw] = self.expected(self.sample(draw), self.g)
+        return self._drawn[draw]
 
-    def compare_drawn(self, check: str, results: Derivatives, draw: int, label: str = "") -> Answers:
-        """As `compare`, and remember right results so that a timed process can recognise them."""
-        found = list(self.compare(check, results, self.drawn(draw), label or self.label(draw)))
-        self.checksums |= {
-            checksum(draw, *item) for item, each in zip(results.items(), found) if each.passed is not False
-        }
-        return iter(found)
+    def forget_drawn(self) -> None:
+        """Free the memory of the right answers at the timed shape."""
+        self._drawn.clear()
 
-    def against(self, check: str, label: str, expected: Expected, x: Operand, g: Operand) -> Answers:
-        """Value and gradient, and the value without grad mode."""
-        if self.case.supports("backward"):
+    def port(self, quantity: str) -> Port:
+        return Port("weights") if quantity == LEARNED else self.transform.port(quantity)
+
+    # Comparisons.
+
+    def probe(self, check: str, label: str, x: np.ndarray, feature: str = "") -> Findings:
+        """Run a whole probe: compare value and gradient for x with the oracle's. An exception fails this probe alone.
+
+        `feature` is what to declare unsupported if the implementation cannot take this input by design.
+        """
+        return required_probe(label, self.compare_on(check, label, x), feature)
+
+    def compare_on(self, check: str, label: str, x: np.ndarray) -> Findings:
+        """Call the workload on x and a random upstream gradient, and compare its results."""
+        g = self.upstream_gradient(x.shape, 1)
+        yield from self.compare_calls(check, label, self.expected(x, g), x, g)
+
+    def compare_on_short(self, check: str, label: str, x: Tensor | None = None, g: Tensor | None = None) -> Findings:
+        """Call the workload on `short`, and compare its results. A given tensor must hold the values of `short`."""
+        short = self.short
+        yield from self.compare_calls(
+            check, label, short.expected, short.x if x is None else x, short.g if g is None else g
+        )
+
+    def compare_calls(self, check: str, label: str, expected: Expected, x: Operand, g: Operand) -> Findings:
+        """Compare value and gradient in grad mode, and then the value without it."""
+        if self.has("backward"):
             yield from self.compare(check, self.run(x, g), expected, label)
         yield from self.compare(check, {"value": self.infer(x)}, expected, label)
 
-    def on_short(self, check: str, label: str, x: Tensor | None = None, g: Tensor | None = None) -> Answers:
-        """As `against`, on the short probe. A given tensor holds that one's values."""
-        short = self.short
-        yield from self.against(check, label, short.expected, short.x if x is None else x, short.g if g is None else g)
+    def compare_drawn(self, check: str, results: Derivatives, draw: int, label: str) -> Findings:
+        """Compare results for `sample(draw)`. Right ones are remembered, so that a timed process can recognise them."""
+        found = list(self.compare(check, results, self.drawn(draw), label))
+        for (quantity, array), result in zip(results.items(), found):
+            if result.passed is not False:
+                self.checksums.add(checksum(draw, quantity, array))
+        return iter(found)
 
-    def both_ways(self, check: str, label: str, x: np.ndarray) -> Answers:
-        """As `against`, on any input."""
-        g = self.upstream_gradient(x.shape, 1)
-        yield from self.against(check, label, self.expected(x, g), x, g)
+    def compare(self, check: str, results: Derivatives, expected: Expected, label: str) -> Findings:
+        """Compare results that are at hand with the right answers, and yield one `Check` for each quantity."""
+        for quantity, found in results.items():
+            is_named_by_the_check = CHECK_OF_TIMED_QUANTITY.get(quantity) == check
+            probe = f"on {label}" if is_named_by_the_check else f"{quantity} on {label}"
+            result = expected.compare(check, quantity, found, probe)
+            if result.status == "fail" and not np.isfinite(found).all():
+                step = self._first_non_finite_step(expected.inputs)
+                result = replace(result, detail="; ".join(filter(None, [step, result.detail])))
+            yield result
 
-    def probe(self, check: str, label: str, x: np.ndarray, feature: str = "") -> Answers:
-        """As `both_ways`, and an exception fails this probe alone."""
-        return required_probe(label, self.both_ways(check, label, x), feature)
+    def _first_non_finite_step(self, inputs: list[Row]) -> str | None:
+        """Say where a NaN or an infinity first appears, if the call has several steps."""
+        steps = self.workload.separate_steps()
+        if len(steps) == 1:
+            return None
+        x = np.array([row.x for row in inputs])
+        g = self.upstream_gradient(x.shape) if inputs[0].g is None else np.array([row.g for row in inputs])
+        values = [self.workload.tensor(x).requires_grad_(self.has("backward"))]
+        for name, step in steps.items():
+            values.append(step(values[-1]))
+            if not values[-1].isfinite().all():
+                return f"first non-finite in the {name} stage, forward"
+        if not values[-1].requires_grad:
+            return None
+        gradients = self.workload.gradients(values[-1], values[:-1], self.workload.tensor(g))
+        for name, gradient in reversed(list(zip(steps, gradients))):
+            if gradient is not None and not gradient.isfinite().all():
+                return f"first non-finite in the {name} stage, backward"
+        return None

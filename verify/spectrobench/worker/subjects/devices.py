@@ -5,22 +5,22 @@ import platform
 import re
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import torch
 
 from spectrobench.results import Card
-from spectrobench.worker.subjects.process_state import precision_backends
 
 Call = Callable[[], object]
 
 
 class Device:
-    """The interface, with the answers of a device that offers no measure but wall time."""
+    """What every device offers. The defaults are those of a device on which only wall time can be measured."""
 
     is_host = False  # no copies are needed to reach it
     repeats_bitwise = False
     has_float64 = True
-    can_round_products = False
+    can_round_products = False  # it offers TF32
     has_events = False  # device time can be measured
     copy_bytes = 256 * 2**20  # a buffer well past the device's caches
 
@@ -28,6 +28,7 @@ class Device:
         self.torch = torch.device(name)
 
     def card(self) -> Card:
+        """Describe the hardware, or say why it is absent."""
         return Card()
 
     def configure(self, round_products: bool) -> None:
@@ -42,10 +43,10 @@ class Device:
         """Wait for all work, on every stream."""
 
     def watch_memory(self) -> None:
-        """Call before anything is allocated in a process that will ask for `peak_memory`."""
+        """Prepare the process for `peak_memory`. This must be called before anything is allocated."""
 
     def peak_memory(self, call: Call) -> int | None:
-        """Bytes that the call needs above what is held already."""
+        """Return how many bytes the call needs above what is held already, or None if that cannot be measured."""
         return None
 
 
@@ -60,7 +61,7 @@ class Cpu(Device):
             ctypes.CDLL(None).mallopt(-3, 32 * 1024)
 
     def peak_memory(self, call: Call) -> int | None:
-        """The rise in resident size, which also sees what NumPy or a C extension allocates."""
+        """Measure the rise in resident size, which also sees what NumPy or a C extension allocates."""
         if not self._glibc:
             return None
         ctypes.CDLL(None).malloc_trim(0)
@@ -83,7 +84,8 @@ class Cuda(Device):
     def card(self) -> Card:
         if not torch.cuda.is_available():
             return Card("no CUDA device is visible" if torch.version.cuda else "this torch was built without CUDA")
-        if (self.torch.index or 0) >= (count := torch.cuda.device_count()):
+        count = torch.cuda.device_count()
+        if (self.torch.index or 0) >= count:
             return Card(f"only {count} CUDA device(s) are visible")
         properties = torch.cuda.get_device_properties(self.torch)
         return Card(name=properties.name, uuid=f"GPU-{getattr(properties, 'uuid', '')}")  # torch 2.4 has none
@@ -117,6 +119,14 @@ class Mps(Device):
 
     def synchronize(self) -> None:
         torch.mps.synchronize()
+
+
+def precision_backends() -> list[Any]:
+    """Return the objects whose `fp32_precision` torch's older flags leave alone. torch has them from 2.9."""
+    backends: Any = torch.backends
+    if not hasattr(backends.cudnn, "conv"):
+        return []
+    return [backends, backends.cudnn, backends.mkldnn, backends.mkldnn.conv, backends.mkldnn.rnn]
 
 
 def get(name: str) -> Device:

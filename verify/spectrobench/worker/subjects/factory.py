@@ -16,6 +16,7 @@ from spectrobench.transforms.loss import Loss
 
 
 def find(factory: str) -> Callable[..., Any]:
+    """Import what `module:name` refers to."""
     module_name, _, name = factory.partition(":")
     try:
         module = importlib.import_module(module_name)
@@ -30,9 +31,12 @@ def find(factory: str) -> Callable[..., Any]:
 
 
 def build(case: Case, device: torch.device) -> Callable[..., Any]:
-    found, keywords = find(case.implementation.factory), keywords_for(case, device)
+    """Return the callable that takes the input: what the factory makes, or the function with its keywords bound."""
+    found = find(case.implementation.factory)
+    keywords = keywords_for(case, device)
     if case.implementation.convention.is_function:
-        if name := input_keyword(found):
+        name = input_keyword(found)
+        if name:
             return lambda x, *lengths: found(*lengths, **{name: x}, **keywords)
         return functools.partial(found, **keywords)
     with warnings.catch_warnings():
@@ -44,26 +48,29 @@ def build(case: Case, device: torch.device) -> Callable[..., Any]:
 
 
 def input_keyword(function: Callable[..., Any]) -> str | None:
-    """The name of its first parameter, if that is keyword-only, as in librosa."""
+    """Return the name of the function's first parameter if that is keyword-only, as it is in librosa."""
     first = next(iter(parameters_of(function).values()), None)
     return first.name if first and first.kind is first.KEYWORD_ONLY else None
 
 
 def keywords_for(case: Case, device: torch.device) -> dict[str, Any]:
-    """The suite's, and for a factory those of ours that it names."""
+    """Return the suite's keywords. A factory also gets those of spectrobench's that its signature names."""
     keywords = _with_torchs_windows(case.arguments)
     if case.implementation.convention.is_function:
         return keywords
-    stages, added = tuple(case.transform.every_stage), case.definition.added
-    offered: dict[str, Any] = {"device": device, "dtype": getattr(torch, case.dtype), "spectrobench_stages": stages}
+    stages = tuple(case.transform.every_stage)
+    added = case.definition.added
+    available: dict[str, Any] = {"device": device, "dtype": getattr(torch, case.dtype), "spectrobench_stages": stages}
     if case.implementation.takes_log:
-        offered |= {f"{stage.word()}_{key}": value for stage in added for key, value in stage.keys.items()}
+        available |= {f"{stage.word()}_{key}": value for stage in added for key, value in stage.keys.items()}
     else:
-        offered["spectrobench_stages"] = stages[: len(stages) - len(added)]
+        available["spectrobench_stages"] = stages[: len(stages) - len(added)]
     if isinstance(case.transform, Loss):
-        offered["spectrobench_terms"] = [(t.distance, t.weight, t.of.stages) for t in case.transform.terms if t.weight]
+        available["spectrobench_terms"] = [
+            (t.distance, t.weight, t.of.stages) for t in case.transform.terms if t.weight
+        ]
     named = parameters_of(find(case.implementation.factory))
-    return {name: value for name, value in offered.items() if name in named} | keywords
+    return {name: value for name, value in available.items() if name in named} | keywords
 
 
 def parameters_of(function: Callable[..., Any]) -> Mapping[str, inspect.Parameter]:
@@ -74,11 +81,13 @@ def parameters_of(function: Callable[..., Any]) -> Mapping[str, inspect.Paramete
 
 
 def _with_torchs_windows(given: dict[str, Any]) -> dict[str, Any]:
-    """A `window_fn` at any depth becomes torch's function of that name."""
+    """Replace the name under each `window_fn`, at any depth, with torch's function of that name."""
     keywords = {key: _with_torchs_windows(each) if isinstance(each, dict) else each for key, each in given.items()}
-    if (window := keywords.get("window_fn")) in get_args(TorchWindow):
+    window = keywords.get("window_fn")
+    if window in get_args(TorchWindow):
         keywords["window_fn"] = torch.ones if window == "rectangular" else getattr(torch, f"{window}_window")
-    if options := keywords.get("wkwargs"):  # torch takes a window's options only together with those before them
+    options = keywords.get("wkwargs")
+    if options:  # torch takes a window's options only together with those before them
         before = {"periodic": True} | ({"alpha": 0.54} if window == "hamming" and "beta" in options else {})
         keywords["wkwargs"] = before | options
     return keywords

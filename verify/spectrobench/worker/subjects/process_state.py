@@ -1,19 +1,24 @@
-"""What belongs to the whole process, and is no implementation's to change."""
+"""State that belongs to the whole process: setting it for a case, and noticing when an implementation changes it."""
 
 import contextlib
+import os
 import pickle
 import random
 import sys
 from collections.abc import Callable, Iterator
-from typing import Any
 
 import numpy as np
 import torch
 
-TORCHS_GENERATOR, STRICT_MODE = "torch's random generator", "deterministic mode"
+from spectrobench.suite.case import Case
+from spectrobench.worker.subjects.devices import Device, precision_backends
+
+TORCHS_GENERATOR = "torch's random generator"
+STRICT_MODE = "deterministic mode"
 GENERATORS = {TORCHS_GENERATOR, "the GPU's random generator", "NumPy's random generator", "Python's random generator"}
 PRECISION_FLAGS = {"the precision of float32 products", "cuDNN's allow_tf32", "fp32_precision"}
 
+# How to read each piece of state, by the name that a report gives it.
 _READERS: dict[str, Callable[[], object]] = {
     "torch's seed": torch.initial_seed,
     TORCHS_GENERATOR: lambda: torch.get_rng_state().numpy().tobytes(),
@@ -38,24 +43,33 @@ _READERS: dict[str, Callable[[], object]] = {
 }
 
 
-def precision_backends() -> list[Any]:
-    """The objects whose `fp32_precision` torch's older flags leave alone. torch has them from 2.9."""
-    backends: Any = torch.backends
-    if not hasattr(backends.cudnn, "conv"):
-        return []
-    return [backends, backends.cudnn, backends.mkldnn, backends.mkldnn.conv, backends.mkldnn.rnn]
+def set_flags(case: Case, device: Device) -> None:
+    """Set everything that a case decides for its whole process: the dtype, the threads, the mode and the device."""
+    torch.set_default_dtype(getattr(torch, case.dtype))
+    torch.set_num_threads(case.threads)
+    set_strict_mode(case.mode.is_strict)
+    device.configure(case.mode.rounds_products)
+
+
+def set_strict_mode(is_strict: bool) -> None:
+    if is_strict:  # torch from before autumn 2025 refuses any product on CUDA without this
+        os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
+    torch.set_deterministic_debug_mode("error" if is_strict else "default")
 
 
 @contextlib.contextmanager
 def watched(changes: set[str]) -> Iterator[None]:
-    """Adds the name of whatever the block leaves changed."""
+    """Add to `changes` the name of each piece of state that the block leaves changed."""
     before = _read()
     yield
     changes.update(name for name, value in _read().items() if value != before[name])
 
 
 def _read() -> dict[str, object]:
-    """torch refuses to read an older precision flag once a newer one was set, which is a change too."""
+    """Read all of the state.
+
+    torch refuses to read an older precision flag once a newer one was set. That reads as None, and so as a change.
+    """
     found = dict.fromkeys(_READERS)
     for name, reader in _READERS.items():
         with contextlib.suppress(RuntimeError):

@@ -1,6 +1,8 @@
-"""A built case. Checks and timers both call it through `forward`, `record` and `backward`."""
+"""What is timed of a case: its subject in its mode, with whatever spectrobench adds around it."""
 
-from collections.abc import Sequence
+import importlib
+import math
+from collections.abc import Callable, Mapping, Sequence
 from functools import cache, cached_property
 from typing import Any
 
@@ -8,142 +10,272 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from spectrobench.errors import CannotRun, Malformed
+from spectrobench.stages import Log, Stage
 from spectrobench.suite.case import Case
-from spectrobench.transforms.training import TrainingStep
-from spectrobench.transforms.transform import Transform
-from spectrobench.worker.subjects import added_stages, devices, factory, flags
-from spectrobench.worker.subjects.process_state import watched
+from spectrobench.suite.kinds import KINDS, SubjectKind
+from spectrobench.suite.modes import PLAIN, Mode
+from spectrobench.transforms.training import TrainingStep, front_end_of
+from spectrobench.transforms.transform import Shape, Transform
+from spectrobench.worker.subjects import devices, process_state
 from spectrobench.worker.subjects.reference import transform_of
 from spectrobench.worker.subjects.subject import Subject
 
+Function = Callable[[Tensor], Tensor]
+
+
+def _import_subject_class(kind: SubjectKind) -> type[Subject]:
+    file, _, name = kind.subject.partition(":")
+    return getattr(importlib.import_module(f"{__package__}.{file}"), name)
+
+
+# The fork server imports every kind, so a kind's file must not import its own runtime before `load` is called.
+_SUBJECT_CLASSES = {name: _import_subject_class(kind) for name, kind in KINDS.items()}
+
+
+def load(case: Case) -> frozenset[str]:
+    """Import the implementation, once in a process. Return the names of the process-wide state that this changed."""
+    return _load(case.implementation.kind.name, case.implementation.factory)
+
 
 @cache
-def changed_by_importing(name: str) -> frozenset[str]:
-    """Import a factory, once in a process, and return what that changed of the process's state."""
+def _load(kind: str, source: str) -> frozenset[str]:
     changes: set[str] = set()
-    with watched(changes):
-        factory.find(name)
+    with process_state.watched(changes):
+        _SUBJECT_CLASSES[kind].load(source)
     return frozenset(changes)
 
 
-class Workload:
-    """The implementation, then the twin of each stage that it leaves to us."""
+def workload_for(case: Case) -> "Workload":
+    """Build the whole of what is timed. `Workload(case)` builds a training step's front end alone."""
+    return TrainingWorkload(case) if isinstance(case.transform, TrainingStep) else Workload(case)
 
-    learned: Sequence[Tensor] = ()
-    is_reentrant: bool | None = None  # known after the first backward
+
+class Workload:
+    """The subject, followed by any stage that it leaves to spectrobench. It takes and returns tensors on the device."""
+
+    learned: Sequence[Tensor] = ()  # the parameters' gradients from the last backward, if the suite times those
 
     def __init__(self, case: Case, transform: Transform | None = None) -> None:
-        """`transform` saves measuring a reference again."""
-        self.case, self.device = case, devices.get(case.device)
-        self.transform: Transform = transform or transform_of(case).probed
-        self.probed = self  # the workload of `transform.probed`
-        flags.require_support(case, self.device)
-        changed_by_importing(case.implementation.factory)  # importing may set flags, so it comes first
+        """Build the case. A given transform replaces its own, as the one that the results should match."""
+        self.case = case
+        self.device = devices.get(case.device)
+        self.transform: Transform = transform or front_end_of(transform_of(case))
+        self.front_end = self
+        _require_support(case, self.device)
+        self.changed_by_importing = load(case)  # importing may set flags, so it comes first
         self.set_flags()
+        self.subject: Subject = _SUBJECT_CLASSES[case.implementation.kind.name](case, self.transform, self.device)
+        self.set_flags()  # and so may building
+
+        # Each step of the call goes by the name of the last stage that it computes.
         added = () if case.implementation.takes_log else case.definition.added
-        last_supplied = self.transform.every_stage[-1 - len(added)].word() if self.transform.chains else "whole"
-        self.subject = Subject(case, self.transform, self.device.torch)
-        self.parts: dict[str, flags.Function] = {last_supplied: self.subject.call}
-        self.parts |= {stage.word(): added_stages.of(stage, case.mode) for stage in added}
-        self.set_flags()
-        self.function = flags.wrap(self._in_a_row, case)
+        last_own_stage = self.transform.every_stage[-1 - len(added)].word() if self.transform.chains else "whole"
+        self._steps: dict[str, Function] = {last_own_stage: self.subject.call}
+        self._steps |= {stage.word(): _added_stage(stage, case.mode) for stage in added}
+        self.function = _in_mode(self._call_all_steps, case)
 
     def set_flags(self) -> None:
-        flags.set_flags(self.case, self.device)
+        """Set the process's flags to the case's, whatever has changed them since."""
+        process_state.set_flags(self.case, self.device)
+
+    # Inputs.
 
     def sample(self, draw: int) -> np.ndarray:
+        """Return an input of the timed shape. Draw 0 is the one that is timed."""
         return self.transform.sample(self.case.signals, draw)
 
-    def upstream_gradient(self, input_shape: tuple[int, ...], draw: int = 0) -> np.ndarray:
+    def upstream_gradient(self, input_shape: Shape, draw: int = 0) -> np.ndarray:
+        """Return noise of the output's shape. It is contiguous in the implementation's own layout."""
         g = self.transform.upstream_gradient(self.case.signals, input_shape, draw)
         if self.case.implementation.convention.layout == "frames_bands" and self.transform.output.is_framed:
-            return np.ascontiguousarray(g.swapaxes(-1, -2)).swapaxes(-1, -2)  # contiguous as it gets it
+            return np.ascontiguousarray(g.swapaxes(-1, -2)).swapaxes(-1, -2)
         return g
 
     @property
     def other_operands(self) -> list[Tensor]:
-        """What a timed call reads besides its input."""
+        """The tensors that a timed call reads besides its input."""
         return [self.subject.targets.tensor(self.case.signals.shape)] if self.subject.targets else []
 
     @cached_property
     def originals(self) -> list[Tensor]:
-        """Of `other_operands`, which timing changes."""
+        """Copies of `other_operands`, from before timing changes those."""
         return [operand.clone() for operand in self.other_operands]
 
     def tensor(self, array: np.ndarray) -> Tensor:
+        """Copy an array to the device."""
         return torch.tensor(array, device=self.device.torch)
 
+    # Calls.
+
     def forward(self, x: Tensor) -> Tensor:
+        """Run forward without grad mode."""
         with torch.no_grad():
             return self.function(x)
 
     def record(self, x: Tensor) -> Tensor:
-        """Forward with a graph for `backward`."""
+        """Run forward, and record a graph for `backward`."""
         with torch.enable_grad():
             return self.function(x.requires_grad_())
 
     def backward(self, x: Tensor, y: Tensor, g: Tensor, create_graph: bool = False) -> Tensor:
-        """Where the suite asks for the parameters' gradients, they are made too, and kept in `learned`."""
-        trainable = self.probed.subject.parameters if self.case.parameter_gradients else {}
+        """Return the gradient to x. Where the suite asks for those of the parameters, keep them in `learned`."""
+        trainable = self.subject.parameters if self.case.parameter_gradients else {}
         gradient, *self.learned = self.gradients(y, [x, *trainable.values()], g, create_graph)
         return gradient
 
     def gradients(
         self, y: Any, leaves: list[Tensor], g: Any, create_graph: bool = False, retain: bool = False
     ) -> Sequence[Any]:
-        """Of one output or a list of them. None for a leaf that gets no gradient."""
-        if self.is_reentrant is None:
-            self.is_reentrant = _has_reentrant_checkpoint(y[0] if isinstance(y, list) else y)
-        if not self.is_reentrant:
-            return torch.autograd.grad(y, leaves, g, retain or create_graph, create_graph, allow_unused=True)
-        for leaf in leaves:
-            leaf.grad = None
-        torch.autograd.backward(y, g, retain)
-        return [leaf.grad for leaf in leaves]
+        """Backpropagate g from one output or a list of them. A leaf that no gradient reaches gets None."""
+        return self.subject.gradients(y, leaves, g, create_graph, retain)
 
-    def _in_a_row(self, x: Tensor) -> Tensor:
-        for part in self.parts.values():
-            x = part(x)
+    def separate_steps(self) -> dict[str, Function]:
+        """Return the steps of the call by name, to be run one by one. They are under autocast, but never compiled."""
+        if not self.case.mode.autocasts:
+            return self._steps
+        return {name: _in_mode(step, self.case) for name, step in self._steps.items()}
+
+    def _call_all_steps(self, x: Tensor) -> Tensor:
+        for step in self._steps.values():
+            x = step(x)
         return x
 
+    # Results. Each is copied to the host, so that no later call can change it.
 
-def _has_reentrant_checkpoint(y: Tensor) -> bool:
-    """Such a graph works only with `backward`, and refuses `autograd.grad`."""
-    waiting, seen = [y.grad_fn], set()
-    while waiting:
-        if (node := waiting.pop()) and node not in seen:
-            seen.add(node)
-            waiting += [source for source, _ in node.next_functions]
-    return any(node.name() == "CheckpointFunctionBackward" for node in seen)
+    def read_output(self, y: Any, x: Tensor | np.ndarray) -> np.ndarray:
+        """Read the output for the input x. One of the wrong type, shape, dtype or device raises `Malformed`."""
+        dtypes = [getattr(torch, self.case.dtype)]
+        if self.transform.output.is_complex:
+            dtypes = [dtypes[0].to_complex()]
+        elif self.case.mode.autocasts:
+            dtypes.append(getattr(torch, self.case.mode.name))
+        return self._read("output", y, self.transform.output_shape(tuple(x.shape)), dtypes)
+
+    def read_gradient(self, gradient: Tensor | None, x: Tensor) -> np.ndarray:
+        """Read a gradient to x. One that is missing, or unlike x in shape, dtype or device, raises `Malformed`."""
+        if gradient is None:
+            raise Malformed("no gradient reaches the input. If that is meant, declare `unsupported: [backward]`")
+        return self._read("gradient", gradient, tuple(x.shape), [x.dtype])
+
+    def read_learned(self) -> np.ndarray | None:
+        """Read all the gradients in `learned` as one row, or return None if there are none."""
+        parts = [each.detach().to_dense().flatten().cpu() for each in self.learned if each is not None]
+        return torch.cat(parts).resolve_conj().numpy()[None] if parts else None
+
+    def _read(self, what: str, tensor: Any, shape: Shape, dtypes: list[torch.dtype]) -> np.ndarray:
+        """Accept any of the dtypes, and return the first."""
+        device = self.device.torch
+        if not isinstance(tensor, Tensor):
+            hint = ". Name its element under `select`" if isinstance(tensor, Sequence | Mapping) else ""
+            raise Malformed(f"the {what} is a {type(tensor).__name__}, not a tensor{hint}")
+        if tuple(tensor.shape) != shape:
+            wanted = "a scalar" if what == "output" and shape == (1, 1) else shape
+            raise Malformed(f"the {what} has shape {tuple(tensor.shape)}, expected {wanted}")
+        if tensor.dtype not in dtypes:
+            raise Malformed(f"the {what} has dtype {tensor.dtype}, expected {dtypes[0]}")
+        if tensor.device.type != device.type or (tensor.device.index or 0) != (device.index or 0):
+            raise Malformed(f"the {what} is on {tensor.device}, expected {device}")
+        self.device.synchronize()
+        return tensor.detach().to("cpu", dtypes[0], copy=True).resolve_conj().resolve_neg().numpy()
 
 
-class TrainingCall(Workload):
-    """The mode applies to the chain. The network always runs plainly, in the case's dtype."""
+class TrainingWorkload(Workload):
+    """A network, the front end and a loss. The mode applies to the front end, and the rest always runs plainly."""
 
     def __init__(self, case: Case) -> None:
         step = case.transform
         assert isinstance(step, TrainingStep)
-        self.probed = chain = Workload(case)
-        self.case, self.device, self.transform, self._network = case, chain.device, step, step.network
+        self.case = case
+        self.transform = step
+        self.front_end = Workload(case)
+        self.device = self.front_end.device
+        self.subject = self.front_end.subject
+        self.changed_by_importing = self.front_end.changed_by_importing
+        self._network = step.network
         self._blocks = self.tensor(step.network.blocks(case.signals.audio(0)))
         self._target = self.tensor(step.target(case.signals, case.signals.shape))
-        self.parts = {"network": self._predict, **chain.parts, "loss": self._loss}
-        self.function = lambda weights: self._loss(chain.function(self._predict(weights)))
+        self.function = lambda weights: self._loss(self.front_end.function(self._predict(weights)))
 
     @property
     def other_operands(self) -> list[Tensor]:
         return [self._blocks, self._target]
 
+    def separate_steps(self) -> dict[str, Function]:
+        return {"network": self._predict, **self.front_end.separate_steps(), "loss": self._loss}
+
     def _predict(self, weights: Tensor) -> Tensor:
-        h, shapes, pieces = self._blocks, self._network.shapes, weights.flatten().split(self._network.sizes)
+        shapes = self._network.shapes
+        pieces = weights.flatten().split(self._network.sizes)  # each layer's matrix, and then its bias
+        h = self._blocks
         for index in range(0, len(shapes), 2):
             h = torch.addmm(pieces[index + 1], h.relu() if index else h, pieces[index].view(shapes[index]))
         return h.view(self.case.batch, -1)[:, : self.case.samples]
 
-    def _loss(self, spectra: Tensor) -> Tensor:
-        distance = (spectra - self.probed.function(self._target)).to(self._target.dtype)
+    def _loss(self, features: Tensor) -> Tensor:
+        distance = (features - self.front_end.function(self._target)).to(self._target.dtype)
         return distance.square().mean().view(1, 1)
 
 
-def workload_for(case: Case) -> Workload:
-    return TrainingCall(case) if isinstance(case.transform, TrainingStep) else Workload(case)
+def _require_support(case: Case, device: devices.Device) -> None:
+    """Raise `CannotRun` if the case's dtype or mode cannot run on this device, or cannot be judged there."""
+    mode = case.mode
+    if case.dtype == "float64" and not device.has_float64:
+        raise CannotRun(f"torch has no float64 on {case.device}")
+    if case.dtype == "float64" and mode.eps:
+        raise CannotRun(f"torch leaves float64 alone in {mode.name} mode, so it would run as {PLAIN.name}")
+    if mode.rounds_products and not device.can_round_products:
+        raise CannotRun(mode.no_device)
+    if mode.rounds_products and case.transform.upset_by_rounded_products:
+        raise CannotRun(f"{mode.name.upper()} {case.transform.upset_by_rounded_products}")
+
+
+def _in_mode(function: Function, case: Case) -> Function:
+    if case.mode.autocasts:
+        return torch.autocast(case.device_type, getattr(torch, case.mode.name))(function)
+    return _compiled(function) if case.mode.compiles else function
+
+
+def _compiled(function: Function) -> Function:
+    """Compile the function into one graph. torch falls back silently, so each call checks that the kernel ran."""
+    kernel_calls = 0
+
+    def counting_inductor(graph: Any, inputs: Any) -> Callable[..., Any]:
+        kernel = torch._dynamo.lookup_backend("inductor")(graph, inputs)
+
+        def counted(*arguments: Any) -> Any:
+            nonlocal kernel_calls
+            kernel_calls += 1
+            return kernel(*arguments)
+
+        return counted
+
+    compiled = torch.compile(lambda x: function(x), backend=counting_inductor, fullgraph=True, dynamic=False)
+
+    def checked(x: Tensor) -> Tensor:
+        before = kernel_calls
+        y = compiled(x)
+        if kernel_calls == before:
+            raise CannotRun(f"torch.compile fell back to {PLAIN.name}")
+        return y
+
+    return checked
+
+
+def _added_stage(stage: Stage, mode: Mode) -> Function:
+    """Return the torch version of a stage that a transform adds after the implementation. Only a log is ever added.
+
+    It is not taken from `builtin`. The fork server imports this file, and would so fix the built-in implementation at
+    one version for every commit.
+    """
+    assert isinstance(stage, Log)
+
+    def log(x: Tensor) -> Tensor:
+        if mode.autocasts:  # an offset of 1e-8 is zero in float16
+            x = x.float()
+        if stage.offset:
+            x = x + stage.offset
+        y = (x.clamp(min=stage.floor) if stage.floor else x).log()
+        return y if stage.base == math.e else y / math.log(stage.base)
+
+    return log
