@@ -20,7 +20,7 @@ from spectrobench.suite.checks import Tier, in_tier
 from spectrobench.system.host import cores
 from spectrobench.verification.interpreter import Interpreter
 from spectrobench.verification.verifier import Verifier
-from spectrobench.worker.subjects.workload import workload_for
+from spectrobench.worker.subjects.workload import Workload, workload_for
 
 TESTS = str(Path(__file__).parents[1] / "tests")
 FAILED_BY_TORCH = (
@@ -32,7 +32,7 @@ FAILED_BY_TORCH = (
 def gradcheck(case: Case, fast: bool) -> None:
     """The usual recipe: gradcheck and gradgradcheck on one clip of a few hundred float64 samples."""
     small = replace(case.in_float64, batch=1, samples=max(300, case.transform.n_fft // 2 + 44))
-    workload = workload_for(small).probed
+    workload = Workload(small)
     x = workload.tensor(workload.sample(0)).requires_grad_()
     torch.autograd.gradcheck(workload.function, (x,), fast_mode=fast)
     torch.autograd.gradgradcheck(workload.function, (x,), fast_mode=fast)

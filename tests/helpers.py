@@ -35,6 +35,7 @@ from spectrobench.verification.interpreter import Interpreter
 from spectrobench.verification.judgement import judge
 from spectrobench.verification.verifier import Verifier
 from spectrobench.worker import tasks
+from spectrobench.worker.checks import asking
 
 ROOT = Path(__file__).parents[1]
 _ENVIRONMENT = dict(os.environ)  # before any test changes it
@@ -64,7 +65,7 @@ def check_here(case, gradcheck=False, without=STRUCTURAL):
     """The verdict of the checks that need no second process. Far quicker than an isolated run."""
     messages = []
     try:
-        with mock.patch.object(tasks, "in_tier", lambda tier: [q for q in in_tier(tier) if q.name not in without]):
+        with mock.patch.object(asking, "in_tier", lambda tier: [q for q in in_tier(tier) if q.name not in without]):
             tasks.Executor(messages.append).perform(VerifySmall(case) if gradcheck else Verify(case))
         return judge(case, [message for message in messages if isinstance(message, Check)])
     finally:

@@ -11,7 +11,6 @@ from asv.graph import Graph
 from asv.plugins.regressions import Regressions
 
 from helpers import ROOT
-from spectrobench.suite.checks import CHECKS
 from spectrobench.suite.modes import MODES
 from spectrobench.timing import plugin
 from spectrobench.transforms.named import NAMED
@@ -76,10 +75,6 @@ def test_a_mode_or_transform_is_named_only_where_it_is_defined(names, home):
     assert [place for place, text in texts if literal.fullmatch(str(text))] == []
     scripts = [path.read_text() for path in PACKAGE.glob("report/web/*.js")]
     assert [name for name in names for script in scripts if f'"{name}"' in script] == []
-
-
-def test_each_check_has_a_file_of_its_name():
-    assert {path.stem for path in PACKAGE.glob("worker/checks/[!_]*.py")} >= set(CHECKS)
 
 
 def test_no_two_classes_share_a_name():

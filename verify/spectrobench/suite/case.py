@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from spectrobench.stages import BelowPeak, PeakOver, Power, Reach, Stage
+from spectrobench.suite.kinds import KINDS, SubjectKind
 from spectrobench.suite.modes import PLAIN, Mode, unless_plain
 from spectrobench.suite.values import resolved
 from spectrobench.transforms.named import Definition
@@ -48,6 +49,10 @@ class Implementation:
     takes_log: bool = False
     peak_over: PeakOver | None = None
     convention: Convention = Convention()
+
+    @property
+    def kind(self) -> SubjectKind:
+        return KINDS[self.convention.arrays]
 
     def as_declared(self, stage: Stage) -> Stage:
         """Return the stage with the floor or peak that the implementation declares."""
@@ -158,22 +163,6 @@ class Case:
         return any(chain.reach == Reach.BATCH for chain in self.transform.chains)
 
     @property
-    def only_batches(self) -> str | None:
-        """The reason why the input must have the shape (batch, samples), or None if other ranks make sense too."""
-        convention = self.implementation.convention
-        if convention.one_clip:
-            return "it is called with one clip at a time"
-        if convention.channel_axis:
-            return "it is called with (batch, 1, samples)"
-        if self.ragged:
-            return "a ragged batch has one length a row"
-        if self.has_coupled_clips:
-            return "its peak spans one batch"
-        if self.transform.has_target:
-            return "a loss is taken over one batch"
-        return None
-
-    @property
     def remarks(self) -> tuple[str, ...]:
         """What every report says about the case, whatever its verdict."""
         remarks = []
@@ -238,7 +227,8 @@ class Case:
         return next((feature for feature in needs if not self.supports(feature)), None)
 
     def supports(self, feature: str) -> bool:
-        return feature not in self.implementation.unsupported
+        """Whether neither the suite nor the implementation's kind rules the feature out. Checks ask `Subject.lacks`."""
+        return feature not in self.implementation.unsupported and feature not in self.implementation.kind.lacks
 
 
 @dataclass(frozen=True)

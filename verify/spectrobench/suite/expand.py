@@ -196,13 +196,10 @@ def _default_timeout(samples: int, mode: Mode) -> float:
 
 def _implementation(name: str, entry: schema.ImplementationSection) -> Implementation:
     floor = entry.floor or schema.FloorSection()
-    unsupported = list(entry.unsupported)
-    if entry.arrays == "numpy":
-        unsupported += ["backward", "cuda", "mps", *(mode.name for mode in MODES.values() if mode.compiles or mode.eps)]
     return Implementation(
         name=name,
         factory=str(entry.factory or entry.function),
-        unsupported=tuple(unsupported),
+        unsupported=tuple(entry.unsupported),
         floor_add=floor.add,
         floor_clamp=floor.clamp,
         takes_log=entry.takes_log,

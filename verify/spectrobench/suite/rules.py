@@ -5,9 +5,11 @@ Each check raises `BadValue`, with a location relative to the benchmark.
 
 from spectrobench.stages import BelowPeak
 from spectrobench.suite.case import Case
+from spectrobench.suite.kinds import KINDS
 from spectrobench.suite.schema import BenchmarkSection, InputSection
 from spectrobench.suite.values import BadValue, resolved
 from spectrobench.transforms.named import BUILTIN, NAMED, Definition
+from spectrobench.transforms.training import front_end_of
 from spectrobench.transforms.transform import Transform
 
 
@@ -37,7 +39,7 @@ def check_benchmark(section: BenchmarkSection, given: InputSection, definition: 
         if implementation.takes_log and not definition.log:
             remedy = f"Remove it: only {' and '.join(with_log)} leave the log to spectrobench."
             raise BadValue(("implementations", name, "takes_log"), f"{definition.name} adds no log. {remedy}")
-        if implementation.arrays == "numpy" and definition.network:
+        if "backward" in KINDS[implementation.arrays].lacks and definition.network:
             raise BadValue(("implementations", name, "arrays"), "a training step needs a gradient. Remove it.")
 
 
@@ -88,8 +90,8 @@ def _check_implementation(case: Case) -> None:
         raise BadValue((*entry, "one_clip"), "one clip at a time cannot share a peak over the batch. Remove one.")
     if convention.one_clip and transform.has_target:
         raise BadValue((*entry, "one_clip"), "a loss is taken over the whole batch. Remove it.")
-    if convention.layout == "frames_bands" and not transform.reference and not transform.probed.output.is_framed:
-        problem = f"the transform gives a {transform.probed.output.kind}, which has no frames"
+    if convention.layout == "frames_bands" and not transform.reference and not front_end_of(transform).output.is_framed:
+        problem = f"the transform gives a {front_end_of(transform).output.kind}, which has no frames"
         raise BadValue((*entry, "layout"), f"{problem}. Remove it.")
 
 

@@ -26,6 +26,7 @@ from spectrobench.suite.fields import (
     Word,
     read,
 )
+from spectrobench.suite.kinds import KINDS
 from spectrobench.suite.modes import PLAIN
 from spectrobench.suite.values import BadValue, Location, resolved
 from spectrobench.transforms.loss_oracle import DISTANCES
@@ -71,7 +72,7 @@ class ImplementationSection(Section):
     select: Annotated[int | str | None, BeforeValidator(fields.plain)] = None
     one_clip: bool = False
     channel_axis: bool = False
-    arrays: Annotated[Literal["torch", "numpy"], Word] = "torch"
+    arrays: Annotated[str, fields.one_of(KINDS), Word] = "torch"
     peak_over: Annotated[PeakOver | None, Word] = None
     unsupported: Many[fields.Feature] = []
     floor: FloorSection | None = None

@@ -177,7 +177,7 @@ def _run_second_process(task: Repeat, start: StartWorker) -> _SecondProcess:
 
 def _failure_after_inference(process: _SecondProcess) -> Check:
     when = "after a process's first call was under inference_mode"
-    failure = Check("fail", name="life", probe_id="first-call-under-inference-mode", cause=KEEPS_INFERENCE_TENSORS)
+    failure = Check("fail", name="life", probe_id="first_call_under_inference_mode", cause=KEEPS_INFERENCE_TENSORS)
     if process.error:
         return replace(failure, probe=f"raised {process.error}, {when}", kind="exception", frames=process.error.frames)
     return replace(failure, probe=f"another result, {when}")
@@ -201,4 +201,4 @@ def _check_suspected_siblings(case: Case, siblings: SiblingResult, start: StartW
 def _stopped_by_a_sibling(error: WorkerError | None) -> Check:
     """A sibling is another case, so its crash is no fault of this one."""
     detail = f"a sibling stopped its process: {error}"
-    return Check("unsupported", name="siblings", probe="a sibling", probe_id="sibling", detail=detail)
+    return Check("unsupported", name="siblings", probe="a sibling", probe_id="sibling", detail=detail, kind="not_run")
