@@ -13,7 +13,7 @@ from typing import Any
 from perf.common import git, show, timed
 from spectrobench.project.git import git as read_git
 from spectrobench.suite.load import load
-from spectrobench.timing import grid
+from spectrobench.timing import definitions
 
 COMMITS, BENCHMARKS, SIZES = 100, 100, list(range(64, 704, 32))
 PAINTED = "new Promise(done => requestAnimationFrame(() => setTimeout(() => done(performance.now()))))"
@@ -31,11 +31,17 @@ def fabricate(folder: Path) -> None:
     path = next(folder.glob(".asv/results/*/*-*.json"))
     stored, record = json.loads(path.read_text()), json.loads(path.with_suffix(".verdicts").read_text())
     cases, rng = load(folder / "spectrobench.yaml").cases, random.Random(0)
-    names = {name: "b0." + name.partition(".")[2] for name in grid.layout(cases)}
+    names = {name: "b0." + name.partition(".")[2] for name in definitions.asv_benchmarks(cases)}
     real = record["cases"][0]
     record["cases"] = [
         real
-        | {"id": c.id, "benchmark": c.benchmark, "params": c.keywords, "axes": c.axes, "graph": grid.graph_link(c, {})}
+        | {
+            "id": c.id,
+            "benchmark": c.benchmark,
+            "params": c.keywords,
+            "axes": c.axes,
+            "graph": definitions.graph_link(c, {}),
+        }
         for c in cases
     ]
 

@@ -151,7 +151,7 @@ def test_skipping_only_what_passed_exits_0(measured, history):
     [(ZeroDivisionError(), 4), (NotMeasured("no room"), 4), (OSError("no room"), 4), (KeyboardInterrupt(), 130)],
     ids=repr,
 )
-@pytest.mark.parametrize(("command", "step"), [("run", "bare_asv.load"), ("publish", "site.publish")])
+@pytest.mark.parametrize(("command", "step"), [("run", "plugin.load"), ("publish", "site.publish")])
 def test_error_that_is_not_the_implementations_never_exits_1(measured, monkeypatch, command, step, error, code):
     monkeypatch.chdir(measured[0].path)
     monkeypatch.setattr(sys, "argv", ["asv", command])

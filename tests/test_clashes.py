@@ -7,7 +7,7 @@ import pytest
 
 from helpers import SUITE, Folder, adopt
 from spectrobench.suite.load import load, shipped
-from spectrobench.timing import grid
+from spectrobench.timing import definitions
 
 pytestmark = pytest.mark.xdist_group("clashes")  # one worker, so that the fixture is made once
 
@@ -129,7 +129,8 @@ def test_merge_joins_the_results_of_a_suite_from_before_and_after_it_was_renamed
 def test_no_two_shipped_suites_clash():
     paths = shipped().values()
     versions = [
-        {name: row.cases[0].version_hash for name, row in grid.layout(load(path).cases).items()} for path in paths
+        {name: row.cases[0].version_hash for name, row in definitions.asv_benchmarks(load(path).cases).items()}
+        for path in paths
     ]
     for one, other in itertools.combinations(versions, 2):
         assert [name for name in one.keys() & other.keys() if one[name] != other[name]] == []

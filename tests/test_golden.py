@@ -8,7 +8,7 @@ from helpers import ROOT
 from spectrobench.stages import Mel
 from spectrobench.store import json_report
 from spectrobench.suite.load import load
-from spectrobench.timing import grid
+from spectrobench.timing import definitions
 from spectrobench.transforms.named import Definition
 
 GOLDEN = ROOT / "tests/golden"
@@ -20,7 +20,7 @@ def test_case_ids_asv_names_and_version_hashes_are_those_of_b7d2e35(name):
     cases = load(GOLDEN / name if name.endswith(".yaml") else name).cases
     pinned_ids = NAMES[name]["ids"]
     assert [case.id for case in cases][: len(pinned_ids)] == pinned_ids  # a suite may gain benchmarks at its end
-    entries = grid.layout(cases)
+    entries = definitions.asv_benchmarks(cases)
     for prefix, pinned in NAMES[name]["benchmarks"].items():
         for kind in pinned["names"]:
             found = entries[f"{prefix}.{kind}"].attributes()
@@ -40,7 +40,7 @@ def named_cases():
 def test_version_hash_is_that_of_1698b44_unless_the_computation_was_corrected(benchmark, named_cases):
     cases, pinned = [case for case in named_cases if case.benchmark == benchmark], NAMED[benchmark]
     assert [case.id for case in cases] == pinned["ids"]
-    assert f"{pinned['asv_name']}.time_forward" in grid.layout(cases)
+    assert f"{pinned['asv_name']}.time_forward" in definitions.asv_benchmarks(cases)
     f_max = [next((each.f_max for each in case.transform.every_stage if isinstance(each, Mel)), None) for case in cases]
     (version,) = {case.version_hash for case in cases}
     assert (version == pinned["version"]) == (f_max == pinned["f_max"]) == benchmark.startswith("kept_")

@@ -21,7 +21,7 @@ def graph_of(name):
 def test_steps_equal_asvs_own():
     theirs, ours = graph_of("a.b.time_forward"), graph_of("a.b.time_forward")
     steps = theirs.get_steps()
-    with graphs.quickly():
+    with graphs.adjusted():
         for found, expected in zip(ours.get_steps(), steps, strict=True):
             assert np.array(found) == pytest.approx(np.array(expected))
     assert len(steps[1]) == 2
@@ -32,11 +32,11 @@ def test_cell_that_failed_last_is_listed_without_a_value(newest, listed):
     graph = Graph("a.b.time_forward", {})
     for revision, values in enumerate([[1.0, 1.0], newest]):
         graph.add_data_point(revision, values, [None] * 2)
-    with graphs.quickly():
+    with graphs.adjusted():
         assert [bool(steps) for steps in graph.get_steps()] == listed
 
 
 def test_diagnostic_track_has_its_latest_value_and_no_regression():
     graph = graph_of("a.b.track_forward_throughput")
-    with graphs.quickly():
+    with graphs.adjusted():
         assert [step[:3] for step in graph.get_steps()[1]] == [(59, 60, graph.data_points[59][0][1])]

@@ -16,11 +16,11 @@ from spectrobench.project.workspace import PLUGIN
 from spectrobench.results import Baseline, Comparison, Ratio, Report, Selection, Timing, Verdict
 from spectrobench.store import archive, gate_records, json_report, records
 from spectrobench.suite.select import select
-from spectrobench.timing import grid
-from spectrobench.timing.merge import Merge
+from spectrobench.timing import definitions
+from spectrobench.timing.commands import Merge
 
 SUITE = make_suite(params={"n_fft": [16, 32, 64, 128]})
-ROW = grid.layout(SUITE.cases)["bench.torchaudio.time_forward"]
+ROW = definitions.asv_benchmarks(SUITE.cases)["bench.torchaudio.time_forward"]
 CLOCK = (f"2026-01-01T00:00:00.{tick:06}" for tick in itertools.count())
 
 

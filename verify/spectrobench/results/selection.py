@@ -1,10 +1,12 @@
-"""Which part of a suite a command covered, and whether several parts make a whole."""
+"""A selection says which part of a suite a command covered. This module also tells whether parts make a whole."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 
 from spectrobench.suite.case import Suite, digest
+
+MOST_SHARDS_NAMED = 100
 
 
 def now() -> str:
@@ -14,8 +16,8 @@ def now() -> str:
 @dataclass(frozen=True)
 class Selection:
     suite: str
-    digest: str = ""  # of all the suite's cases; empty in a record that did not keep them
-    total: int = 0
+    digest: str = ""  # of the ids and version hashes of all the suite's cases
+    total: int = 0  # how many cases the suite has
     left_out: tuple[str, ...] = ()
     patterns: tuple[str, ...] = ()
     shard: tuple[int, int] = (1, 1)
@@ -23,21 +25,29 @@ class Selection:
 
     @classmethod
     def of(cls, key: str, suite: Suite, covered: set[str]) -> "Selection":
-        cases = digest([(case.id, case.version_hash) for case in suite.cases])
+        suite_digest = digest([(case.id, case.version_hash) for case in suite.cases])
         left_out = tuple(case.id for case in suite.cases if case.id not in covered)
-        return cls(key, cases, len(suite.cases), left_out, suite.patterns, suite.shard)
+        return cls(key, suite_digest, len(suite.cases), left_out, suite.patterns, suite.shard)
+
+    @property
+    def lists_cases(self) -> bool:
+        """Whether `left_out` is known. If it is not, only the shard says what was covered."""
+        return bool(self.digest)
 
     @property
     def label(self) -> str:
-        """As it was typed. Empty for the whole suite."""
-        shard = ["--shard {}/{}".format(*self.shard)] if self.shard[1] > 1 else []
-        return " ".join([*(f"--case {pattern}" for pattern in self.patterns), *shard])
+        """These are the options as they were typed. There are none for the whole suite."""
+        options = [f"--case {pattern}" for pattern in self.patterns]
+        index, count = self.shard
+        if count > 1:
+            options.append(f"--shard {index}/{count}")
+        return " ".join(options)
 
 
 def distinct(selections: Iterable[Selection]) -> tuple[Selection, ...]:
-    """Oldest first, and of equal ones the newest."""
-    ordered = sorted(selections, key=_age)
-    return tuple(sorted({replace(each, created=""): each for each in ordered}.values(), key=_age))
+    """Keep the newest of any selections that differ only in their date, and order them oldest first."""
+    newest = {replace(selection, created=""): selection for selection in sorted(selections, key=_age)}
+    return tuple(sorted(newest.values(), key=_age))
 
 
 def _age(selection: Selection) -> tuple[str, str]:
@@ -45,29 +55,44 @@ def _age(selection: Selection) -> tuple[str, str]:
 
 
 def gaps(selections: Sequence[Selection], committed: bool) -> Iterator[str]:
-    """A sentence for each suite that is not covered. Parts add up only on one commit and one version of the suite."""
+    """Yield a sentence for each suite that the selections do not cover."""
     ordered = distinct(selections)
-    for suite, newest in {each.suite: each for each in ordered}.items():
-        alike = [each for each in ordered if (each.suite, each.digest) == (suite, newest.digest)]
-        parts = alike if committed or not newest.digest else [newest]
-        left_out = set(newest.left_out).intersection(*(each.left_out for each in parts))
-        missing = _missing_shards(alike)
-        if not left_out and (newest.digest or not missing):
-            continue
-        labels = "; ".join(dict.fromkeys(filter(None, (each.label for each in parts))))
-        covered = f"{newest.total - len(left_out)} of {newest.total} cases" if newest.total else "a part"
-        sentence = f"covers {covered} of {suite}" + (f" ({labels})" if labels else "")
-        if missing:
-            sentence += f". Missing shards: {', '.join(missing[:100])}"
-        if len(parts) < len(alike):
-            sentence += ". Runs of uncommitted code do not add up"
-        yield sentence
+    newest_by_suite = {selection.suite: selection for selection in ordered}
+    for suite, newest in newest_by_suite.items():
+        same_version = [each for each in ordered if each.suite == suite and each.digest == newest.digest]
+        if gap := _gap(same_version, committed):
+            yield gap
 
 
-def _missing_shards(parts: Sequence[Selection]) -> list[str]:
+def _gap(selections: Sequence[Selection], committed: bool) -> str | None:
+    """Say what is missing from these selections, which are of one version of one suite, and oldest first."""
+    newest = selections[-1]
+    parts = selections
+    if newest.lists_cases and not committed:
+        parts = [newest]  # the code may have changed between them
+    left_out = set(newest.left_out).intersection(*(part.left_out for part in parts))
+    missing_shards = _missing_shards(selections)
+    is_whole = not left_out if newest.lists_cases else not missing_shards
+    if is_whole:
+        return None
+    covered = f"{newest.total - len(left_out)} of {newest.total} cases" if newest.lists_cases else "a part"
+    sentence = f"covers {covered} of {newest.suite}"
+    if labels := dict.fromkeys(part.label for part in parts if part.label):
+        sentence += f" ({'; '.join(labels)})"
+    if missing_shards:
+        sentence += f". Missing shards: {', '.join(missing_shards[:MOST_SHARDS_NAMED])}"
+    if len(parts) < len(selections):
+        sentence += ". Runs of uncommitted code do not add up"
+    return sentence
+
+
+def _missing_shards(selections: Sequence[Selection]) -> list[str]:
+    present: dict[tuple[tuple[str, ...], int], set[int]] = {}  # by the patterns and the number of shards
+    for selection in selections:
+        index, count = selection.shard
+        present.setdefault((selection.patterns, count), set()).add(index)
     missing = []
-    for patterns, count in dict.fromkeys((each.patterns, each.shard[1]) for each in parts):
-        present = {each.shard[0] for each in parts if (each.patterns, each.shard[1]) == (patterns, count)}
-        filled = min(count, parts[0].total or count)  # further shards hold no case
-        missing += [f"{index}/{count}" for index in range(1, filled + 1) if index not in present]
+    for (_, count), indices in present.items():
+        last_with_cases = min(count, selections[0].total or count)
+        missing += [f"{index}/{count}" for index in range(1, last_with_cases + 1) if index not in indices]
     return list(dict.fromkeys(missing))

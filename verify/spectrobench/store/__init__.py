@@ -1,1 +1,1 @@
-"""The stored record of each run and gate: reading, joining, withdrawing and migrating it."""
+"""This folder keeps the record of each run and gate: it reads, joins and migrates them."""

@@ -1,139 +1,179 @@
-"""Stored gates, and the decisions that they add up to. A part never replaces more than itself."""
+"""This module stores gates, and adds them up to decisions.
 
-import re
+A gate may cover only a part of its suite, such as one shard. A part never replaces more than an equal part.
+"""
+
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import NamedTuple
 
 from filelock import FileLock
 
 from spectrobench.errors import Exit
-from spectrobench.results.run import Report, versions
-from spectrobench.results.selection import Selection, distinct
+from spectrobench.results.run import Baseline, Report, versions
+from spectrobench.results.selection import distinct
 from spectrobench.results.verdict import Verdict
-from spectrobench.store import json_report
+from spectrobench.store import json_report, migration
 from spectrobench.store.records import GATE, create_results_folder
 from spectrobench.suite.case import digest
 from spectrobench.system.files import write_atomically
 
 
 @dataclass(frozen=True)
-class Record:
+class StoredGate:
     report: Report
-    text: str
-
-    @property
-    def selection(self) -> Selection:
-        return self.report.selections[0]
+    text: str  # it is copied as it is, so that merging never rewrites a gate
 
 
-def read(path: Path) -> Record:
-    """Where a record does not hold its selection, the file's name still gives the shard."""
-    report = json_report.read(path)
-    if not report.selections:
-        named = re.match(r"(\d+)-of-(\d+)", path.name)
-        shard = (int(named[1]), int(named[2])) if named else (1, 1)
-        report = replace(report, selections=(Selection(report.suite, shard=shard, created=report.created),))
-    return Record(report, path.read_text(encoding="utf-8"))
+class _DecisionKey(NamedTuple):
+    """This key is equal for the parts of one decision: it names what was compared with what."""
+
+    suite: str
+    commit: str | None
+    uncommitted: bool
+    versions: str
+    baseline: tuple[str, str, float] | None
+
+    @classmethod
+    def of(cls, gate: Report) -> "_DecisionKey":
+        against = None
+        if baseline := gate.baseline:
+            against = (baseline.commit or baseline.label, versions(baseline.environment), baseline.threshold)
+        return cls(gate.selections[0].suite, gate.commit, gate.uncommitted, versions(gate.environment), against)
+
+
+def read(path: Path) -> StoredGate:
+    report = migration.with_selection(json_report.read(path), path.name)
+    return StoredGate(report, path.read_text(encoding="utf-8"))
 
 
 def store(results: Path, report: Report) -> None:
-    _update(results, report.machine, [Record(report, json_report.render(report))], latest=report)
+    """Store a gate that has just run, and delete those that it supersedes."""
+    _update(results, report.machine, [StoredGate(report, json_report.render(report))], just_run=report)
 
 
-def add(results: Path, machine: str, records: Iterable[Record]) -> None:
-    _update(results, machine, records, latest=None)
+def add(results: Path, machine: str, gates: Iterable[StoredGate]) -> None:
+    """Store gates from another results folder beside those that are here."""
+    _update(results, machine, gates, just_run=None)
 
 
-def _update(results: Path, machine: str, new: Iterable[Record], latest: Report | None) -> None:
-    """The newest record of a shard is `I-of-N.gate`, and older ones have a digest in their names."""
+def _update(results: Path, machine: str, new: Iterable[StoredGate], just_run: Report | None) -> None:
     create_results_folder(results)
     with FileLock(results / ".gates.lock"):
-        stored, unreadable = {}, set()
+        stored = {}
+        unreadable = set()
         for path in (results / machine).glob(f"*{GATE}"):
             try:
                 stored[path] = read(path)
             except ValueError:
                 unreadable.add(path)
-        outdated = [path for path, record in stored.items() if latest and _supersedes(latest, record.report)]
-        kept = {each.text: each for each in [*(stored[path] for path in stored if path not in outdated), *new]}
-        wanted: dict[Path, Record] = {}
-        for record in sorted(kept.values(), key=lambda each: (each.report.created, each.text), reverse=True):
-            path = results / machine / "{}-of-{}{}".format(*record.selection.shard, GATE)
-            taken = path in wanted or path in unreadable
-            wanted[path.with_suffix(f".{digest(record.text)}{GATE}") if taken else path] = record
-        for path in outdated if latest and latest.exit_code else ():  # so that a failed write leaves no PASS
-            path.unlink()
-        for path, record in reversed(wanted.items()):
-            write_atomically(path, record.text)
-        for path in stored.keys() - wanted.keys():
+        superseded = [path for path, gate in stored.items() if just_run and _supersedes(just_run, gate.report)]
+        if just_run and just_run.exit_code:
+            for path in superseded:  # they go first, so that a failed write leaves no PASS behind
+                path.unlink()
+        kept = [gate for path, gate in stored.items() if path not in superseded]
+        by_path = _assign_paths(results / machine, [*kept, *new], unreadable)
+        for path, gate in reversed(by_path.items()):  # an older gate gets its new name before a newer takes the old one
+            write_atomically(path, gate.text)
+        for path in stored.keys() - by_path.keys():
             path.unlink(missing_ok=True)
 
 
+def _assign_paths(folder: Path, gates: list[StoredGate], taken: set[Path]) -> dict[Path, StoredGate]:
+    """Name the newest gate of each shard `I-of-N.gate`, and the older ones with a digest. The newest come first."""
+    unique = {gate.text: gate for gate in gates}.values()
+    by_path: dict[Path, StoredGate] = {}
+    for gate in sorted(unique, key=lambda gate: (gate.report.created, gate.text), reverse=True):
+        index, count = gate.report.selections[0].shard
+        path = folder / f"{index}-of-{count}{GATE}"
+        if path in by_path or path in taken:
+            path = path.with_suffix(f".{digest(gate.text)}{GATE}")
+        by_path[path] = gate
+    return by_path
+
+
 def _supersedes(new: Report, old: Report) -> bool:
-    ours, theirs = new.selections[0], old.selections[0]
+    """A partial gate supersedes only the same part of the same decision, and a whole gate its suite's earlier ones."""
+    new_selection = new.selections[0]
+    old_selection = old.selections[0]
+    same_decision = _DecisionKey.of(new) == _DecisionKey.of(old)
     if new.gaps:
-        return _question(new) == _question(old) and (ours.digest, ours.left_out) == (theirs.digest, theirs.left_out)
-    same_commit = (new.commit, False, False) == (old.commit, new.uncommitted, old.uncommitted)
-    answers_another = same_commit and _question(new) != _question(old) and any(case.comparison for case in old.cases)
-    return not theirs.digest or (ours.suite == theirs.suite and not answers_another)
+        same_cases = new_selection.digest == old_selection.digest and new_selection.left_out == old_selection.left_out
+        return same_decision and same_cases
+    if not old_selection.lists_cases:
+        return True
+    # One commit may be compared with several baselines, and each of those decisions stays.
+    same_commit = new.commit == old.commit and not (new.uncommitted or old.uncommitted)
+    if same_commit and not same_decision and any(verdict.comparison for verdict in old.cases):
+        return False
+    return new_selection.suite == old_selection.suite
 
 
-def _question(report: Report) -> tuple[object, ...]:
-    """Equal for the parts of one decision."""
-    base = report.baseline
-    against = base and (base.commit or base.label, versions(base.environment), base.threshold)
-    return report.selections[0].suite, report.commit, report.uncommitted, versions(report.environment), against
+def decisions(gates: Iterable[Report]) -> list[Report]:
+    """Join the gates into decisions, and return those that still matter, newest first.
 
-
-def decisions(reports: Iterable[Report]) -> list[Report]:
-    """Newest first: those on each machine's latest code, and blocked ones that no whole decision has followed."""
-    by_machine: dict[tuple[object, ...], list[Report]] = {}
-    for report in reports:
-        by_machine.setdefault((_question(report), report.machine), []).append(report)
-    pooled: dict[tuple[object, ...], list[Report]] = {}
-    for (question, machine), parts in by_machine.items():  # shards may have run on several machines
-        pooled.setdefault((question, None if _join(parts).gaps else machine), []).extend(parts)
+    They are those on each machine's latest code, and any blocked one that no whole decision has followed.
+    """
+    joined = [_join(parts) for parts in _parts_by_decision(gates)]
     shown: list[Report] = []
-    for decision in sorted(map(_join, pooled.values()), key=lambda each: (each.created, each.machine), reverse=True):
-        newer = [each for each in shown if _series(each) == _series(decision)]
+    for decision in sorted(joined, key=lambda decision: (decision.created, decision.machine), reverse=True):
+        newer = [other for other in shown if _same_machine_and_suite(other, decision)]
         is_latest = not newer or (newer[0].commit, newer[0].uncommitted) == (decision.commit, decision.uncommitted)
-        if is_latest or (decision.exit_code and all(each.gaps for each in newer)):
+        if is_latest or (decision.exit_code and all(other.gaps for other in newer)):
             shown.append(decision)
     return shown
 
 
-def _series(decision: Report) -> tuple[str, str]:
-    return decision.machine, decision.selections[0].suite
+def _parts_by_decision(gates: Iterable[Report]) -> list[list[Report]]:
+    """A machine that covers the suite decides alone. The others' shards are pooled across machines."""
+    by_machine: dict[tuple[_DecisionKey, str], list[Report]] = {}
+    for gate in gates:
+        by_machine.setdefault((_DecisionKey.of(gate), gate.machine), []).append(gate)
+    whole = []
+    pooled: dict[_DecisionKey, list[Report]] = {}
+    for (key, _), parts in by_machine.items():
+        if _join(parts).gaps:
+            pooled.setdefault(key, []).extend(parts)
+        else:
+            whole.append(parts)
+    return [*whole, *pooled.values()]
+
+
+def _same_machine_and_suite(one: Report, other: Report) -> bool:
+    return one.machine == other.machine and one.selections[0].suite == other.selections[0].suite
 
 
 def _join(parts: Sequence[Report]) -> Report:
-    """Of two results for one case, the graver stands."""
+    """Join the parts of one decision. Of two verdicts for one case, the graver stands, and else the newer."""
     parts = sorted(parts, key=lambda part: (part.created, part.machine))
-    base = parts[-1].baseline
-    if base:
-        bases = [part.baseline for part in parts if part.baseline]
-        base = replace(
-            base,
-            strict=any(each.strict for each in bases),
-            unusable=next(filter(None, (each.unusable for each in bases)), None),
-            notes=tuple(dict.fromkeys(note for each in bases for note in each.notes)),
-            origins={name: origin for each in bases for name, origin in each.origins.items()},
-            own_cases=tuple(dict.fromkeys(case_id for each in bases for case_id in each.own_cases)),
-        )
-    whole = replace(
+    decision = replace(
         parts[-1],
-        baseline=base,
+        baseline=_join_baselines([part.baseline for part in parts if part.baseline]),
         machine=", ".join(sorted({part.machine for part in parts})),
         required=tuple(sorted({device for part in parts for device in part.required})),
         problems=tuple(dict.fromkeys(problem for part in parts for problem in part.problems)),
-        selections=distinct(each for part in parts for each in part.selections),
+        selections=distinct(selection for part in parts for selection in part.selections),
     )
 
-    def gravity(case: Verdict) -> int:
-        return min((code for code, _ in whole.objections_to(case)), default=max(Exit))
+    def gravest_exit_code(verdict: Verdict) -> int:
+        return min((code for code, _ in decision.objections_to(verdict)), default=max(Exit))
 
-    cases: dict[str, Verdict] = {}
-    for case in (case for part in parts for case in part.cases):
-        cases[case.id] = min(case, cases.get(case.id, case), key=gravity)
-    return replace(whole, cases=tuple(cases.values()))
+    verdicts: dict[str, Verdict] = {}
+    for part in parts:
+        for verdict in part.cases:
+            verdicts[verdict.id] = min(verdict, verdicts.get(verdict.id, verdict), key=gravest_exit_code)
+    return replace(decision, cases=tuple(verdicts.values()))
+
+
+def _join_baselines(baselines: Sequence[Baseline]) -> Baseline | None:
+    if not baselines:
+        return None
+    return replace(
+        baselines[-1],
+        strict=any(baseline.strict for baseline in baselines),
+        unusable=next((baseline.unusable for baseline in baselines if baseline.unusable), None),
+        notes=tuple(dict.fromkeys(note for baseline in baselines for note in baseline.notes)),
+        origins={name: origin for baseline in baselines for name, origin in baseline.origins.items()},
+        own_cases=tuple(dict.fromkeys(case_id for baseline in baselines for case_id in baseline.own_cases)),
+    )

@@ -1,8 +1,8 @@
-"""The JSON report, which is also the format of stored verdicts."""
+"""This module writes and reads the JSON report, which is also the format of stored runs and gates."""
 
+import dataclasses
 import functools
 import json
-from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
@@ -10,54 +10,110 @@ from pydantic import BaseModel, Field, TypeAdapter, ValidationError
 
 from spectrobench.results import speedup
 from spectrobench.results.run import SCHEMA, Report
-from spectrobench.results.verdict import Verdict
+from spectrobench.results.verdict import AsvResults, Verdict
+from spectrobench.store import migration
 from spectrobench.suite.case import PASSES
 
-# The parts of a verdict whose fields stand directly in a case's JSON object.
-_PARTS = ("case", "failure", "speed", "run", "links")
+# A case is one flat object in JSON. The fields of these parts of a verdict stand directly in it.
+_FLATTENED_PARTS = ("case", "failure", "speed", "run", "links")
+_VERSION_HASH_KEY = "meaning"
 
 
 def render(report: Report, indent: int | None = 1) -> str:
-    pairs = speedup.speedups(report.cases)
+    speedups = speedup.speedups(report.cases)
     content = {
         "schema": SCHEMA,
         "exit_code": int(report.exit_code),
         "reasons": [reason for _, reason in report.objections],
         "whole": not report.gaps,
-        **vars(report),
-        "cases": [_case(case) for case in report.cases],
-        "speedups": pairs,
-        "crossovers": speedup.crossovers(pairs),
-        "means": [_means(each) for each in speedup.speedup_summaries(report.cases)],
+        **_fields(report),
+        "cases": [_flat_case(verdict) for verdict in report.cases],
+        "speedups": speedups,
+        "crossovers": speedup.crossovers(speedups),
+        "means": [_means(summary) for summary in speedup.speedup_summaries(report.cases)],
     }
-    return json.dumps(content, indent=indent, allow_nan=False, default=asdict) + "\n"
+    return json.dumps(content, indent=indent, allow_nan=False, default=_fields) + "\n"
 
 
-def _means(standing: speedup.SpeedupSummary) -> dict[str, Any]:
-    means = {
-        name: dict(zip(("speedup", "speedup_low", "speedup_high"), standing.mean(name) or ()))
-        for name in standing.passes
+def _fields(record: Any) -> dict[str, Any]:
+    """Return a dataclass's fields by name. `dataclasses.asdict` would copy every value, which is far slower."""
+    return {name: getattr(record, name) for name in _field_names(record.__class__)}
+
+
+@functools.cache
+def _field_names(kind: Any) -> tuple[str, ...]:
+    return tuple(field.name for field in dataclasses.fields(kind))
+
+
+def _means(summary: speedup.SpeedupSummary) -> dict[str, Any]:
+    means: dict[str, Any] = {
+        "group": summary.title,
+        "implementation": summary.implementation,
+        "against": summary.against,
     }
-    return {"group": standing.title, "implementation": standing.implementation, "against": standing.against, **means}
+    for pass_name in PASSES:
+        if mean := summary.mean(pass_name):
+            means[pass_name] = {"speedup": mean.value, "speedup_low": mean.low, "speedup_high": mean.high}
+    return means
 
 
-def _case(verdict: Verdict) -> dict[str, Any]:
+def _flat_case(verdict: Verdict) -> dict[str, Any]:
+    flat: dict[str, Any] = {}
+    for name, value in _fields(verdict).items():
+        if name in _FLATTENED_PARTS:
+            flat.update(_fields(value))
+        else:
+            flat[name] = value
+    flat[_VERSION_HASH_KEY] = flat.pop("version_hash")
+    flat["checks"] = [{"name": check.name, "passed": check.passed, **_fields(check)} for check in verdict.checks]
+    if verdict.speed.timings:
+        flat["timings"] = {pass_name: verdict.speed.timing(pass_name) for pass_name in PASSES}
+    # These follow from the fields above, and are written for the convenience of whoever reads the JSON.
     sensitivity = verdict.check("sensitivity")
-    fields: dict[str, Any] = {}
-    for name, value in vars(verdict).items():
-        fields |= vars(value) if name in _PARTS else {name: value}
-    fields["meaning"] = fields.pop("version_hash")
-    return fields | {
-        "checks": [{"name": check.name, "passed": check.passed, **vars(check)} for check in verdict.checks],
-        "timings": verdict.speed.timings and {name: verdict.speed.timing(name) for name in PASSES},
-        "sensitivity": sensitivity and sensitivity.error,
-        "share": verdict.fraction_of_limit,
-        "launch_bound": verdict.speed.launch_bound,
-        "disturbed": verdict.speed.disturbed,
-    }
+    flat["sensitivity"] = sensitivity.error if sensitivity else None
+    flat["share"] = verdict.fraction_of_limit
+    flat["launch_bound"] = verdict.speed.launch_bound
+    flat["disturbed"] = verdict.speed.disturbed
+    return flat
 
 
-@dataclass(frozen=True, slots=True)
+def read(path: Path) -> Report:
+    """Read a whole report. Raise ValueError, with the cause, for a damaged file or a newer format."""
+    text = path.read_bytes()
+    _require_known_format(text)
+    try:
+        content = json.loads(text)
+        content["cases"] = [_nested_case(migration.complete_case(flat)) for flat in content["cases"]]
+        return _report_adapter().validate_python(content)
+    except (ValueError, KeyError, TypeError, AttributeError):
+        raise ValueError("damaged") from None
+
+
+def _nested_case(flat: dict[str, Any]) -> dict[str, Any]:
+    """Offer all the flat fields to each part of the verdict, which takes those that it knows."""
+    fields = flat | {"version_hash": flat[_VERSION_HASH_KEY]}
+    return fields | dict.fromkeys(_FLATTENED_PARTS, fields)
+
+
+@functools.cache
+def _report_adapter() -> TypeAdapter[Report]:
+    return TypeAdapter(Report)
+
+
+class _Versioned(BaseModel):
+    format: int = Field(alias="schema")
+
+
+def _require_known_format(text: bytes) -> None:
+    try:
+        version = _Versioned.model_validate_json(text).format
+    except ValidationError:
+        raise ValueError("damaged") from None
+    if version > SCHEMA:
+        raise ValueError(f"written in format {version} by a newer spectrobench")
+
+
+@dataclasses.dataclass(frozen=True, slots=True)
 class TimingSummary:
     median: float
     q25: float
@@ -81,15 +137,21 @@ class CaseSummary(BaseModel):
     version_hash: str = Field(alias="meaning")
     suite: str | None = None
     together: tuple[str, ...] = ()
+    created: str | None = None
     timings: dict[str, TimingSummary | None] | None = None
+    asv: AsvResults | None = None
 
+    @property
+    def wrong(self) -> bool:
+        return self.status in ("fail", "error")
 
-class Versioned(BaseModel):
-    format: int = Field(alias="schema")
+    @property
+    def ran(self) -> bool:
+        return self.status not in ("skipped", "unsupported")
 
 
 class Summary(BaseModel):
-    """As much of a report as a history needs; far cheaper to read than the whole."""
+    """A summary holds as much of a run as its history and asv's rows need. It is far quicker to read than the whole."""
 
     format: int = Field(alias="schema", le=SCHEMA)
     machine: str
@@ -101,35 +163,16 @@ class Summary(BaseModel):
     whole: bool = True
 
 
-def read(path: Path) -> Report:
-    """Raises ValueError, with the cause, for a damaged file or a newer format."""
-    read_summary(path)
-    content = json.loads(path.read_bytes())
-    content["cases"] = [_nested(case) for case in content["cases"]]
-    return _parse(json.dumps(content).encode(), Report)
-
-
-def _nested(flat: dict[str, Any]) -> dict[str, Any]:
-    """Give every part of a verdict all the flat fields. Each takes those that it knows."""
-    flat = flat | {"version_hash": flat["meaning"]}
-    return flat | dict.fromkeys(_PARTS, flat)
-
-
 def read_summary(path: Path) -> Summary:
-    content = path.read_bytes()
+    """Read a report's summary. Raise ValueError, with the cause, for a damaged file or a newer format."""
+    text = path.read_bytes()
     try:
-        return _parse(content, Summary)
-    except ValueError:
-        if (schema := _parse(content, Versioned).format) > SCHEMA:
-            raise ValueError(f"written in format {schema} by a newer spectrobench") from None
-        raise
-
-
-_adapter = functools.cache(TypeAdapter)
-
-
-def _parse(content: bytes, kind: Any) -> Any:
-    try:
-        return _adapter(kind).validate_json(content)
+        return Summary.model_validate_json(text)
     except ValidationError:
+        _require_known_format(text)
         raise ValueError("damaged") from None
+
+
+def summarize(report: Report) -> Summary:
+    """Return the summary that `read_summary` would give once the report is stored."""
+    return Summary.model_validate(json.loads(render(report, indent=None)))

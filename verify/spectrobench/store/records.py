@@ -1,6 +1,11 @@
-"""Verdicts kept for the record, beside asv's results. They are published, and never reused as verdicts."""
+"""This module keeps the record of the runs on one machine, commit and environment.
+
+The record is the only truth about them: our rows of asv's results file are derived from it. Its verdicts are
+published, and never reused in place of verifying.
+"""
 
 import contextlib
+import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -11,104 +16,114 @@ from spectrobench.results.measurements import Timing
 from spectrobench.results.run import Report
 from spectrobench.results.selection import distinct
 from spectrobench.results.speedup import without_stale_speedups
-from spectrobench.results.verdict import Verdict
-from spectrobench.store import json_report
+from spectrobench.results.verdict import AsvResults, Verdict
+from spectrobench.store import json_report, migration
 from spectrobench.system import console
 from spectrobench.system.files import write_atomically
 
-# JSON inside, but asv warns about every foreign *.json among its results.
-RUN, GATE = ".verdicts", ".gate"
-OUTDATED = ".outdated"  # appended to a record that a failure could not be written into
+# Both kinds of record are JSON, but asv warns about every *.json among its results that is not its own.
+RUN = ".verdicts"
+GATE = ".gate"
+# These are appended to the name of a file that is set aside.
+UNREADABLE = ".unreadable"  # it is damaged, or from a newer release
+OUTDATED = ".outdated"  # a failure could not be written into it
 
 
 def write(path: Path, report: Report) -> None:
     write_atomically(path, json_report.render(report, indent=None))
 
 
-def store_run(path: Path, report: Report, suite_ids: set[str], keep_older_timings: bool = False) -> None:
-    """Cases that this run did not select stay, as their timings do in asv's file, unless their suite lost them."""
-    stored = replace(report, cases=(), selections=())
-    try:
-        stored = json_report.read(path)
-    except FileNotFoundError:
-        pass
-    except ValueError:  # damaged, or from a newer release: set aside, not overwritten
-        path.replace(path.with_suffix(".unreadable"))
-    cases = {}
-    for verdict in _dated(stored).cases:
-        # A record without selections knows a suite only by its file's name.
-        if (
-            not stored.selections
-            and Path(verdict.case.suite or "").stem == Path(report.suite).stem
-            and verdict.id in suite_ids
-        ):
-            verdict = replace(verdict, case=replace(verdict.case, suite=report.suite))
-        if verdict.case.suite != report.suite or verdict.id in suite_ids:
-            cases[verdict.case.suite, verdict.id] = verdict
-    for new in _dated(report).cases:
-        old = cases.get((new.case.suite, new.id), new)
-        cases[new.case.suite, new.id] = _with_timings(new, [old, new] if keep_older_timings else [new, old])
-    selections = distinct(stored.selections + report.selections)
-    write(path, replace(report, cases=without_stale_speedups(cases.values()), selections=selections))
+def name_aside(path: Path, suffix: str) -> Path:
+    """Return a name under which a file can be set aside without replacing one that was set aside earlier."""
+    candidate = path.with_name(path.name + suffix)
+    numbers = itertools.count(2)
+    while candidate.exists():
+        candidate = path.with_name(f"{path.name}.{next(numbers)}{suffix}")
+    return candidate
+
+
+def add_run(stored: Report | None, run: Report, case_ids: set[str], keep_older_timings: bool = False) -> Report:
+    """Return the record with a new run's verdicts in place of the stored ones.
+
+    Cases that the run did not select stay, unless they are no longer among its suite's `case_ids`.
+    """
+    verdicts: dict[tuple[str | None, str], Verdict] = {}
+    selections = run.selections
+    if stored:
+        selections += stored.selections
+        for old in _dated_verdicts(migration.with_suite_path(stored, run.suite, case_ids)):
+            if old.case.suite != run.suite or old.id in case_ids:
+                verdicts[old.case.suite, old.id] = old
+    for new in _dated_verdicts(run):
+        old = verdicts.get((new.case.suite, new.id), new)
+        if run.uncommitted and new.counts:
+            sources = [new]  # the older figures may be those of other code
+        elif keep_older_timings:
+            sources = [old, new]
+        else:
+            sources = [new, old]
+        verdicts[new.case.suite, new.id] = _with_figures(new, sources)
+    return replace(run, cases=without_stale_speedups(verdicts.values()), selections=distinct(selections))
 
 
 def join(reports: Sequence[Report]) -> Report:
-    """Records of one machine, commit and environment. Their order does not matter, and a failure always wins."""
-    rivals: dict[tuple[str, str], list[Verdict]] = {}
+    """Join records of one machine, commit and environment. Their order does not matter, and a failure always stands."""
+    by_case: dict[tuple[str, str], list[Verdict]] = {}
     for report in reports:
-        for verdict in _dated(report).cases:
-            rivals.setdefault((verdict.case.suite or "", verdict.id), []).append(verdict)
-    ranked = (sorted(rivals[key], key=_weight, reverse=True) for key in sorted(rivals))
-    return replace(
-        max(reports, key=lambda report: (report.created, repr(replace(report, cases=(), selections=())))),
-        cases=without_stale_speedups(_with_timings(verdicts[0], verdicts) for verdicts in ranked),
-        selections=distinct(each for report in reports for each in report.selections),
-    )
+        for verdict in _dated_verdicts(report):
+            by_case.setdefault((verdict.case.suite or "", verdict.id), []).append(verdict)
+    joined = []
+    for key in sorted(by_case):
+        ranked = sorted(by_case[key], key=_precedence, reverse=True)
+        joined.append(_with_figures(ranked[0], ranked))
+    newest = max(reports, key=lambda report: (report.created, repr(replace(report, cases=(), selections=()))))
+    selections = distinct(selection for report in reports for selection in report.selections)
+    return replace(newest, cases=without_stale_speedups(joined), selections=selections)
 
 
-def _dated(report: Report) -> Report:
-    return replace(
-        report,
-        cases=tuple(
-            replace(verdict, run=replace(verdict.run, created=verdict.run.created or report.created))
-            for verdict in report.cases
-        ),
-    )
+def _dated_verdicts(report: Report) -> Iterator[Verdict]:
+    """Give each verdict its report's date, unless it has one from an earlier run."""
+    for verdict in report.cases:
+        yield replace(verdict, run=replace(verdict.run, created=verdict.run.created or report.created))
 
 
-def _weight(verdict: Verdict) -> tuple[bool, bool, bool, str, str]:
-    return (
-        verdict.wrong,
-        verdict.faulty and not verdict.counts,
-        verdict.counts,
-        verdict.run.created or "",
-        repr(verdict),
-    )
+def _precedence(verdict: Verdict) -> tuple[bool, bool, bool, str, str]:
+    """A failure ranks highest, then a known issue that withholds the timing, then a pass, and last the newer."""
+    withholds_timing = verdict.faulty and not verdict.counts
+    return verdict.wrong, withholds_timing, verdict.counts, verdict.run.created or "", repr(verdict)
 
 
-def _with_timings(verdict: Verdict, sources: Sequence[Verdict]) -> Verdict:
-    """Each figure comes from the first of `sources` that has it."""
-    if not verdict.counts:
-        return verdict
+def _with_figures(verdict: Verdict, sources: Sequence[Verdict]) -> Verdict:
+    """Take each figure from the first source that has it. A verdict that does not count gets no timing from any."""
+    same_version = [source for source in sources if source.case.version_hash == verdict.case.version_hash]
+    # A benchmark that has run stays listed without its figure, so that asv shows the case as failed there.
+    asv: AsvResults = dict.fromkeys(sorted({name for source in same_version for name in source.asv or {}}))
     timings: dict[str, Timing | None] = {}
     measures: dict[str, dict[str, float]] = {}
-    for source in reversed(
-        [each for each in sources if each.counts and each.case.version_hash == verdict.case.version_hash]
-    ):
-        timings |= {
-            name: _over(timings.get(name), timing) for name, timing in (source.speed.timings or {}).items() if timing
-        }
-        measures |= {name: measures.get(name, {}) | some for name, some in (source.speed.measures or {}).items()}
+    for source in reversed(same_version):
+        if source.counts != verdict.counts:
+            continue
+        asv |= {name: result for name, result in (source.asv or {}).items() if result is not None}
+        for pass_name, timing in (source.speed.timings or {}).items():
+            if timing:
+                timings[pass_name] = _updated_timing(timings.get(pass_name), timing)
+        for pass_name, figures in (source.speed.measures or {}).items():
+            measures[pass_name] = measures.get(pass_name, {}) | figures
+    verdict = replace(verdict, asv=asv)
+    if not verdict.counts:
+        return verdict
     return verdict.with_speed(timings=timings or None, measures=measures or None)
 
 
-def _over(older: Timing | None, newer: Timing) -> Timing:
-    """A run of the `time_` benchmarks alone leaves the ratios, as it does in asv's file."""
-    return older.with_wall_time_of(newer) if older and newer.relative is None else newer
+def _updated_timing(older: Timing | None, newer: Timing) -> Timing:
+    """A run that measured only the wall time leaves the older ratios in place."""
+    if older and newer.relative is None:
+        return older.with_wall_time_of(newer)
+    return newer
 
 
 def create_results_folder(results: Path) -> None:
-    """A new `.asv` ignores itself, so that a run leaves `git status` as it was."""
+    """Create the folder. A new `.asv` around it ignores itself, so that a run leaves `git status` as it was."""
     new = [folder for folder in results.parents if folder.name == ".asv" and not folder.exists()]
     results.mkdir(parents=True, exist_ok=True)
     for folder in new:
@@ -116,8 +131,8 @@ def create_results_folder(results: Path) -> None:
 
 
 @contextlib.contextmanager
-def take_turn(results: Path, machine: str) -> Iterator[None]:
-    """Runs on one machine would disturb each other's timings, and share a results file."""
+def machine_lock(results: Path, machine: str) -> Iterator[None]:
+    """Wait for any other run as this machine. Two at once would disturb each other's timings, and share a record."""
     create_results_folder(results)
     lock = FileLock(results / f".{machine}.lock")
     try:

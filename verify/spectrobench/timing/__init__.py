@@ -1,1 +1,1 @@
-"""Everything that touches asv."""
+"""This folder adapts asv to spectrobench. Nothing outside it touches asv's commands or files."""
