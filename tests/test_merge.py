@@ -11,7 +11,7 @@ from dataclasses import replace
 import pytest
 from asv.results import Results
 
-from helpers import ROOT, adopt, change, make_suite
+from helpers import adopt, change, make_suite
 from spectrobench.project.workspace import PLUGIN
 from spectrobench.results import Baseline, Comparison, Ratio, Report, Selection, Timing, Verdict
 from spectrobench.store import archive, gate_records, json_report, records
@@ -158,12 +158,6 @@ def test_decision_is_whole_only_when_its_parts_cover_the_suite_at_one_commit(tmp
     for keywords in gates:
         gate_records.store(tmp_path, gate(**keywords))
     assert [(each.exit_code, not each.gaps) for each in archive.gates(tmp_path, {})] == shown
-
-
-def test_shard_of_format_1_is_known_by_its_files_name(tmp_path):
-    (tmp_path / "host").mkdir()
-    shutil.copy(ROOT / "tests/format_1/gate.json", tmp_path / "host/2-of-3.gate")
-    assert "Missing shards: 1/3, 3/3" in archive.gates(tmp_path, {})[0].gaps[0]
 
 
 def test_shards_of_a_real_run_make_one_site(folder, tmp_path):

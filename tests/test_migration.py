@@ -97,7 +97,7 @@ def test_kinds_are_recovered_from_a_real_record(release):
         ("error", "value", "OutOfMemoryError: CUDA out of memory (in value)", "out_of_memory"),
         ("error", "value", "crashed with SIGSEGV, Segmentation fault (in value)", "crash"),
         ("error", "lookup", "no module named mylib (in lookup)", "factory_not_found"),
-        ("error", "build", "`make` exited with status 2 (in build)", "build_failed"),
+        ("error", "build", "the build step `make` exited with 2: no rule (in build)", "build_failed"),
         ("unsupported", None, "the implementation declares float64 unsupported", "declared_unsupported"),
         ("unsupported", None, "cpu has no FFT in float16", "refused"),
         ("skipped", None, "it uses none of this commit's code", "not_in_commit"),

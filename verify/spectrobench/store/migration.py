@@ -27,9 +27,9 @@ if TYPE_CHECKING:
 # It looks a case up in asv's file. The flag says whether the case's timings count.
 ResultsInFile = Callable[["CaseInfo | CaseSummary", bool], AsvResults]
 
-_KIND_BY_STEP: dict[str, VerdictKind] = {"build": "build_failed", "lookup": "factory_not_found"}
 _KIND_OF_SKIPPED_BY_STEP: dict[str, VerdictKind] = {"spectrobench": "internal_error", "import": "broken_installation"}
 _KIND_BY_REASON: dict[VerdictKind, str] = {
+    "build_failed": r"^the build step ",
     "timeout": r"^timed out after ",
     "out_of_memory": r"out of memory|lack of memory|MemoryError|can't allocate memory|_ALLOC(ATION)?_FAILED",
     "crash": r"^(crashed with|the process exited with) ",
@@ -71,8 +71,8 @@ def _verdict_kind(case: dict[str, Any]) -> VerdictKind | None:
         return _KIND_OF_SKIPPED_BY_STEP.get(step, "device_absent")
     if not step:
         return None
-    if step in _KIND_BY_STEP:
-        return _KIND_BY_STEP[step]
+    if step == "lookup":
+        return "factory_not_found"
     for kind, pattern in _KIND_BY_REASON.items():
         if re.search(pattern, reason):
             return kind

@@ -6,15 +6,15 @@ asv's search for steps is too slow for thousands of cases, and would list change
 import contextlib
 import copy
 import functools
-import gc
 import itertools
 import math
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 from asv.graph import Graph, _compute_graph_steps
+from asv.plugins import regressions
 from asv.plugins.regressions import Regressions
 from asv.results import Results
 
@@ -47,22 +47,23 @@ def keep_in_one_series(of_one_machine: Iterable[Results]) -> None:
 
 
 @contextlib.contextmanager
-def adjusted() -> Iterator[None]:
-    """Inside this block, asv uses our search for steps and our regression list."""
+def adjusted(published: Sequence[Results] = ()) -> Iterator[None]:
+    """Inside this block, asv uses our search for steps and our regression list, of the `published` results."""
+    iter_results = regressions.iter_results
     get_data = Graph.get_data
     detect_steps = Graph.detect_steps
     publish_regressions = vars(Regressions)["publish"]
     Graph.get_data = functools.cache(get_data)  # asv asks three times, each after the last point was added
     Graph.detect_steps = functools.partialmethod(_detect_steps, detect_steps)
     Regressions.publish = functools.partial(_publish_regressions, Regressions.publish)
-    gc.disable()  # the collector would keep rescanning all the results
+    regressions.iter_results = lambda folder: published  # for the dates in its feed, asv would read the files again
     try:
         yield
     finally:
         Graph.get_data = get_data
         Graph.detect_steps = detect_steps
         Regressions.publish = publish_regressions
-        gc.enable()
+        regressions.iter_results = iter_results
 
 
 def _detect_steps(graph: Graph, original: Callable[..., None], pool: Any = None) -> None:

@@ -109,7 +109,7 @@ def hide_paths(results: Results, hider: PathHider) -> None:
 
 def derive_rows(results: Results, cases: Iterable[CaseSummary]) -> None:
     """Make our rows say what the record's cases say, and nothing else. The user's own rows are left alone."""
-    derived = set()
+    rows: dict[str, tuple[str, dict[ParameterValues, Entry]]] = {}  # each with its version
     for prefix, group in _groups(cases):
         # Two suites may share a case, and a failure in either withdraws its timings.
         failed = {values: _FAILED for values, case in group if case.wrong}
@@ -118,9 +118,10 @@ def derive_rows(results: Results, cases: Iterable[CaseSummary]) -> None:
             entries = _entries_from_record(last, comparable)
             if last not in _ERROR_TRACKS:
                 entries |= failed
-            _replace_row(results, f"{prefix}.{last}", version, entries)
-            derived.add(f"{prefix}.{last}")
-    for name in results._results.keys() - derived:
+            rows[f"{prefix}.{last}"] = version, entries
+    for name, (version, entries) in rows.items():
+        _replace_row(results, name, version, entries)
+    for name in results._results.keys() - rows.keys():
         if _is_ours(results, name) and _has_figures(results, name):
             results.remove_result(name)
 
@@ -144,7 +145,7 @@ _Group = list[tuple[ParameterValues, CaseSummary]]
 def _groups(cases: Iterable[CaseSummary]) -> list[tuple[str, _Group]]:
     """Group the cases that can share rows. A row holds one version, so the newest group comes last, and prevails."""
     groups: dict[tuple[str, str, int], _Group] = {}
-    for case in sorted(cases, key=lambda case: case.created or ""):
+    for case in cases:
         values = definitions.parameter_values(case)
         groups.setdefault((definitions.name_prefix(case), case.version_hash, len(values)), []).append((values, case))
     named = [(prefix, group) for (prefix, _, _), group in groups.items()]
@@ -165,15 +166,14 @@ def _version_and_cases(last: str, group: _Group) -> tuple[str, _Group]:
 
 
 def _entries_from_record(last: str, group: _Group) -> dict[ParameterValues, Entry]:
-    entries: dict[ParameterValues, Entry] = {}
-    for values, case in group:
+    """Where two suites have a figure for one case, the newer stands."""
+    entries = {values: _SKIPPED for values, _ in group}
+    for values, case in sorted(group, key=lambda member: member[1].created or ""):
         stored = case.asv or {}
         result = stored.get(last)
-        if result is None:
-            entries.setdefault(values, _FAILED if last in stored and case.wrong else _SKIPPED)
-        elif isinstance(result, AsvTiming):
+        if isinstance(result, AsvTiming):
             entries[values] = _timing_as_entry(result)
-        else:
+        elif result is not None or (last in stored and case.wrong):
             entries[values] = (result, None, None)
     return entries
 

@@ -197,7 +197,9 @@ class Session:
         return found
 
     def _skipped_failures(self, folder: Path, commit: str, in_any_environment: bool) -> Iterator[Verdict]:
-        environments = {Path(get_filename(folder.name, commit, name)).stem: name for name in self._selection.environments}
+        environments = {
+            Path(get_filename(folder.name, commit, name)).stem: name for name in self._selection.environments
+        }
         for path in sorted(folder.glob(f"{commit[:8]}-*{records.RUN}")):
             if path.stem not in environments and not in_any_environment:
                 continue

@@ -2,13 +2,14 @@
 
 import contextlib
 import copy
+import gc
 import json
 import math
 import os
 import shutil
 import tempfile
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import partial
 from importlib.resources import files
@@ -52,7 +53,7 @@ def publish(conf: Any, range_spec: Any = None, pull: bool = True) -> Skipped:
     skipped: Skipped = {}
     with (
         FileLock(site.with_name(f".{site.name}.lock")),
-        graphs.adjusted(),
+        _without_garbage_collection(),
         tempfile.TemporaryDirectory(prefix=f".{site.name}-", dir=site.parent) as scratch,
     ):
         draft = Path(scratch, "new")
@@ -61,7 +62,9 @@ def publish(conf: Any, range_spec: Any = None, pull: bool = True) -> Skipped:
         revisions = {}
         if asv_files:
             draft_conf = _draft_configuration(conf, draft, Path(scratch, "results"), asv_files)
-            PublishFromRecords(results, draft_conf, runs, skipped).run(draft_conf, range_spec, pull)
+            publisher = PublishFromRecords(results, draft_conf, runs, skipped)
+            with graphs.adjusted(publisher.results):
+                publisher.run(draft_conf, range_spec, pull)
             _link_to_report(draft)
             revisions = _published_revisions(draft)
         _note_what_is_left_out(results, asv_files, {} if range_spec else runs, revisions, skipped)
@@ -72,6 +75,16 @@ def publish(conf: Any, range_spec: Any = None, pull: bool = True) -> Skipped:
     return skipped
 
 
+@contextlib.contextmanager
+def _without_garbage_collection() -> Iterator[None]:
+    """The collector would keep rescanning all the results, none of which is garbage."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.enable()
+
+
 class PublishFromRecords:
     """This stands in for asv's `Publish`, and gives it the sound files with our rows derived from the records."""
 
@@ -80,7 +93,7 @@ class PublishFromRecords:
     def __init__(self, folder: Path, draft_conf: Any, runs: dict[Path, Summary], skipped: Skipped) -> None:
         by_date = sorted(runs.values(), key=lambda run: run.created)
         self._commits = list(dict.fromkeys(run.commit for run in by_date if run.commit and not run.uncommitted))
-        self._results: list[Results] = []
+        self.results: list[Results] = []
         hider = PathHider()
         benchmarks = Benchmarks(draft_conf, hider.within(suites.list_for_site(folder, skipped)).values())
         benchmarks.save()
@@ -96,21 +109,19 @@ class PublishFromRecords:
                     skipped[str(path)] = f"{in_file - on_record} of its timings have no verdict that lets them count"
                 results_file.hide_paths(results, hider)
             graphs.keep_in_one_series(sound.values())
-            self._results += sound.values()
-            # asv reads the machines, and the names of the files, from the disk itself.
-            links = Path(draft_conf.results_dir, machine_file.parent.name)
-            links.mkdir()
-            (links / MACHINE_FILE).write_text(json.dumps(hider.within(machine)))
-            for path in sound:
-                (links / path.name).symlink_to(path.resolve())
+            self.results += sound.values()
+            # asv reads the machines from the disk itself.
+            copied = Path(draft_conf.results_dir, machine_file.parent.name, MACHINE_FILE)
+            copied.parent.mkdir()
+            copied.write_text(json.dumps(hider.within(machine)))
 
     def iter_results(self, conf: Any, repo: "Commits", range_spec: str | None = None) -> list[Results]:
         """asv calls this before it asks the repository for the order of the commits."""
         repo.recorded = self._commits
         if range_spec is None:
-            return self._results
+            return self.results
         commits = repo.get_hashes_from_range(range_spec)
-        return [results for results in self._results if results.commit_hash in commits]
+        return [results for results in self.results if results.commit_hash in commits]
 
 
 def _derive_rows(results: Results, run: Summary | None) -> None:
