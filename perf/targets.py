@@ -106,8 +106,8 @@ def harness(python: Interpreter, folder: Path) -> Rows:
     quick = load("quick")
     with contextlib.closing(Session(Project(quick))) as session:
         name = "quick_mel.torchaudio.time_forward"
-        requests = AsvRequests("", session.entries, session.plan, Verifier(python, HERE, quick))
-        requests.verifier.verify(session.entries[name].cases[:1], None)
+        requests = AsvRequests("", session.benchmarks, session.plan, Verifier(python, HERE, quick))
+        requests.verifier.verify(session.benchmarks[name].cases[:1], None)
         once = '{"repeat": 1, "warmup_time": 0}'
         start = time.perf_counter()
         for _ in range(20):
@@ -125,10 +125,10 @@ def agreement(python: Interpreter, folder: Path) -> Rows:
             verifier = Verifier(python, HERE, SUITE)
             verifier.verify([case], None)
             for pass_name in PASSES:
-                entry = session.entries[f"{case.benchmark}.{case.implementation.name}.time_{pass_name}"]
+                entry = session.benchmarks[f"{case.benchmark}.{case.implementation.name}.time_{pass_name}"]
                 repeats = []
                 for _ in range(REPEATS):
-                    requests = AsvRequests("", session.entries, session.plan, verifier)
+                    requests = AsvRequests("", session.benchmarks, session.plan, verifier)
                     requests.run([f"{entry.name}-{entry.cases.index(case)}", "{}", "None", str(folder / "result")])
                     timing = requests.verdict(case.id).speed.timing(pass_name)
                     assert timing

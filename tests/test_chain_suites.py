@@ -6,7 +6,7 @@ import pytest
 
 from spectrobench.errors import SuiteError
 from spectrobench.stages import Frame, Mel
-from spectrobench.timing import grid
+from spectrobench.timing import definitions
 
 CHAIN = """benchmarks:
   mine:
@@ -133,13 +133,13 @@ def test_sizes_that_go_together_are_one_of_asvs_parameters(loaded):
     cases = loaded(named("spectrogram", pairs))
     labels = ["n_fft=1024,hop_length=256", "n_fft=2048,hop_length=512", "n_fft=2048,hop_length=300"]
     assert [case.id.split("/")[2] for case in cases] == labels
-    entry = grid.layout(cases)["mine.torchaudio.time_forward"]
+    entry = definitions.asv_benchmarks(cases)["mine.torchaudio.time_forward"]
     assert (entry.axes, entry.cases) == ({"params": labels, "device": ["cpu"]}, cases)
 
 
 def test_size_that_follows_from_an_axis_goes_together_with_it(loaded):
     cases = loaded(named("kaldi_fbank", "params: {sample_frequency: [8000, 16000]}"))
-    axes = grid.layout(cases)["mine.builtin.time_forward"].axes
+    axes = definitions.asv_benchmarks(cases)["mine.builtin.time_forward"].axes
     assert axes["params"] == ["n_fft=256,sample_frequency=8000", "n_fft=512,sample_frequency=16000"]
 
 

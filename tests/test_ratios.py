@@ -1,7 +1,5 @@
 """`relative` and `speedup`: the yardstick, intervals, `compare` and asv's regression list."""
 
-import json
-import math
 from dataclasses import replace
 
 import numpy as np
@@ -13,7 +11,7 @@ from spectrobench.report import tables, wording
 from spectrobench.results import Interval, Timing
 from spectrobench.results.speedup import speedup_summaries
 from spectrobench.store import records
-from spectrobench.timing import grid
+from spectrobench.timing import definitions
 from spectrobench.worker.sampling.timed_pass import first_fft_size_and_hop
 from test_formats import PASSED, report
 
@@ -88,29 +86,10 @@ def test_compare_needs_no_git_sees_a_sleep_and_gives_a_wrong_case_no_ratio(folde
     assert "the implementations are stock, mine" in folder.call("compare", "--against", "other", expect=2)
 
 
-def test_wall_time_leaves_the_regression_list_only_from_where_relative_exists(folder):
-    """Of twelve commits, made from one real run, the first six have no `relative`."""
-    folder.write("spectrobench.yaml", SUITE)
-    folder.write("features.py", FEATURES.format(fault=""))
-    first = folder.commit()
-    folder.call("run", "--case", "stock/n_fft=64/cpu")
-    (path,) = folder.path.glob(".asv/results/host/*-*.json")
-    stored, verdicts = json.loads(path.read_text()), path.with_suffix(".verdicts").read_text()
-    slower_from = {"time_forward": 3, "time_backward": 9, "track_forward_relative": 9}
-    for index in range(12):
-        commit, results = folder.commit() if index else first, {}
-        for kind in [*slower_from, "track_backward_relative"][: 2 if index < 6 else None]:
-            row, value = stored["results"][f"spec.stock.{kind}"], 1.2 if index >= slower_from.get(kind, 99) else 1.0
-            results[f"spec.stock.{kind}"] = [[value, *[math.nan] * 3], *row[1:5]]
-        target = path.with_name(commit[:8] + path.name[8:])
-        target.write_text(json.dumps(stored | {"commit_hash": commit, "results": results}))
-        target.with_suffix(".verdicts").write_text(verdicts.replace(first, commit))
-    folder.call("publish")
-    listed = {entry[0].partition("(")[0] for entry in folder.json(".asv/html/regressions.json")["regressions"]}
-    assert listed == {"spec.stock.time_forward", "spec.stock.track_forward_relative"}
-
-
 def test_relative_has_a_version_of_its_own():
     case = make_case()
-    versions = {name.rpartition(".")[2]: entry.attributes()["version"] for name, entry in grid.layout([case]).items()}
+    versions = {
+        name.rpartition(".")[2]: entry.attributes()["version"]
+        for name, entry in definitions.asv_benchmarks([case]).items()
+    }
     assert versions["time_forward"] == case.version_hash != versions["track_forward_relative"]

@@ -10,7 +10,7 @@ from spectrobench.errors import SuiteError
 from spectrobench.suite.json_schema import json_schema
 from spectrobench.suite.load import load, shipped, warnings
 from spectrobench.suite.select import select
-from spectrobench.timing import grid
+from spectrobench.timing import definitions
 
 CLEAN = """version: 1
 benchmarks:
@@ -148,7 +148,8 @@ def test_empty_mel_bands_are_warned_about(loaded):
 )
 def test_history_continues_only_while_the_meaning_does(loaded, old, new, kept):
     before, after = (
-        grid.layout(loaded(text))["mel.torchaudio.time_forward"] for text in (CLEAN, CLEAN.replace(old, new))
+        definitions.asv_benchmarks(loaded(text))["mel.torchaudio.time_forward"]
+        for text in (CLEAN, CLEAN.replace(old, new))
     )
     assert (before.attributes()["version"] == after.attributes()["version"]) == kept
 
@@ -189,7 +190,7 @@ def test_shipped_suite_loads_and_satisfies_the_schema(path):
 
 
 def test_names_and_versions_of_released_histories_do_not_change():
-    entries = grid.layout(load("full").cases)
+    entries = definitions.asv_benchmarks(load("full").cases)
     names = ["mel.torchaudio.time_forward", "spectral_loss.builtin.float64.track_value_error"]
     assert [entries[name].attributes()["version"] for name in names] == ["8232865d471cec8d", "58bf4f48d4ca72d3"]
-    assert grid.cell_key(entries[names[0]].cases[1]) == ("200", "'cuda'")
+    assert definitions.parameter_values(entries[names[0]].cases[1]) == ("200", "'cuda'")

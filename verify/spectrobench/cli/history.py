@@ -12,14 +12,14 @@ from spectrobench.project.project import Project
 from spectrobench.project.workspace import Workspace
 from spectrobench.suite.case import Case
 from spectrobench.system import console
-from spectrobench.timing import drive
-from spectrobench.timing.merge import Merge, results_folder
+from spectrobench.timing import commands
+from spectrobench.timing.commands import Merge, results_folder
 from spectrobench.verification.interpreter import Interpreter
 
 
 def run(options: Namespace, choice: Choice) -> int:
     def verify_and_time(project: Project, cases: Sequence[Case], python: Interpreter) -> Outcome:
-        return Outcome(drive.run(Workspace.here(), project, cases, python, options.machine, options.rounds))
+        return Outcome(commands.run(Workspace.here(), project, cases, python, options.machine, options.rounds))
 
     suite = replace(choice.suite, interleaves=not options.no_turns, interleaving_budget=options.budget)
     report = execute(options, Choice(suite, choice.cases), verify_and_time)
@@ -29,7 +29,7 @@ def run(options: Namespace, choice: Choice) -> int:
 
 
 def publish(options: Namespace) -> Exit:
-    folder = drive.publish(Workspace.here())
+    folder = commands.publish(Workspace.here())
     print(f"\nReport: {folder / 'report.html'}", flush=True)
     if (folder / "index.html").exists():
         print(f"asv's site: python -m http.server --directory {folder}", flush=True)

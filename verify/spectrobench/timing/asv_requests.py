@@ -11,7 +11,7 @@ from spectrobench.measure.speed import SpeedMeter
 from spectrobench.results import Verdict
 from spectrobench.results.sampling_tasks import TimeWithAsv
 from spectrobench.suite.case import Case
-from spectrobench.timing.grid import REPEAT, Entry
+from spectrobench.timing.definitions import REPEAT, AsvBenchmark
 from spectrobench.verification.verifier import Verifier
 
 # This is always the shipped folder, because the user's may be missing from an older commit.
@@ -28,9 +28,9 @@ class AsvRequests:
 
     env_vars: dict[str, str] = {}  # asv reads this, but the fork servers have the variables already
 
-    def __init__(self, name: str, entries: dict[str, Entry], plan: str, verifier: Verifier) -> None:
+    def __init__(self, name: str, benchmarks: dict[str, AsvBenchmark], plan: str, verifier: Verifier) -> None:
         self.name = name  # of the environment
-        self.entries = entries
+        self.benchmarks = benchmarks
         self.plan = plan
         self.verifier = verifier
         self.verified = verifier.verified
@@ -47,15 +47,15 @@ class AsvRequests:
     def run(self, arguments: list[str], **_: Any) -> tuple[str, str, int]:
         """Do what asv's script would: leave the result in a file, and return output, errors and an exit status."""
         name, parameters, profile_path, result_file = arguments[-4:]
-        entry, case = self._locate(name)
+        benchmark, case = self._locate(name)
         if self.verified[case.id].verdict.counts:
             self._measure(name, parameters, profile_path, result_file)
         verdict = self.verdict(case.id)
-        value = entry.track.read(verdict) if entry.track else self._unclaimed.pop(name, None)
+        value = benchmark.track.read(verdict) if benchmark.track else self._unclaimed.pop(name, None)
         output = self._new_output(case.id)
-        if verdict.wrong and (entry.gated or value is None):
+        if verdict.wrong and (not benchmark.is_error or value is None):
             return f"{output}\n{verdict.status}: {verdict.reason}", "", 1
-        if value is None or (entry.gated and not verdict.counts):
+        if value is None or (not benchmark.is_error and not verdict.counts):
             value = math.nan  # asv shows this as skipped
         Path(result_file).write_text(json.dumps(value))
         return output, "", 0
@@ -68,32 +68,34 @@ class AsvRequests:
         """Return the wall times that asv's runner has taken of a pass, over all its rounds."""
         return self._meter.samples(case_id, pass_name)
 
-    def _locate(self, name: str) -> tuple[Entry, Case]:
-        benchmark, _, index = name.partition("-")
-        entry = self.entries[benchmark]
-        return entry, entry.cases[int(index)]
+    def _locate(self, name: str) -> tuple[AsvBenchmark, Case]:
+        benchmark_name, _, index = name.partition("-")
+        benchmark = self.benchmarks[benchmark_name]
+        return benchmark, benchmark.cases[int(index)]
 
     def _measure(self, name: str, parameters: str, profile_path: str, result_file: str) -> None:
         """Measure whatever the request needs and is still missing."""
-        entry, case = self._locate(name)
-        if entry.timed in case.passes and name not in self._unclaimed:
+        benchmark, case = self._locate(name)
+        if benchmark.timed_pass in case.passes and name not in self._unclaimed:
             # One process serves all the case's passes in a round, because on a GPU it takes a second to start one.
             names = self.selected_timings.get(case.id, [name]) if profile_path == NO_PROFILE else [name]
             tasks = [self._task(each, parameters, profile_path, result_file) for each in names]
             self._unclaimed.update(zip(names, self._meter.time_with_asv(case, tasks)))
             self.on_timed(case.id)
-        elif entry.track and entry.track.needs_turns:
+        elif benchmark.track and benchmark.track.relative_pass:
             self._take_ratios()
-        elif entry.track and entry.track.gated:
+        elif benchmark.track and not benchmark.track.is_error:
             self._meter.take_measures(case)
-            if entry.track.needs_timing:  # `asv run -b` may have selected the track without its timing
-                self._meter.ensure_samples(case, entry.track.needs_timing, seconds=REPEAT[2])
+            if benchmark.track.needs_timing:  # `asv run -b` may have selected the track without its timing
+                self._meter.ensure_samples(case, benchmark.track.needs_timing, seconds=REPEAT[2])
         if not self.verified[case.id].verdict.counts:
             self.on_failed()
 
     def _task(self, name: str, parameters: str, profile_path: str, result_file: str) -> TimeWithAsv:
-        entry, _ = self._locate(name)
-        return TimeWithAsv(str(entry.timed), self.plan, (BENCHMARKS, name, parameters, profile_path, result_file))
+        benchmark, _ = self._locate(name)
+        return TimeWithAsv(
+            str(benchmark.timed_pass), self.plan, (BENCHMARKS, name, parameters, profile_path, result_file)
+        )
 
     def _take_ratios(self) -> None:
         """Measure the ratios of all selected cases together, when asv asks for the first."""
