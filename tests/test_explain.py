@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from helpers import ROOT
-from spectrobench.cli import explain_folder
+from spectrobench.cli import explain
 
 SUITE = f"""
 project: {{paths: [{ROOT / "tests"}]}}
@@ -57,7 +57,7 @@ def test_own_files_are_replaced_until_the_user_edits_one(project):
     command, out = ("explain", "--case", "half_gradient", "--out", "out"), project.path / "out"
     project.call(*command, expect=1)
     project.call(*command, expect=1)
-    (out / explain_folder.CHECKSUMS).unlink()  # as an earlier release left the folder
+    (out / explain.CHECKSUMS).unlink()  # as an earlier release left the folder
     project.call(*command, expect=1)
     edited = (out / "reproduce.py").read_text() + "print(x)\n"
     (out / "reproduce.py").write_text(edited)

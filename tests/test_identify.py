@@ -9,7 +9,7 @@ from front_ends import OTHERS
 from helpers import ROOT, make_case
 from spectrobench.diagnosis.recipe import Recipe
 from spectrobench.suite.transform import WrittenChain
-from spectrobench.worker.causes.identify import identify
+from spectrobench.worker.causes.black_box import identify
 
 
 def identified(entry, rate=16000):

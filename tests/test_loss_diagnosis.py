@@ -49,11 +49,11 @@ def test_changed_conventions_are_named_exactly(seed):
     [
         ("stft_loss", {"eps": 1e-7}, "`eps: 1e-7`"),
         ("stft_loss", {"mean": False, "eps": 1e-6}, "`eps: 1e-6`, `w_sc: 2`, `w_log_mag: 2`"),
-        ("stft_loss", {"w_sc": 0, "center": False}, "`center: false` in `stft` of a written loss, `w_sc: 0`"),
+        ("stft_loss", {"w_sc": 0, "center": False}, "`w_sc: 0`, `center: false` in `stft` of a written loss"),
         ("mel_loss", {"floor": 1e-3}, "`floor: 0.001` in `log` of a written loss"),
-        ("mel_loss", {"f_min": 20, "mel_scale": "htk"}, "`mel_scale: htk`, `f_min: 20`"),
+        ("mel_loss", {"f_min": 20, "mel_scale": "htk"}, "`f_min: 20`, `mel_scale: htk`"),
         ("mel_loss", {"weight": 45, "power": 2}, "`power: 2`, 45 times the `weight` of every term"),
-        ("inverse_spectrogram", {"window": "hamming", "center": False}, "`center: false`, `window_fn: hamming`"),
+        ("inverse_spectrogram", {"window": "hamming", "center": False}, "`window_fn: hamming`, `center: false`"),
     ],
 )
 def test_floors_weights_and_changes_that_hide_each_other_are_named(name, keywords, said):

@@ -1,4 +1,4 @@
-"""`spectrobench identify`: a suite that describes a front end, verified before it is called a fit."""
+"""`spectrobench identify`: print a suite that describes a front end, and verify it before calling it a fit."""
 
 import contextlib
 import re
@@ -13,10 +13,10 @@ from spectrobench.errors import Exit, FactoryNotFound, NotMeasured, Spectrobench
 from spectrobench.project.project import Project
 from spectrobench.report import failures
 from spectrobench.results import Check, Imported, Sources, Verdict
-from spectrobench.results.messages import Identify
+from spectrobench.results.messages import Identify, Identity
 from spectrobench.suite import document
-from spectrobench.suite.case import Convention, Suite
-from spectrobench.suite.checks import ABOUT_THE_TIMED_CALL, CHECKS
+from spectrobench.suite.case import Case, Suite
+from spectrobench.suite.checks import CHECKS
 from spectrobench.suite.load import build
 from spectrobench.system import console
 from spectrobench.verification.causes import broken_torchaudio
@@ -24,93 +24,116 @@ from spectrobench.verification.client import WorkerError
 from spectrobench.verification.interpreter import Interpreter
 from spectrobench.verification.verifier import Verifier
 
-TIMEOUT = 180  # seconds for all probes
-BATCH, LEAST_SAMPLES = 4, 32_000
+TIMEOUT = 180  # seconds, for finding the chain
+BATCH = 4
+LEAST_SAMPLES = 32_000
 BENCHMARK = "identified"
 
 
 @dataclass(frozen=True)
-class Description:
-    name: str
+class Draft:
+    """The suite that is to be printed, with one benchmark and one implementation."""
+
+    name: str  # of the implementation
     keys: dict[str, Any]  # of the implementation
-    signal: dict[str, Any]
-    chain: Sequence[str] = ("affine",)
+    signal: dict[str, Any]  # the benchmark's `input`
+    chain: Sequence[str] = ("affine",)  # this stands in until the real one is found
 
     def text(self, **findings: object) -> str:
         return filled("identified", benchmark=BENCHMARK, **vars(self), **findings)
 
     @property
     def suite(self) -> Suite:
-        """Read from its own text, so that what is verified is what is printed."""
+        """The suite is read from the text, so that what is verified is what is printed."""
         data = document.parse("identify", self.text().encode()).data
         return build(document.Document("identify", data), None, Path.cwd())
 
 
 def main(options: Namespace) -> int:
-    keys = {"function" if options.function else "factory": options.factory}
-    keys |= {
-        key: value for key, value in {"keywords": dict(options.keyword), "select": options.select}.items() if value
-    }
-    signal = {"batch": BATCH, "samples": max(LEAST_SAMPLES, options.sample_rate), "sample_rate": options.sample_rate}
-    given = Description(re.split("[:.]", options.factory)[0][:80] or "mine", keys, signal)
-    project = Project(given.suite)
+    draft = _from_options(options)
+    project = Project(draft.suite)
     with contextlib.closing(Interpreter()) as python, project.code(python) as sources:
-        found, verdict = _verified(_probed(given, python, sources), python, sources)
+        draft = _with_its_chain(draft, python, sources)
+        draft, verdict = _verified(draft, python, sources)
     if verdict.was_prevented:
         raise NotMeasured(verdict.reason)
     faults = [check for check in verdict.checks if check.status == "fail"]
-    if verdict.failure.stopped_in or any(map(_is_a_misfit, faults)):
-        print(found.text(leftover=failures.failure(verdict).split("\n")[1:]), end="")
+    if verdict.failure.stopped_in or any(map(_shows_a_wrong_chain, faults)):
+        _heading, *leftover = failures.failure(verdict).split("\n")
+        print(draft.text(leftover=leftover), end="")
         console.tell("No chain fits. The suite holds the nearest, and says what is left over.")
         return Exit.WRONG
-    print(found.text(known_issues=[_known_issue(found.name, check) for check in faults]), end="")
+    print(draft.text(known_issues=[_known_issue(draft.name, check) for check in faults]), end="")
     if faults:
         console.tell(f"{failures.failure(verdict)}\nThe chain fits, but the code has faults: see `known_issues`.")
     return Exit.PASSED
 
 
-def _probed(given: Description, python: Interpreter, sources: Sources) -> Description:
-    (case,) = given.suite.cases
+def _from_options(options: Namespace) -> Draft:
+    keys = {"function" if options.function else "factory": options.factory}
+    if options.keyword:
+        keys["keywords"] = dict(options.keyword)
+    if options.select:
+        keys["select"] = options.select
+    package = re.split("[:.]", options.factory)[0]
+    signal = {"batch": BATCH, "samples": max(LEAST_SAMPLES, options.sample_rate), "sample_rate": options.sample_rate}
+    return Draft(package[:80] or "mine", keys, signal)
+
+
+def _with_its_chain(draft: Draft, python: Interpreter, sources: Sources) -> Draft:
+    """Add the chain that the code computes, and the keys that it needs in order to be called."""
+    (case,) = draft.suite.cases
+    identity = _identity(case, python, sources)
+    found = identity.case.implementation
+    given = vars(case.implementation.convention)
+    keys = {key: value for key, value in vars(found.convention).items() if value != given[key]}
+    if found.peak_over:
+        keys["peak_over"] = found.peak_over
+    if found.unsupported and "arrays" not in keys:  # other arrays than torch's have no backward anyway
+        keys["unsupported"] = found.unsupported
+    signal = draft.signal | ({"lengths": "ragged"} if identity.case.ragged else {})
+    return replace(draft, keys=draft.keys | keys, signal=signal, chain=identity.chain)
+
+
+def _identity(case: Case, python: Interpreter, sources: Sources) -> Identity:
     loaded: list[Imported] = []
     try:
         with python.first.worker(sources, TIMEOUT, case) as worker:
             worker.on_import = loaded.append
-            identity = worker.call(Identify(case))
+            return worker.call(Identify(case))
     except WorkerError as error:
         if reason := broken_torchaudio(loaded, python, sources):
             raise NotMeasured(reason) from None
-        why = str(error.refusal if isinstance(error.refusal, FactoryNotFound | Unsupported) else error)
-        if "factory" in given.keys and re.match("TypeError.* missing ", why):
-            why += ". Give its arguments with --keyword, or add --function if it takes the audio itself"
         for frame in error.frames:
             console.tell(f"  {frame}")
+        why = error.refusal if isinstance(error.refusal, FactoryNotFound | Unsupported) else error
         raise SpectrobenchError(f"cannot identify {case.implementation.factory}: {why}") from None
-    implementation, usual = identity.case.implementation, replace(Convention(), is_function="function" in given.keys)
-    keys = {key: value for key, value in vars(implementation.convention).items() if value != getattr(usual, key)}
-    keys |= {"peak_over": implementation.peak_over} if implementation.peak_over else {}
-    keys |= {"unsupported": implementation.unsupported} if implementation.unsupported and "arrays" not in keys else {}
-    signal = given.signal | ({"lengths": "ragged"} if identity.case.ragged else {})
-    return replace(given, keys=given.keys | keys, signal=signal, chain=identity.chain)
 
 
-def _verified(found: Description, python: Interpreter, sources: Sources) -> tuple[Description, Verdict]:
-    """With all that it refuses declared."""
-    suite, declared = found.suite, {*found.keys.get("unsupported", ())}
-    verdict = Verifier(python, sources, suite).verify(suite.cases, title=None)[0].verdict
-    if not (refused := _refused(verdict) - declared):
-        return found, verdict
-    return _verified(replace(found, keys=found.keys | {"unsupported": sorted(declared | refused)}), python, sources)
+def _verified(draft: Draft, python: Interpreter, sources: Sources) -> tuple[Draft, Verdict]:
+    """Verify the draft, and do so again for as long as that shows more features to declare unsupported."""
+    while True:
+        suite = draft.suite
+        (verified,) = Verifier(python, sources, suite).verify(suite.cases, title=None)
+        declared = set(draft.keys.get("unsupported", ()))
+        missing = _missing_features(verified.verdict)
+        if missing <= declared:
+            return draft, verified.verdict
+        draft = replace(draft, keys=draft.keys | {"unsupported": sorted(declared | missing)})
 
 
-def _refused(verdict: Verdict) -> set[str]:
-    """What the failures advise to declare. Code for batches alone may also misread another rank in silence."""
-    failed = [each for check in verdict.checks for each in (check, *check.probes) if each.status == "fail"]
-    features = {check.missing_feature for check in failed if check.missing_feature}
-    return features | ({"ranks"} & {check.name for check in failed})
+def _missing_features(verdict: Verdict) -> set[str]:
+    """Collect the features that the code refused, and those whose absence a wrong result shows."""
+    features = set()
+    for check in verdict.checks:
+        if check.status == "fail":
+            features.add(CHECKS[check.name].silently_lacked)
+        features |= {each.missing_feature for each in (check, *check.probes) if each.status == "fail"}
+    return features - {""}
 
 
 def _known_issue(implementation: str, check: Check) -> dict[str, object]:
-    """As narrow as it can be, so that it waives no other implementation and no other fault."""
+    """Write an entry that waives the check's failing probes, and no other implementation or fault."""
     probes = sorted(each.probe for each in check.failures)
     return {
         "case": f"{BENCHMARK}/{implementation}",
@@ -120,7 +143,8 @@ def _known_issue(implementation: str, check: Check) -> dict[str, object]:
     }
 
 
-def _is_a_misfit(check: Check) -> bool:
-    """As opposed to a fault that it would have under any chain, such as a NaN gradient or a stale cache."""
-    values_differ = any(each.probe.startswith(("value", "non-finite value")) for each in check.failures)
-    return check.name in ABOUT_THE_TIMED_CALL or (CHECKS[check.name].is_about_the_chain and values_differ)
+def _shows_a_wrong_chain(check: Check) -> bool:
+    """Tell a wrong chain from a fault that the code would have under any, such as a NaN gradient or a stale cache."""
+    definition = CHECKS[check.name]
+    values_differ = any(each.quantity == "value" for each in check.failures)
+    return definition.is_about_the_timed_call or (definition.is_about_the_chain and values_differ)

@@ -1,4 +1,4 @@
-"""One row's expected and found values, and their difference, over time and frequency."""
+"""Drawing one row's expected and found values, and their difference, over time and frequency."""
 
 import base64
 
@@ -7,32 +7,56 @@ import numpy as np
 from spectrobench.results.check import ERROR_RANGE, LEVELS, Picture
 from spectrobench.stages import Array, Frame, Port
 
-ROWS, COLUMNS = 48, 72
-RANGE = 80  # dB, of what is drawn as magnitudes
+ROWS = 48  # of a panel, at most
+COLUMNS = 72
+MAGNITUDE_RANGE = 80  # dB
 
 
 def draw(title: str, port: Port, expected: Array, found: Array) -> Picture | None:
-    """A waveform is drawn by its spectrogram. Where the shapes differ, what is missing counts as not finite."""
-    if found.ndim != expected.ndim or expected.ndim > 2 or port.parts or expected.shape[-1] < 2 * (3 - expected.ndim):
+    """Draw the three panels, or return None for a result that has no picture.
+
+    A waveform is drawn by its spectrogram. Where the shapes differ, what is missing counts as not finite.
+    """
+    shortest = 4 if expected.ndim == 1 else 2
+    if found.ndim != expected.ndim or expected.ndim not in (1, 2) or port.parts or expected.shape[-1] < shortest:
         return None
     shape = np.maximum(expected.shape, found.shape)
-    expected, found = (np.pad(a, [(0, n) for n in shape - a.shape], constant_values=np.nan) for a in (expected, found))
+    expected = _padded_with_nan(expected, shape)
+    found = _padded_with_nan(found, shape)
     with np.errstate(all="ignore"):
         error = found - expected
-        largest = np.abs(error[np.isfinite(error)]).max(initial=0)
-        panels, axes = [expected, found, error], (f"{shape[-1]:,} frames", f"{shape[0]:,} {port.axes[0]}s")
+        largest_error = np.abs(error[np.isfinite(error)]).max(initial=0)
         if expected.ndim == 1:
-            panels, axes = list(map(_spectrogram, panels)), (f"{shape[0]:,} samples", "0 to Nyquist")
-        are_magnitudes = np.iscomplexobj(panels[0]) or not (panels[0] < 0).any()
-        values = np.array([_shrunk(_decibels(each) if are_magnitudes else each) for each in panels[:2]])
-        finite = values[np.isfinite(values)]
-        high = finite.max() if finite.size else 0.0
-        low = max(finite.min(initial=high), high - RANGE if are_magnitudes else -np.inf)
-        errors = _shrunk(_decibels(panels[2]))
-        top = errors[np.isfinite(errors)].max(initial=-500)
-        cells = np.concatenate([_levels(values, low, high), _levels(errors[None], top - ERROR_RANGE, top)])
-    scale = f"{low:.3g} to {high:.3g}{' dB' if are_magnitudes else ''}"
-    return Picture(title, axes, cells.shape[1:], base64.b64encode(cells.tobytes()).decode(), scale, f"{largest:.1e}")
+            expected, found, error = map(_spectrogram, (expected, found, error))
+            axes = f"{shape[0]:,} samples", "0 to Nyquist"
+        else:
+            axes = f"{shape[-1]:,} frames", f"{shape[0]:,} {port.axes[0]}s"
+        value_panels, scale = _value_panels(expected, found)
+        cells = np.array([*value_panels, _error_panel(error)])
+    encoded = base64.b64encode(cells.tobytes()).decode()
+    return Picture(title, axes, cells.shape[1:], encoded, scale, f"{largest_error:.1e}")
+
+
+def _value_panels(expected: Array, found: Array) -> tuple[Array, str]:
+    """Put both on one scale, which is in decibels for magnitudes. Return the two panels and a label for the scale."""
+    are_magnitudes = np.iscomplexobj(expected) or not (expected < 0).any()
+    values = np.array([_shrunk(_decibels(each) if are_magnitudes else each) for each in (expected, found)])
+    finite = values[np.isfinite(values)]
+    high = finite.max() if finite.size else 0.0
+    low = finite.min(initial=high)
+    if are_magnitudes:
+        low = max(low, high - MAGNITUDE_RANGE)
+    return _quantised(values, low, high), f"{low:.3g} to {high:.3g}{' dB' if are_magnitudes else ''}"
+
+
+def _error_panel(error: Array) -> Array:
+    decibels = _shrunk(_decibels(error))
+    high = decibels[np.isfinite(decibels)].max(initial=-500)
+    return _quantised(decibels, high - ERROR_RANGE, high)
+
+
+def _padded_with_nan(array: Array, shape: Array) -> Array:
+    return np.pad(array, [(0, missing) for missing in shape - array.shape], constant_values=np.nan)
 
 
 def _spectrogram(x: Array) -> Array:
@@ -46,13 +70,13 @@ def _decibels(array: Array) -> Array:
 
 
 def _shrunk(array: Array) -> Array:
-    """Each cell is the largest of those that it stands for, so that a single wrong one stays visible."""
+    """Shrink to a panel's size. Each pixel is the largest of its cells, so that a single wrong one stays visible."""
     for axis, most in enumerate((ROWS, COLUMNS)):
         starts = np.unique(np.linspace(0, array.shape[axis], most, endpoint=False, dtype=int))
         array = np.maximum.reduceat(array, starts, axis)
     return array
 
 
-def _levels(array: Array, low: float, high: float) -> Array:
-    shares = ((array - low) / (high - low or 1)).clip(0, 1)
-    return np.where(np.isfinite(array), np.round((LEVELS - 1) * shares), LEVELS).astype(np.uint8)
+def _quantised(array: Array, low: float, high: float) -> Array:
+    fractions = ((array - low) / (high - low or 1)).clip(0, 1)
+    return np.where(np.isfinite(array), np.round((LEVELS - 1) * fractions), LEVELS).astype(np.uint8)

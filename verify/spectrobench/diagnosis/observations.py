@@ -1,60 +1,100 @@
-"""What a front end made of the probes, and how far a recipe lies from that."""
+"""Audio that tells conventions apart, what a front end made of it, and how far a recipe lies from that."""
 
 import functools
 import math
 import time
+from collections.abc import Callable
 from dataclasses import replace
-from enum import IntEnum, auto
 
 import numpy as np
 
-from spectrobench.diagnosis import probes
+from spectrobench.diagnosis.conventions import Aspect
 from spectrobench.diagnosis.recipe import Recipe
 from spectrobench.stages import WAVEFORM, Array, Port, Stage, branch_refusal, open_branch
 
-# Misfits are relative to how much a band varies. float32 leaves up to 1e-5, and the finest conventions 3e-4.
+Box = Callable[[Array], Array]  # the code under test: from one clip to (frames, bands)
+Residuals = list[tuple[float, Array]]  # for each group of cells, its weight and its errors
+
+# Errors are relative to how much a band varies. float32 leaves up to 1e-5, and the finest conventions 3e-4.
 EXACT = 3e-5
-UNLIKE = 10.0  # the misfit of a cell that is finite on one side alone
-EDGES = 0.4  # the weight of the first frames, and of the last
+NON_FINITE_ERROR = 10.0  # the error of a cell that is finite on one side alone
+EDGE_WEIGHT = 0.4  # the weight of the first frames, and of the last
+FRAME_COUNT_WEIGHT = 0.1
+
+LOUD = 300.0  # about the RMS of 16-bit integers, at which no floor or epsilon matters
+COLOURS = 10  # the wandering noise passes through this many spectra
+DC_OFFSET = 0.15  # of the wandering noise, so that a removed mean shows
+GAINS = (1.0, 1e-2, 1e-4, 1e-5, 1e-6, 1e-8, 1e-10, 1e-12, 0.0)
+FADE = 4.5, -6.5  # the powers of ten at its ends. It starts at the peak of 16-bit integers
 
 
-class View(IntEnum):
-    """Each forgives less than the one before, so the conventions that it adds can be found on their own."""
+def noise(samples: int, seed: int = 0) -> Array:
+    return np.random.default_rng(seed).standard_normal(samples)
 
-    SHAPE = auto()  # each band may have any gain and offset
-    GAIN = auto()  # any offset
-    WHOLE = auto()
-    LEVELS = auto()  # and at every loudness
+
+def wandering_noise(samples: int) -> Array:
+    """Make loud noise whose level and colour wander, both slowly and quickly.
+
+    Under a logarithm, the level shows where the frames lie whatever the bank is, and the colour shows the bank
+    wherever the frames lie. So each right guess lowers the misfit, even while others are wrong.
+    """
+    rng = np.random.default_rng(1)
+    position = np.linspace(0, 1, samples)
+    spectrum = np.fft.rfft(rng.standard_normal(samples))
+    pitch = np.sqrt(np.linspace(0, 1, len(spectrum)))
+
+    def random_gain(axis: Array, knots: tuple[int, ...], decibels: float) -> Array:
+        parts = [np.interp(axis, np.linspace(0, 1, count), rng.uniform(-decibels, decibels, count)) for count in knots]
+        return 10 ** (np.sum(parts, axis=0) / 20)
+
+    coloured = np.zeros(samples)
+    for index in range(COLOURS):
+        crossfade = np.maximum(0, 1 - np.abs((COLOURS - 1) * position - index))
+        coloured += crossfade * np.fft.irfft(spectrum * random_gain(pitch, (4, 9, 19, 40), 8), samples)
+    x = (coloured / np.std(coloured) + DC_OFFSET) * random_gain(position, (11, 37), 6)
+    return LOUD * x / x.std()
+
+
+def noise_at_every_level(samples: int, fade_samples: int) -> list[Array]:
+    """Make a fade, which shows a clamp below the peak, and noise from full scale to silence, which shows floors."""
+    fade = noise(fade_samples) * np.logspace(*FADE, fade_samples)
+    return [fade, *(gain * noise(samples) for gain in GAINS)]
 
 
 class OutOfTime(Exception):
-    pass
+    """The time for a search, or for calling the implementation, is used up."""
 
 
 class Clips:
-    """Runs stages on some clips. Recipes that begin alike share that work."""
+    """Runs stages on some clips. Results are cached, so recipes that begin alike share that work."""
 
     def __init__(self, audio: list[Array]) -> None:
         self.audio = [clip.astype(np.float32).astype(float) for clip in audio]
-        self.through = functools.lru_cache(40)(self._through)
+        self._run = functools.lru_cache(40)(self._run_uncached)
 
-    def _through(self, stages: tuple[Stage, ...]) -> tuple[Port, list[Array]]:
-        """Raises ValueError if they make no chain, or none for these clips."""
+    def through(self, stages: tuple[Stage, ...]) -> list[Array]:
+        """Return the result for each clip. Raise ValueError if the stages make no chain, or none for these clips."""
+        _, results = self._run(stages)
+        return results
+
+    def _run_uncached(self, stages: tuple[Stage, ...]) -> tuple[Port, list[Array]]:
         if not stages:
             return WAVEFORM, self.audio
-        port, given = self.through(stages[:-1])
+        earlier = stages[:-1]
+        port, inputs = self._run(earlier)
         stage = _linked(stages[-1], port)
-        if min(map(len, given)) < stage.shortest(1):
+        if min(map(len, inputs)) < stage.shortest(1):
             raise ValueError("too short")
-        if refusal := branch_refusal(stages[:-1], stage):
+        if refusal := branch_refusal(earlier, stage):
             raise ValueError(refusal)
-        if stage.joins_branch and (start := open_branch(stages[:-1])) is not None:
-            _, branches = self.through(stages[:start] + stages[start].branch)
-            given = [np.hstack(pair) for pair in zip(given, branches)]
-        return stage.output, [stage.for_clip(len(clip)).forward(x) for clip, x in zip(self.audio, given)]
+        branch_start = open_branch(earlier) if stage.joins_branch else None
+        if branch_start is not None:
+            branches = self.through(stages[:branch_start] + stages[branch_start].branch)
+            inputs = [np.hstack(pair) for pair in zip(inputs, branches)]
+        return stage.output, [stage.for_clip(len(clip)).forward(x) for clip, x in zip(self.audio, inputs)]
 
 
-@functools.lru_cache(64)  # so that its table is made once
+@functools.lru_cache(64)  # so that a stage's table is made once
 def _linked(stage: Stage, port: Port) -> Stage:
     linked = replace(stage, given=port)
     if problem := stage.refusal(port) or next(linked.problems(), None):
@@ -63,76 +103,93 @@ def _linked(stage: Stage, port: Port) -> Stage:
 
 
 class Observations:
-    def __init__(self, box: probes.Box, samples: int, short: int, seconds: float) -> None:
-        """`short` is the length of the clips at each level. After `seconds` of CPU time, it raises `OutOfTime`."""
-        self._deadline = time.process_time() + seconds
-        self.texture, self.levels = Clips([probes.texture(samples)]), Clips(probes.levels(short, samples))
-        (x,) = self.texture.audio
-        raw, louder = box(x), box(4 * x)
-        self.frames, self.bands = raw.shape
-        self.is_complex, self.is_linear = np.iscomplexobj(raw), _grows_in_proportion(raw, louder)
-        self._found = _in_logs(raw) if self.is_linear else raw
-        spread = np.nan_to_num(self._found.std(axis=0))
-        self.misfit = functools.lru_cache(4096)(self._misfit)
-        self._spread = np.maximum(spread, np.median(spread) / 2 or 1.0)
-        self.ignores_level = bool(np.median(np.abs(louder - raw).max(axis=1)) < 0.01 * np.abs(raw - raw[0]).mean())
-        self._at_levels = [self._observed(box, clip) for clip in self.levels.audio]
+    """What a box made of the wandering noise and of noise at every level. A linear result is compared in logs."""
 
-    def residuals(self, recipe: Recipe, view: View) -> list[tuple[float, Array]]:
-        """By groups of cells, each with its weight. Empty if the recipe cannot be compared."""
+    def __init__(self, box: Box, samples: int, samples_per_level: int, seconds: float) -> None:
+        """Call the box. After `seconds` of CPU time, every further comparison raises `OutOfTime`."""
+        self._deadline = time.process_time() + seconds
+        self.misfit = functools.lru_cache(4096)(self._misfit)
+        self._loud_clip = Clips([wandering_noise(samples)])
+        self._level_clips = Clips(noise_at_every_level(samples_per_level, samples))
+
+        (x,) = self._loud_clip.audio
+        result = box(x)
+        louder = box(4 * x)
+        self.frames, self.bands = result.shape
+        self.is_complex = np.iscomplexobj(result)
+        self.is_linear = _grows_in_proportion(result, louder)  # it takes no logarithm
+        change_with_level = np.median(np.abs(louder - result).max(axis=1))
+        self.ignores_level = bool(change_with_level < 0.01 * np.abs(result - result[0]).mean())
+
+        self._loud_result = _in_logs(result) if self.is_linear else result
+        deviation = np.nan_to_num(self._loud_result.std(axis=0))
+        self._deviation = np.maximum(deviation, np.median(deviation) / 2 or 1.0)
+        self._level_results = [self._result_and_trust(box, clip) for clip in self._level_clips.audio]
+
+    def residuals(self, recipe: Recipe, aspect: Aspect) -> Residuals:
+        """Compare the recipe with what was observed. The list is empty if the two cannot be compared."""
         if time.process_time() > self._deadline:
             raise OutOfTime
         try:
-            (model,) = self._outputs(self.texture, recipe)
-            at_levels = self._outputs(self.levels, recipe) if view is View.LEVELS else []
+            (model,) = self._outputs(self._loud_clip, recipe)
+            level_models = self._outputs(self._level_clips, recipe) if aspect is Aspect.QUIET_CELLS else []
         except ValueError:
             return []
-        count = min(len(model), self.frames)
-        if model.shape[1] != self.bands or count < 8:
+        frames = min(len(model), self.frames)
+        if model.shape[1] != self.bands or frames < 8:
             return []
-        edge = max(2, count // 7)
-        r = self._distance(self._found[:count], model[:count], view, slice(edge, -edge))
-        groups = [(1.0, r[edge:-edge]), (EDGES, r[:edge]), (EDGES, r[-edge:])]
-        groups.append((0.1, np.array([float(len(model) != self.frames)])))
-        for (found, trust), ours in zip(self._at_levels, at_levels):
-            groups.append((1.0, trust * self._distance(found[: len(ours)], ours[: len(found)], view, slice(None))))
+        edge = max(2, frames // 7)
+        inner = slice(edge, -edge)
+        errors = self._errors(self._loud_result[:frames], model[:frames], aspect, inner)
+        groups = [(1.0, errors[inner]), (EDGE_WEIGHT, errors[:edge]), (EDGE_WEIGHT, errors[-edge:])]
+        groups.append((FRAME_COUNT_WEIGHT, np.array([float(len(model) != self.frames)])))
+        for (found, trust), model in zip(self._level_results, level_models):
+            errors = self._errors(found[: len(model)], model[: len(found)], aspect, slice(None))
+            groups.append((1.0, trust * errors))
         return groups
 
-    def _misfit(self, recipe: Recipe, view: View) -> float:
-        """0 for a fit within rounding. It is a sum of logarithms, so that getting any one group right counts."""
-        return total(self.residuals(recipe, view))
+    def _misfit(self, recipe: Recipe, aspect: Aspect) -> float:
+        return misfit_of(self.residuals(recipe, aspect))
 
-    def _observed(self, box: probes.Box, clip: Array) -> tuple[Array, float]:
-        """The result, and how far to trust it. A normalised band that hardly varies is mostly rounding."""
+    def _result_and_trust(self, box: Box, clip: Array) -> tuple[Array, float]:
+        """Return the result, and how far to trust it. A normalised band that hardly varies is mostly rounding."""
         softer, found, louder = (box(gain * clip) for gain in (1 / 1.01, 1, 1.01))
         if self.is_linear:
             return _in_logs(found), 1.0
-        rounding = np.nan_to_num((softer - 2 * found + louder) / self._spread, posinf=0, neginf=0)
+        rounding = np.nan_to_num((softer - 2 * found + louder) / self._deviation, posinf=0, neginf=0)
         return found, EXACT / max(EXACT, 2 * np.abs(rounding).mean())
 
     def _outputs(self, clips: Clips, recipe: Recipe) -> list[Array]:
         if open_branch(recipe.stages) is not None:
             raise ValueError("an energy is never joined")
-        outputs = clips.through(recipe.stages)[1]
+        outputs = clips.through(recipe.stages)
         return list(map(_in_logs, outputs)) if self.is_linear else [each.real for each in outputs]
 
-    def _distance(self, found: Array, model: Array, view: View, inner: slice) -> Array:
-        if view < View.WHOLE:
-            found, model = (np.where(np.isfinite(each), each, 0) for each in (found, model))
-            found, model = found - found[inner].mean(axis=0), model - model[inner].mean(axis=0)
-        if view is View.SHAPE:
+    def _errors(self, found: Array, model: Array, aspect: Aspect, inner: slice) -> Array:
+        """Return each cell's error. An offset or gain that the aspect ignores is fitted to the `inner` frames."""
+        if aspect < Aspect.OFFSET:
+            found = _without_mean(found, inner)
+            model = _without_mean(model, inner)
+        if aspect is Aspect.SHAPE:
             energy = np.square(model[inner]).sum(axis=0)
             model = model * ((model[inner] * found[inner]).sum(axis=0) / (energy + 1e-12))
-        r = (found - model) / self._spread
-        if np.isfinite(r).all():
-            return r
-        return np.where(np.isfinite(r), r, np.where(np.isfinite(found) | np.isfinite(model), UNLIKE, 0))
+        errors = (found - model) / self._deviation
+        if np.isfinite(errors).all():
+            return errors
+        either_is_finite = np.isfinite(found) | np.isfinite(model)
+        return np.where(np.isfinite(errors), errors, np.where(either_is_finite, NON_FINITE_ERROR, 0))
 
 
-def total(groups: list[tuple[float, Array]], exact: float = EXACT) -> float:
-    if not groups:
+def misfit_of(residuals: Residuals, exact: float = EXACT) -> float:
+    """Add up the logarithms of the groups' mean errors, so that getting any one group right counts."""
+    if not residuals:
         return math.inf
-    return sum(weight * math.log(max(np.abs(r).mean() / exact, 1)) for weight, r in groups)
+    return sum(weight * math.log(max(np.abs(errors).mean() / exact, 1)) for weight, errors in residuals)
+
+
+def _without_mean(y: Array, frames: slice) -> Array:
+    y = np.where(np.isfinite(y), y, 0)
+    return y - y[frames].mean(axis=0)
 
 
 def _in_logs(y: Array) -> Array:
@@ -141,5 +198,7 @@ def _in_logs(y: Array) -> Array:
 
 def _grows_in_proportion(y: Array, louder: Array) -> bool:
     ratios = np.abs(louder[y != 0] / y[y != 0])
-    low, high = np.quantile(ratios, [0.25, 0.75]) if ratios.size else (0, 0)
+    if not ratios.size:
+        return False
+    low, high = np.quantile(ratios, [0.25, 0.75])
     return bool(low > 1.1 and high < 1.001 * low)

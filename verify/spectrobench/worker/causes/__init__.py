@@ -1,1 +1,1 @@
-"""Asking why: of a case that failed or is slow, and of a front end that nobody has described."""
+"""Calling an implementation to find out why it failed (`diagnose`, `replay`) or what it computes (`black_box`)."""

@@ -1,0 +1,276 @@
+"""Searching for the simplest recipe that gives a front end's result: near an expected one, or from nothing.
+
+The search is greedy. It takes one aspect at a time, and keeps each candidate that lowers the cost, which is the misfit
+plus a price for every change.
+"""
+
+import contextlib
+import math
+import time
+from collections.abc import Iterable, Sequence
+from functools import partial
+
+import numpy as np
+
+from spectrobench.diagnosis import number_fitting, search_steps
+from spectrobench.diagnosis.conventions import Aspect
+from spectrobench.diagnosis.frame_measurement import MeasuredFrames, measure_frames
+from spectrobench.diagnosis.observations import Box, Observations, OutOfTime, noise
+from spectrobench.diagnosis.recipe import FRAMING, ROLES, Change, Framing, Recipe
+from spectrobench.diagnosis.search_steps import SIMPLIFYING_STEPS, STEPS, Step, ToFit
+from spectrobench.errors import Unsupported
+from spectrobench.stages import Dct, Fourier, Log, Mel, Pad, Power
+
+SWEEPS = 3  # over all aspects, at most
+# A change must lower the misfit by its price. A rare one is dear, since it could stand in for several others.
+USUAL_PRICE = 0.02
+UNUSUAL_PRICE = 0.1
+RARE_PRICE = 0.5
+DIGIT_PRICE = 0.01  # for each digit of a number
+HOPELESS_MISFIT = 13.0  # errors of a few percent. Floors that are fitted to those mean nothing
+USUAL_FLOOR = 1e-10  # of a log that has to be added
+SHORT_SAMPLES = 16_000
+EXTRA_SAMPLES = 64_000  # a multiple of the usual hops
+
+
+class Search:
+    """One search. Its attributes are valid at every moment, since time may run out."""
+
+    def __init__(self, seen: Observations, origin: Recipe, extra_steps: Sequence[Step] = ()) -> None:
+        """Changes are counted from `origin`. The extra steps bear on the shape, and follow the usual conventions."""
+        self.best = origin
+        self.fitted_aspect: Aspect | None = None  # the last aspect in which a fit was found
+        self.fit_when_loud: Recipe | None = None  # the fit before any floor was changed
+        self.shape_misfit = math.inf  # of `best`
+        self._seen = seen
+        self._origin = origin
+        self._extra_steps = list(extra_steps)
+        self._fitted: dict[tuple[object, ...], Recipe] = {}
+
+    def run(self, starts: Iterable[Recipe]) -> "Search":
+        with contextlib.suppress(OutOfTime), np.errstate(all="ignore"):
+            self.best = min(starts, key=lambda start: self._cost(start, Aspect.SHAPE))
+            for _ in range(SWEEPS):
+                before = self.best
+                self._sweep()
+                if self.fitted_aspect is Aspect.QUIET_CELLS or self.best == before:
+                    break
+            if self.fitted_aspect:
+                for step in [*self._extra_steps, *SIMPLIFYING_STEPS]:
+                    self._take(step, Aspect.QUIET_CELLS)
+                    self._undo_needless_changes(Aspect.QUIET_CELLS)
+        return self
+
+    def _sweep(self) -> None:
+        for aspect in Aspect:
+            groups = STEPS[aspect]
+            if aspect is Aspect.SHAPE:
+                groups = [*groups[:2], self._extra_steps, *groups[2:]]
+            while not self._fits(aspect) and any(self._improves(group, aspect) for group in groups):
+                self.shape_misfit = self._seen.misfit(self.best, Aspect.SHAPE)  # time may run out within this loop
+            self.shape_misfit = self._seen.misfit(self.best, Aspect.SHAPE)
+            # In a later sweep, a change that an early aspect cannot see may have been made for a later one.
+            if aspect >= Aspect.OFFSET or self.fitted_aspect is None:
+                self._undo_needless_changes(aspect)
+            if self._fits(aspect):
+                self.fitted_aspect = max(aspect, self.fitted_aspect or aspect)
+                if aspect is Aspect.OFFSET:
+                    self.fit_when_loud = self.best
+            elif aspect is Aspect.OFFSET and self._seen.misfit(self.best, aspect) > HOPELESS_MISFIT:
+                return
+
+    def _fits(self, aspect: Aspect) -> bool:
+        return self._seen.misfit(self.best, aspect) == 0
+
+    def _improves(self, group: Sequence[Step], aspect: Aspect) -> bool:
+        """Take the steps until the recipe fits, and tell whether any of them helped."""
+        before = self.best
+        for step in group:
+            if self._fits(aspect):
+                break
+            if step is not search_steps.normalisation or self._seen.ignores_level:
+                self._take(step, aspect)
+        return self.best != before
+
+    def _take(self, step: Step, aspect: Aspect) -> None:
+        candidates = [self._worked_out(each, aspect) if isinstance(each, ToFit) else each for each in step(self.best)]
+        for candidate in dict.fromkeys(map(_without_identities, candidates)):
+            self._keep_if_better(candidate, aspect)
+
+    def _undo_needless_changes(self, aspect: Aspect) -> None:
+        for change in self.best.changes_from(self._origin):
+            self._keep_if_better(self.best.undone(change, self._origin), aspect)
+
+    def _keep_if_better(self, candidate: Recipe, aspect: Aspect) -> None:
+        if candidate == self.best:
+            return
+        to_beat = self._cost(self.best, aspect) - DIGIT_PRICE / 2
+        cheap_lower_bound = self._seen.misfit(candidate, min(aspect, Aspect.OFFSET))
+        if cheap_lower_bound < to_beat and self._cost(candidate, aspect) < to_beat:
+            self.best = candidate
+
+    def _worked_out(self, to_fit: ToFit, aspect: Aspect) -> Recipe:
+        key = (aspect, *to_fit.starts, to_fit.free)
+        if key not in self._fitted:
+            start = min(to_fit.starts, key=lambda each: self._seen.misfit(each, aspect))
+            recipe = number_fitting.fitted(self._seen, aspect, start, to_fit.free)
+            if self._seen.misfit(recipe, aspect) < self._cost(self.best, aspect):  # else rounding is wasted
+                recipe = number_fitting.rounded(self._seen, aspect, recipe, to_fit.free)
+            self._fitted[key] = recipe
+        return self._fitted[key]
+
+    def _cost(self, recipe: Recipe, aspect: Aspect) -> float:
+        """Add the price of the changes to the misfit. The shape always counts, so that no later aspect gives it up."""
+        misfit = sum(self._seen.misfit(recipe, each) for each in {aspect, Aspect.SHAPE})
+        return misfit + sum(_price(change, recipe) for change in recipe.changes_from(self._origin))
+
+
+def _price(change: Change, recipe: Recipe) -> float:
+    role, key, value = change
+    if key is None and value is None:
+        return USUAL_PRICE
+    if key is None:  # an added stage also pays for each key that is not the role's usual one
+        usual = ROLES[role].keys
+        own = [Change(role, name, each) for name, each in value.keys.items() if each != usual[name]]
+        return USUAL_PRICE + sum(_price(each, recipe) for each in own)
+    digits = number_fitting.digits(value) if isinstance(value, float) else 0
+    if key in ("sample_rate", "beta") or (key == "exponent" and digits > 2):
+        return RARE_PRICE + DIGIT_PRICE * digits
+    return (UNUSUAL_PRICE if _is_unusual(change, recipe) else USUAL_PRICE) + DIGIT_PRICE * digits
+
+
+def _is_unusual(change: Change, recipe: Recipe) -> bool:
+    role, key, value = change
+    match key:
+        case "win_length":
+            return not any(value % unit == 0 for unit in (10, 16, recipe.framing.hop_length))
+        case "center":
+            return isinstance(value, tuple)
+        case "gain":
+            return value not in (1, 10, 20)
+        case "scale":
+            return value not in (1, 2**15, 2**15 - 1) and (role == "input_scale" or value > 1)
+    return False
+
+
+def _without_identities(recipe: Recipe) -> Recipe:
+    """Leave out a scale or an exponent that changes nothing."""
+    for role in ("input_scale", "compression", "affine"):
+        if role in recipe and recipe[role] == ROLES[role]:
+            recipe = recipe.without(role)
+    return recipe
+
+
+def _clip_lengths(window: int, hop: int) -> tuple[int, int]:
+    """Choose the lengths of the wandering noise and of the clip at each level. Neither ends where a frame does."""
+    return max(40 * hop, 10 * window) + hop // 3, max(8 * hop, 2 * window) + hop // 3
+
+
+def near(box: Box, expected: Recipe, seconds: float, only_length: int | None = None) -> Search:
+    """Search from the expected recipe. `only_length` is for a box that takes clips of just one length."""
+    deadline = time.process_time() + seconds
+    window = expected.framing.frame.length
+    hop = expected.framing.hop_length
+    samples, samples_per_level = (only_length, only_length) if only_length else _clip_lengths(window, hop)
+    seen = Observations(box, samples, samples_per_level, seconds)
+    start = _of_the_observed_kind(expected, seen)
+    other_rates = partial(search_steps.bank_for_another_rate, expected)
+
+    hop_may_be_right = abs(seen.frames - expected.chain.frames(samples)) <= 1 + window // hop
+    if hop_may_be_right:
+        search = Search(seen, expected, [other_rates]).run([start, *search_steps.with_any_energy(start)])
+        if search.fitted_aspect:
+            return search
+
+    nothing_found = Search(seen, expected)
+    if only_length or time.process_time() >= deadline:
+        return nothing_found
+    try:
+        measured = measure_frames(box)
+    except Unsupported:
+        return nothing_found
+    seen = Observations(box, *_clip_lengths(measured.extent, measured.hop), deadline - time.process_time())
+    return Search(seen, expected, [measured.candidates, other_rates]).run([start, *measured.framed(start)])
+
+
+def _of_the_observed_kind(recipe: Recipe, seen: Observations) -> Recipe:
+    """Give the recipe the observed number of bands, and a power, log or normalisation only where there can be one."""
+    if seen.is_complex:
+        recipe = recipe.without("power")
+    elif "power" not in recipe:
+        recipe = recipe.with_keys("power")
+    if seen.is_linear:
+        recipe = recipe.without("log", "below_peak", "affine")
+    elif "log" not in recipe:
+        recipe = recipe.with_keys("log", floor=USUAL_FLOOR)
+    if not seen.ignores_level:
+        recipe = recipe.without("normalize")
+    if "dct" in recipe or "mel" in recipe:
+        return search_steps.with_width(recipe, seen.bands)
+    framing = recipe.framing
+    if seen.bands in (framing.n_fft, framing.n_fft // 2 + 1):
+        return recipe.with_keys("fourier", onesided=seen.bands < framing.n_fft)
+    n_fft = 2 * (seen.bands - 1)
+    return recipe.with_keys(FRAMING, n_fft=n_fft, win_length=min(framing.win_length, n_fft), frame_length=None)
+
+
+def from_nothing(box: Box, rate: int, seconds: float) -> Recipe:
+    """Return the recipe that lies nearest to the box. Raise `Unsupported` if its result has no frames."""
+    short = box(noise(SHORT_SAMPLES))
+    long = box(noise(SHORT_SAMPLES + EXTRA_SAMPLES))
+    if len(long) > len(short):
+        return _from_measured_frames(box, rate, seconds)
+
+    # The box pads each clip to one length, as Whisper does to 30 s. Frames well inside the clip are not affected.
+    frames = len(short)
+    last_of_short, last_of_long = (np.flatnonzero((y != y[-1]).any(axis=1)).max(initial=0) for y in (short, long))
+    if not last_of_short < last_of_long < frames - 2:
+        raise Unsupported("its result does not grow with the clip")
+    hop = round(EXTRA_SAMPLES / (last_of_long - last_of_short))
+    recipe = _from_measured_frames(lambda x: box(x)[: len(x) // hop - 3], rate, seconds)
+    margin = recipe.framing.margins[0]
+    recipe = recipe.with_keys("clip_padding", to=frames * hop).with_keys(FRAMING, center=(margin, margin))
+    dropped = recipe.framing.frames(frames * hop) - frames
+    return recipe.with_stage("dropped_frames", Pad(right=-dropped) if dropped else None)
+
+
+def _from_measured_frames(box: Box, rate: int, seconds: float) -> Recipe:
+    measured = measure_frames(box)
+    seen = Observations(box, *_clip_lengths(measured.extent, measured.hop), seconds)
+    searches: list[Search] = []
+    for origin, starts in _first_guesses(seen, measured, rate):
+        searches.append(Search(seen, origin, [measured.candidates]).run(starts))
+        if searches[-1].fitted_aspect:
+            break
+    if not searches:
+        raise Unsupported("no frames that a chain can have lie as its own do")
+    return min(searches, key=lambda search: search.shape_misfit).best
+
+
+def _first_guesses(seen: Observations, measured: MeasuredFrames, rate: int) -> list[tuple[Recipe, list[Recipe]]]:
+    """Guess that the result holds bins, bands or cepstra. Return each origin with its starts, the likeliest first."""
+    bins = Recipe().with_stage("fourier", Fourier())
+    bins = bins.with_stage("power", None if seen.is_complex else Power())
+    bins = bins.with_stage("log", None if seen.is_linear else Log())
+    bands = bins.with_stage("mel", Mel(rate, seen.bands, f_max=rate / 2))
+    rounded_up = 2 ** (measured.extent - 2).bit_length()
+    with_fft_sizes = [
+        (bins, 2 * seen.bands - 2),
+        (bins, 2 * seen.bands - 1),
+        (bands, rounded_up),
+        (bins.with_keys("fourier", onesided=False), seen.bands),
+    ]
+    if not seen.is_linear:
+        cepstra = bands.with_stage("dct", Dct(seen.bands)).with_keys("mel", n_mels=max(40, seen.bands))
+        with_fft_sizes.append((cepstra, rounded_up))
+
+    def shape_misfit(recipe: Recipe) -> float:
+        return seen.misfit(recipe, Aspect.SHAPE)
+
+    guesses = []
+    for recipe, n_fft in with_fft_sizes:
+        origin = recipe.with_framing(Framing(n_fft, n_fft, measured.hop))
+        starts = measured.framed(origin.with_keys("log", floor=USUAL_FLOOR) if "log" in origin else origin)
+        if starts:
+            guesses.append((origin, starts + search_steps.banks(min(starts, key=shape_misfit))))
+    return sorted(guesses, key=lambda guess: min(map(shape_misfit, guess[1])))
