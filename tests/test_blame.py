@@ -135,7 +135,7 @@ def test_misspelled_name_is_no_refusal_of_any_probe():
 
 def test_fault_in_a_step_of_the_diagnosis_is_told_and_the_next_step_still_runs():
     task = Diagnose(make_case("misbehaving:negative_bands"), ("value",), 0.1)
-    with mock.patch.object(diagnose.fitting, "near", None):
+    with mock.patch.object(diagnose.chain_search, "near", None):
         found = diagnose.diagnose(task)
     assert "spectrobench itself failed at worker/causes/diagnose.py" in found.error
     assert found.cause == diagnose.diagnose(task).cause != ""

@@ -8,7 +8,7 @@ from concurrent.futures import Future, ThreadPoolExecutor, as_completed
 from dataclasses import replace
 from functools import partial
 
-from spectrobench.diagnosis.spelling import described
+from spectrobench.diagnosis.suite_text import described
 from spectrobench.errors import CardBusy, InternalError
 from spectrobench.project import provenance
 from spectrobench.results import Check, Failure, Links, RunInfo, Sources, Verdict

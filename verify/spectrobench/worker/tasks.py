@@ -15,8 +15,8 @@ from spectrobench.results import Card, Check, messages
 from spectrobench.results.messages import Message, Proof, Task
 from spectrobench.results.sampling_tasks import SamplingTask
 from spectrobench.worker import user_imports
+from spectrobench.worker.causes.black_box import identify
 from spectrobench.worker.causes.diagnose import diagnose
-from spectrobench.worker.causes.identify import identify
 from spectrobench.worker.causes.replay import replay
 from spectrobench.worker.checks import asking, determinism, siblings
 from spectrobench.worker.checks.trial import Trial
