@@ -1,1 +1,1 @@
-"""The shipped suites, and the adapters that `libraries.yaml` names."""
+"""The shipped suites, and the adapters and references that they name."""

@@ -24,7 +24,7 @@ def nnaudio_mel(
 def auraloss_magnitude(
     device: torch.device, n_fft: int = 400, hop_length: int | None = None, power: float = 1
 ) -> Callable[[Tensor], Tensor]:
-    """The magnitude inside auraloss's STFT loss."""
+    """Return the function that computes the magnitude inside auraloss's STFT loss."""
     from auraloss.freq import STFTLoss
 
     if power != 1:
@@ -35,7 +35,7 @@ def auraloss_magnitude(
 
 
 def behind_a_spectrogram(n_fft: int, power: float | None, name: str, **keywords: Any) -> torch.nn.Module:
-    """One of torchaudio's transforms that takes spectra, so that it takes audio."""
+    """Put a spectrogram before one of torchaudio's transforms of spectra, so that the two together take audio."""
     from torchaudio import transforms
 
     return torch.nn.Sequential(transforms.Spectrogram(n_fft, power=power), getattr(transforms, name)(**keywords))
@@ -49,10 +49,8 @@ def sliding_window_cmn(n_fft: int, device: torch.device, **keywords: Any) -> Cal
 def griffin_lim(n_fft: int, n_iter: int) -> torch.nn.Module:
     from torchaudio import transforms
 
-    plain = {"momentum": 0, "rand_init": False}
-    return torch.nn.Sequential(
-        transforms.Spectrogram(n_fft, power=1), transforms.GriffinLim(n_fft, n_iter, power=1, **plain)
-    )
+    inverse = transforms.GriffinLim(n_fft, n_iter, power=1, momentum=0, rand_init=False)
+    return torch.nn.Sequential(transforms.Spectrogram(n_fft, power=1), inverse)
 
 
 def inverse_mel_scale(n_fft: int, n_mels: int) -> torch.nn.Module:

@@ -1,4 +1,4 @@
-"""References for what no chain of stages computes: each definition written out, with no thought for speed."""
+"""References for what no chain of stages computes. Each writes out its definition, with no thought for speed."""
 
 import math
 from collections.abc import Callable
@@ -14,19 +14,21 @@ def _spectrum(x: Tensor, n_fft: int) -> Tensor:
 
 
 def _bank(n_fft: int, n_mels: int, sample_rate: int) -> Tensor:
-    """HTK's triangles, as (bands, bins)."""
+    """Return HTK's triangular filters as a matrix of (bands, bins)."""
     edges = 700 * ((1 + sample_rate / 1400) ** torch.linspace(0, 1, n_mels + 2)[:, None] - 1)
-    hz, low, peak, high = torch.fft.rfftfreq(n_fft, 1 / sample_rate), edges[:-2], edges[1:-1], edges[2:]
+    low, peak, high = edges[:-2], edges[1:-1], edges[2:]
+    hz = torch.fft.rfftfreq(n_fft, 1 / sample_rate)
     return torch.minimum((hz - low) / (peak - low), (high - hz) / (high - peak)).clamp(min=0)
 
 
 def resample(orig_freq: int, new_freq: int, lowpass_filter_width: int = 6, rolloff: float = 0.99) -> Function:
     """Each output is the sum of its neighbours under a Hann-windowed sinc."""
-    cutoff = rolloff * min(1, new_freq / orig_freq)  # as a share of the input's Nyquist frequency
+    cutoff = rolloff * min(1, new_freq / orig_freq)  # as a fraction of the input's Nyquist frequency
     reach = math.ceil(lowpass_filter_width / cutoff) + 1
 
     def call(x: Tensor) -> Tensor:
-        times = torch.arange(-(-x.shape[1] * new_freq // orig_freq))[:, None] * orig_freq  # in 1 / new_freq samples
+        length = math.ceil(x.shape[1] * new_freq / orig_freq)
+        times = torch.arange(length)[:, None] * orig_freq  # in 1 / new_freq samples
         neighbours = times // new_freq + torch.arange(-reach, reach + 1)
         t = (cutoff * (neighbours * new_freq - times) / new_freq).clamp(-lowpass_filter_width, lowpass_filter_width)
         weights = cutoff * torch.sinc(t) * torch.cos(math.pi * t / (2 * lowpass_filter_width)) ** 2
@@ -56,7 +58,7 @@ def spectral_centroid(sample_rate: int, n_fft: int) -> Function:
 
 
 def sliding_window_cmn(n_fft: int, cmn_window: int, min_cmn_window: int) -> Function:
-    """Each frame of power less the mean of itself and those before it. The first ones look ahead."""
+    """From each frame of power, subtract the mean of it and the frames before it. The first frames look ahead."""
 
     def call(x: Tensor) -> Tensor:
         power = _spectrum(x, n_fft).abs() ** 2
@@ -69,20 +71,21 @@ def sliding_window_cmn(n_fft: int, cmn_window: int, min_cmn_window: int) -> Func
 
 
 def time_stretch(n_fft: int, rate: float) -> Function:
-    """A phase vocoder: magnitudes are interpolated, and each frame turns on from the last as the input did."""
+    """This is a phase vocoder. It interpolates magnitudes, and advances each phase by as much as the input's does."""
 
     def call(x: Tensor) -> Tensor:
         z = _spectrum(x, n_fft)
-        times, padded = torch.arange(0, z.shape[2], rate), torch.nn.functional.pad(z, (0, 2))
+        times = torch.arange(0, z.shape[2], rate)
+        padded = torch.nn.functional.pad(z, (0, 2))
         before, after = padded[..., times.long()], padded[..., times.long() + 1]
-        turns = torch.cat([z[..., :1].angle(), (after.angle() - before.angle())[..., :-1]], 2)
-        return torch.polar(torch.lerp(before.abs(), after.abs(), times % 1), turns.cumsum(2))
+        advances = torch.cat([z[..., :1].angle(), (after.angle() - before.angle())[..., :-1]], 2)
+        return torch.polar(torch.lerp(before.abs(), after.abs(), times % 1), advances.cumsum(2))
 
     return call
 
 
 def griffin_lim(n_fft: int, n_iter: int) -> Function:
-    """From the input's magnitudes and zero phase, without momentum."""
+    """Rebuild a waveform from the input's magnitudes, starting at zero phase and without momentum."""
 
     def waveform(z: Tensor) -> Tensor:
         return torch.istft(z, n_fft, n_fft // 2, window=torch.hann_window(n_fft))
@@ -99,6 +102,6 @@ def griffin_lim(n_fft: int, n_iter: int) -> Function:
 
 
 def inverse_mel_scale(n_fft: int, n_mels: int, sample_rate: int = 16000) -> Function:
-    """The least power spectrum that has the input's mel bands, without what is negative in it."""
+    """Find the power spectrum of least norm that has the input's mel bands, and set its negative values to zero."""
     bank = _bank(n_fft, n_mels, sample_rate)
     return lambda x: (bank.T @ torch.linalg.solve(bank @ bank.T, bank) @ _spectrum(x, n_fft).abs() ** 2).relu()

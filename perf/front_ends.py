@@ -1,4 +1,4 @@
-"""What verifying a named front end costs, beside `mel_spectrogram` in the same run, and how that grows."""
+"""Measure what verifying each named front end costs, relative to `mel_spectrogram`, and how that grows with length."""
 
 import contextlib
 import statistics
@@ -15,9 +15,9 @@ from spectrobench.transforms.named import BUILTIN, DEFAULT_TRANSFORM, NAMED
 from spectrobench.verification.interpreter import Interpreter
 from spectrobench.verification.verifier import Verifier
 
-TURNS = 3
+REPEATS = 3
 WHISPERS = {
-    "builtin": BUILTIN[1],
+    "builtin": BUILTIN.factory,
     "openai": {"function": "whisper:log_mel_spectrogram", "peak_over": "batch", "unsupported": "float64"},
 }
 CACHED_BANK = {"case": "openai", "check": "life", "reason": "it caches its bank under inference_mode"}
@@ -25,7 +25,7 @@ FRONT_ENDS = [name for name, definition in NAMED.items() if definition.default =
 
 
 def verify(python: Interpreter, transform: str, samples: int = 64_000, **keys: object) -> tuple[float, float]:
-    """Seconds and GB, with every default check."""
+    """Verify one case with every default check, and return the seconds and the GB that this took."""
     benchmark = {"transform": transform, "input": {"batch": 8, "samples": samples}, **keys}
     suite = build(Document("front ends", {"benchmarks": {transform: benchmark}}), None, Path.cwd())
     return cost(Verifier(python, HERE, suite), suite.cases[0])
@@ -35,22 +35,25 @@ def main() -> None:
     with contextlib.closing(Interpreter()) as python:
         verify(python, DEFAULT_TRANSFORM)  # starts both servers
         torch_size = max(server.memory_info().rss for server in psutil.Process().children()) / 1e9
-        turns = [{name: verify(python, name)[0] for name in (DEFAULT_TRANSFORM, *FRONT_ENDS)} for _ in range(TURNS)]
+        names = [DEFAULT_TRANSFORM, *FRONT_ENDS]
+        times: dict[str, list[float]] = {name: [] for name in names}
+        for _ in range(REPEATS):  # interleaved, so that a load spike affects all of them alike
+            for name in names:
+                times[name].append(verify(python, name)[0])
         rows: list[list[object]] = []
-        for name in turns[0]:
-            seconds = statistics.median(turn[name] for turn in turns)
-            ratio = statistics.median(turn[name] / turn[DEFAULT_TRANSFORM] for turn in turns)
+        for name in names:
+            seconds = statistics.median(times[name])
+            ratio = statistics.median(own / mel for own, mel in zip(times[name], times[DEFAULT_TRANSFORM]))
             growth = verify(python, name, 640_000)[0] / seconds
             rows.append([f"`{name}`", f"{seconds:.1f} s", f"{ratio:.2f}", f"{growth:.1f}"])
             print(*rows[-1], sep="; ", file=sys.stderr, flush=True)
-        long = {
-            name: verify(
-                python, "whisper", 30 * 16_000, implementations={name: WHISPERS[name]}, known_issues=[CACHED_BANK]
-            )
-            for name in WHISPERS
+        long_clips = {
+            name: verify(python, "whisper", 30 * 16_000, implementations={name: entry}, known_issues=[CACHED_BANK])
+            for name, entry in WHISPERS.items()
         }
-    show(["Transform", "8 x 64,000 samples", f"Over `{DEFAULT_TRANSFORM}`", "Growth at ten times the input"], rows)
-    for name, (seconds, size) in long.items():
+    relative = f"Relative to `{DEFAULT_TRANSFORM}`"
+    show(["Transform", "Time for 8 x 64,000 samples", relative, "Growth at ten times the input"], rows)
+    for name, (seconds, size) in long_clips.items():
         print(f"{name} whisper at 8 x 30 s: {seconds:.0f} s, {torch_size + size:.1f} GB")
 
 
