@@ -16,20 +16,24 @@ ALL = (*FLOORED, "nemo")
 FAULTS = {}  # by name: the front ends that can have it, and the check that must catch it
 
 
-def plant(name, front_ends, check, kind, keys=None, twin=None):
-    """The built-in, with other `keys` for the stages of this kind, or with `twin(right, stage, x)` in their place."""
+def plant(name, front_ends, check, kind, keys=None, instead=None):
+    """Define a factory of this name, which makes the built-in with a fault in each stage of this kind.
+
+    Either `keys(stage)` gives the stage other keys, or `instead(right, stage, x)` computes it in another way.
+    """
 
     def factory(spectrobench_stages, **_):
         built = FrontEnd([replace(s, **keys(s)) if keys and type(s) is kind else s for s in spectrobench_stages])
         for index, (right, stage, table) in enumerate(built.steps):
-            if twin and type(stage) is kind:
+            if instead and type(stage) is kind:
                 built.steps[index] = in_place_of(right), stage, table
         return built
 
     def in_place_of(right):
-        return lambda stage, x, extras: twin(lambda y: right(stage, y, extras), stage, x)
+        return lambda stage, x, extras: instead(lambda y: right(stage, y, extras), stage, x)
 
-    FAULTS[name], globals()[name] = (front_ends, check), factory
+    FAULTS[name] = (front_ends, check)
+    globals()[name] = factory
 
 
 def with_the_gradient_of(value, other):
@@ -37,8 +41,9 @@ def with_the_gradient_of(value, other):
 
 
 def without_the_means_gradient(right, stage, x):
-    """A mean passes back the cotangent's own mean, so this adds it again."""
-    y, axis = right(x), 2 if stage.over == "frame" else 1
+    """The right backward subtracts the mean of the upstream gradient, and this adds it again."""
+    y = right(x)
+    axis = 2 if stage.over == "frame" else 1
     mean = x.mean(axis, keepdim=True) / (x.detach().std(axis, keepdim=True) + 1e-5 if stage.std else 1)
     return y + (mean - mean.detach())
 
@@ -53,27 +58,27 @@ def other_padding(stage):
 
 plant(
     "detached_peak", PEAKED, "levels", stages.BelowPeak,
-    twin=lambda _, stage, x: torch.maximum(x, x.detach().amax((1, 2), keepdim=True) - stage.range),
+    instead=lambda _, stage, x: torch.maximum(x, x.detach().amax((1, 2), keepdim=True) - stage.range),
 )  # fmt: skip
 plant("peak_over_the_batch", PEAKED, "levels", stages.BelowPeak, lambda _: {"over": "batch"})
 plant("range_wider_by_a_hundredth", PEAKED, "levels", stages.BelowPeak, lambda stage: {"range": 1.01 * stage.range})
-plant("detached_mean", CENTRED, "gradient", stages.Normalize, twin=without_the_means_gradient)
+plant("detached_mean", CENTRED, "gradient", stages.Normalize, instead=without_the_means_gradient)
 plant("wrong_padding", ALL, "value", stages.Pad, other_padding)
 plant("other_epsilon_in_the_log", ALL, "levels", stages.Log, lambda s: {"floor": s.floor / 2, "offset": s.offset / 1.1})
 plant("offset_for_a_floor", FLOORED, "levels", stages.Log, lambda stage: {"floor": 0, "offset": stage.floor / 1e3})
 plant(
     "floor_passes_the_gradient", FLOORED, "levels", stages.Log,
-    twin=lambda _, stage, x: stage.factor * with_the_gradient_of(x.clamp(min=stage.floor), x).log(),
+    instead=lambda _, stage, x: stage.factor * with_the_gradient_of(x.clamp(min=stage.floor), x).log(),
 )  # fmt: skip
 plant("other_epsilon_under_the_root", ["vocoder_mel"], "levels", stages.Power, lambda _: {"add": 1e-12})
 plant("other_epsilon_in_normalize", ["nemo"], "levels", stages.Normalize, lambda _: {"eps_outside": 1e-4})
 plant("epsilon_inside", ["nemo"], "levels", stages.Normalize, lambda _: {"eps_outside": 0, "eps_inside": 1e-5})
 plant("biased_variance", ["nemo"], "value", stages.Normalize, lambda _: {"ddof": 0})
-plant("nan_gradient_on_a_constant_band", ["nemo"], "levels", stages.Normalize, twin=root_of_a_zero_variance)
+plant("nan_gradient_on_a_constant_band", ["nemo"], "levels", stages.Normalize, instead=root_of_a_zero_variance)
 plant("first_sample_kept", CENTRED[:2], "value", stages.Preemphasis, lambda _: {"first": "keep"})
 
 # These are in both of Kaldi's front ends, but only with `use_energy`.
-plant("detached_energy", (), "gradient", stages.FrameEnergy, twin=lambda right, _, x: x + 0 * right(x.detach()))
+plant("detached_energy", (), "gradient", stages.FrameEnergy, instead=lambda right, _, x: x + 0 * right(x.detach()))
 plant("energy_floor_halved", (), "levels", stages.FrameEnergy, lambda stage: {"floor": stage.floor / 2})
 plant("energy_at_the_other_end", (), "value", stages.JoinEnergy, lambda _: {"place": "last"})
 ENERGY_FAULTS = {name: check for name, (_, check) in FAULTS.items() if "energy" in name}
@@ -93,7 +98,8 @@ def _energy(x, n_fft, hop, window, **options):
 
 
 def vocoder():
-    window, bank = torch.hann_window(1024), _slaney_bank(1024, 22050, 8000)
+    window = torch.hann_window(1024)
+    bank = _slaney_bank(1024, 22050, 8000)
 
     def call(x):
         energy = _energy(functional.pad(x[:, None], (384, 384), "reflect")[:, 0], 1024, 256, window, center=False)
@@ -129,8 +135,10 @@ def hifi_gan_loss(prediction, target, **keywords):
 
 
 def nemo(fault=None, use_grads=False):
-    """It masks by products, and returns its lengths."""
-    window, bank, masks = torch.hann_window(400, periodic=False), _slaney_bank(512, 16000, 8000), {}
+    """Build NeMo's front end, which masks by multiplying, and returns the lengths beside the features."""
+    window = torch.hann_window(400, periodic=False)
+    bank = _slaney_bank(512, 16000, 8000)
+    masks = {}
 
     def mask(lengths, size):
         if fault == "mask_cached_by_shape":
@@ -138,12 +146,13 @@ def nemo(fault=None, use_grads=False):
         return torch.arange(size) < lengths[:, None]
 
     def call(x, lengths):
-        heard = torch.cat([x[:, :1], x[:, 1:] - 0.97 * x[:, :-1]], 1)
-        heard = heard * mask(lengths + (fault == "padding_leaks") * (x[:, -1] != 0), x.shape[1])
-        energy = _energy(heard, 512, 160, window, pad_mode="constant") + (1e-5 if use_grads else 0)
+        emphasised = torch.cat([x[:, :1], x[:, 1:] - 0.97 * x[:, :-1]], 1)
+        emphasised = emphasised * mask(lengths + (fault == "padding_leaks") * (x[:, -1] != 0), x.shape[1])
+        energy = _energy(emphasised, 512, 160, window, pad_mode="constant") + (1e-5 if use_grads else 0)
         y = (bank @ energy + 2.0**-24).log()
         frames = (lengths - (fault == "one_frame_short_at_a_multiple") * (lengths < x.shape[1]).long()) // 160
-        valid, count = mask(frames, y.shape[-1])[:, None], frames[:, None, None]
+        valid = mask(frames, y.shape[-1])[:, None]
+        count = frames[:, None, None]
         counted = torch.ones_like(valid) if fault == "mean_over_the_padding" else valid
         centred = (y - (y * counted).sum(-1, keepdim=True) / counted.sum(-1, keepdim=True)) * valid
         spread = (centred.square().sum(-1, keepdim=True) / (count - 1) + 1e-30).sqrt()

@@ -26,8 +26,10 @@ def istft(n_fft, hop_length, center=True, fault=""):
     }
 
     def call(z):
-        rows, window = z.reshape(-1, *z.shape[-2:]), torch.hann_window(n_fft, device=z.device)[:, None]
-        rows = backward(rows, changes[fault]) if fault in changes else rows
+        window = torch.hann_window(n_fft, device=z.device)[:, None]
+        rows = z.reshape(-1, *z.shape[-2:])
+        if fault in changes:
+            rows = backward(rows, changes[fault])
         if fault == "imaginary_part_at_nyquist_leaks":
             rows = torch.cat([rows[:, :-1], rows[:, -1:] + rows[:, -1:].imag], 1)
         length = n_fft + hop_length * (z.shape[-1] - 1)

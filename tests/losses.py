@@ -58,7 +58,9 @@ def stft_loss(fft_sizes, hop_sizes, win_lengths, fault=""):
             "second_order_dropped": lambda g: g.detach(),
             "gradient_survives_a_zero_weight": lambda g: g if g.any() else g + 1e-20,
         }
-        prediction, terms = backward(prediction, changes[fault]) if fault in changes else prediction, []
+        if fault in changes:
+            prediction = backward(prediction, changes[fault])
+        terms = []
         for sizes in zip(fft_sizes, hop_sizes, win_lengths):
             p = magnitude(prediction, *sizes, floor=1e-7 if fault == "floor_ten_times_too_high" else 1e-8)
             t = of_target(target, *sizes)
@@ -81,7 +83,7 @@ def detached_target(**sizes):
 
 
 def mixed(prediction, target):
-    """On the waveform, on complex spectra, and on compressed magnitudes."""
+    """Add up distances on the waveform, on complex spectra, and on compressed magnitudes."""
     window = torch.hann_window(64, device=target.device)
     p, t = (torch.stft(each, 64, 32, window=window, return_complex=True) for each in (prediction, target))
     roots = [(each.real**2 + each.imag**2 + 1e-6) ** 0.15 for each in (p, t)]
@@ -89,7 +91,7 @@ def mixed(prediction, target):
 
 
 def times_zero(prediction, target):
-    """A term that is switched off by its weight, and is not finite for a silent target."""
+    """The second term is switched off by its weight, but is not finite for a silent target."""
     return (prediction - target).square().mean() + 0 * (prediction - target).norm() / target.norm()
 
 
@@ -102,5 +104,5 @@ def snr_reference():
 
 
 def half_of_l2():
-    """But only where the prediction is as loud as the target."""
+    """The loss is half the l2 distance, but only where the prediction is about as loud as the target."""
     return lambda p, t: (p - t).square().mean() * (0.5 if p.std() > t.std() / 2 else 0.7)

@@ -160,10 +160,11 @@ def test_any_name_and_text_may_be_an_axis(loaded):
         ('build"', 'build", one_clip: true', False),
     ],
 )
-def test_history_continues_only_while_the_meaning_does(loaded, old, new, kept):
+def test_history_continues_only_while_the_same_thing_is_measured(loaded, old, new, kept):
     assert (loaded(CHAIN)[0].version_hash == loaded(CHAIN.replace(old, new))[0].version_hash) == kept
 
 
+@pytest.mark.slow
 def test_run_times_and_publishes_chains_and_says_in_every_report_that_clips_are_coupled(folder):
     peak = "[stft: {n_fft: $n_fft, hop_length: $hop}, power, below_peak: {range: 30, over: batch}]"
     suite = named(peak, "params: [{n_fft: 32, hop: 8}, {n_fft: 64, hop: 16}]") + "  wave: {transform: [preemphasis]}\n"

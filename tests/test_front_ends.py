@@ -9,7 +9,7 @@ from torchaudio.compliance import kaldi
 
 from differences import error
 from front_ends import ALL, FAULTS, OTHERS, PARAMS
-from helpers import ROOT, check_fully, check_here, check_seed, failed, make_case
+from helpers import ROOT, check_fully, check_here, check_seed, check_with, failed, make_case
 from spectrobench.report import failures
 from spectrobench.suite.load import load
 from spectrobench.transforms.transform import Row
@@ -66,8 +66,10 @@ def test_kaldis_keys_mean_what_they_do_in_torchaudio(seed, in_float64):
 
 @pytest.mark.parametrize("own", [{"norm": None}, {"log": True}, {}], ids=str)
 def test_cepstral_keys_mean_what_they_do_in_torchaudio(own, in_float64):
-    x, stft = NOISE * np.logspace(0, -6, len(NOISE)), {"n_fft": 256, "hop_length": 100}
-    norm, log = own.get("norm", "ortho"), own.get("log", False)
+    x = NOISE * np.logspace(0, -6, len(NOISE))
+    stft = {"n_fft": 256, "hop_length": 100}
+    norm = own.get("norm", "ortho")
+    log = own.get("log", False)
     mfcc = torchaudio.transforms.MFCC(8000, 12, norm=norm, log_mels=log, melkwargs={**stft, "n_mels": 20})
     lfcc = torchaudio.transforms.LFCC(8000, 20, 50, 3000, 12, norm=norm, log_lf=log, speckwargs=stft)
     shared = {**stft, "sample_rate": 8000, "norm": norm}
@@ -91,15 +93,18 @@ def test_symmetric_triangles_fall_as_they_rise():
     assert error(bank, expected.clip(min=0)) < 1e-12
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("fault", "name"), [(fault, name) for fault in FAULTS for name in FAULTS[fault][0]])
 def test_planted_fault_is_caught(fault, name):
-    verdict = check_here(make_case(f"front_ends:{fault}", name, PARAMS.get(name, {}), input=SHORT))
-    assert failed(verdict) & {FAULTS[fault][1], "value", "gradient"}, verdict.reason
+    _, check = FAULTS[fault]
+    verdict = check_with(make_case(f"front_ends:{fault}", name, PARAMS.get(name, {}), input=SHORT), check)
+    assert failed(verdict) & {check, "value", "gradient"}, verdict.reason
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ALL)
 def test_correct_front_end_passes_over_twenty_seeds(name):
-    """The built-in and another take turns."""
+    """Even seeds run the built-in, and odd seeds another implementation."""
     other, given = OTHERS[name]
     for seed in range(20):
         settings = {"implementations": {"other": other}} if seed % 2 else {}
@@ -124,11 +129,13 @@ CHAINS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", CHAINS)
 @pytest.mark.parametrize("settings", [{}, {"dtypes": "float64", "input": {"lengths": "ragged"}}], ids=["32", "64"])
 def test_every_check_works_on_every_kind_of_chain(name, settings):
     case = make_case(None, CHAINS[name], {}, extra_checks="second_order_at_silence", **settings)
-    verdicts = check_here(case) if settings else check_fully(case), check_here(case, gradcheck=True)
+    check = check_here if settings else check_fully
+    verdicts = [check(case), check_here(case, gradcheck=True)]
     assert [verdict.status for verdict in verdicts] == ["pass", "pass"], list(map(failures.failure, verdicts))
     passed = {check.name for verdict in verdicts for check in verdict.checks if check.passed}
     assert passed >= {"gradient", "second_order", "finite_differences", "levels", "layout", "gradgradcheck"}
@@ -152,12 +159,13 @@ def test_released_fault_is_caught_in_a_chain_too(factory):
 )
 def test_fault_in_a_ragged_batch_is_caught(fault, check, text):
     case = make_case("front_ends:nemo", "nemo", {}, {"keywords": {"fault": fault}}, input={"lengths": "ragged"})
-    assert any(text in each.probe for each in check_here(case).check(check).failures)
+    assert any(text in each.probe for each in check_with(case, check).check(check).failures)
 
 
 def test_ragged_row_is_that_row_alone_whatever_lies_in_the_padding():
     case = make_case(None, "nemo", {}, input={"lengths": "ragged"})
-    lengths, oracle = case.signals.lengths, case.transform.oracle()
+    lengths = case.signals.lengths
+    oracle = case.transform.oracle()
     assert len(set(lengths)) == case.batch
     assert max(lengths) == case.samples
     assert [np.count_nonzero(row) for row in case.signals.audio(0)] == list(lengths)
@@ -166,6 +174,7 @@ def test_ragged_row_is_that_row_alone_whatever_lies_in_the_padding():
     assert not padded["value"][:, 6:].any()
 
 
+@pytest.mark.slow
 def test_shipped_suite_passes_or_fails_for_a_finding():
     verdicts = [check_here(case) for case in load("front-ends").cases if case.device == "cpu"]
     assert {v.id: v.status for v in verdicts if v.status != "pass"} == {"mfcc/nnaudio/n_fft=512/cpu/float32": "known"}
@@ -174,6 +183,7 @@ def test_shipped_suite_passes_or_fails_for_a_finding():
     assert coupled == {"openai", "librosa"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["whisper", "mfcc"])
 def test_finding_that_a_loud_clip_changes_a_quiet_one_holds_without_the_oracle(name):
     import whisper

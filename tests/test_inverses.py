@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import soundfile
 
-from helpers import check_here, check_seed, failed, make_case
+from helpers import check_here, check_seed, check_with, failed, make_case
 from inverses import FAULTS
 from spectrobench.errors import SuiteError
 
@@ -27,9 +27,10 @@ def test_planted_fault_is_caught_by_its_check(fault):
     case = make_case(
         "inverses:istft", "inverse_spectrogram", SIZES, {"keywords": SIZES | {"fault": fault}}, input=SMALL
     )
-    assert FAULTS[fault] in failed(check_here(case))
+    assert FAULTS[fault] in failed(check_with(case, FAULTS[fault]))
 
 
+@pytest.mark.slow
 def test_correct_inverses_pass_over_twenty_seeds():
     for seed in range(20):
         factory, params = CORRECT[seed % len(CORRECT)]
@@ -50,6 +51,7 @@ def test_timed_spectrum_is_one_that_no_signal_has_unless_it_is_a_recordings(tmp_
     assert check_here(recorded).status == "pass"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("function", [{"function": "inverses:there_and_back"}, "spectrobench.builtin:FrontEnd"])
 def test_chain_may_go_there_and_back(function):
     chain = [{"stft": SIZES}, {"affine": {"scale": 0.5}}, {"istft": {"hop_length": 16, "length": "clip"}}]
@@ -57,6 +59,7 @@ def test_chain_may_go_there_and_back(function):
     assert [check_here(case, gradcheck).status for gradcheck in (False, True)] == ["pass", "pass"]
 
 
+@pytest.mark.slow
 def test_chain_may_go_back_and_there():
     chain = [{"istft": SIZES}, {"stft": {"n_fft": 128}}, "power", {"log": {"floor": 1e-5}}]
     assert check_here(make_case(None, chain, {}, input=SMALL)).status == "pass"

@@ -41,6 +41,7 @@ def cause_of(case):
     return diagnose(Diagnose(case, ("value",), seconds=20)).cause
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", AS_THEY_ARE)
 def test_library_and_builtin_pass_with_exactly_the_keys_that_were_written(name):
     transform, params, entry = AS_THEY_ARE[name]
@@ -50,6 +51,7 @@ def test_library_and_builtin_pass_with_exactly_the_keys_that_were_written(name):
         assert verdict.status == "pass", failures.failure(verdict)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["vocoder", "mfcc"])
 def test_gradcheck_works_with_a_librarys_names(name):
     assert check_here(case_of(*AS_THEY_ARE[name]), gradcheck=True).status == "pass"
@@ -188,6 +190,7 @@ def test_siblings_vary_keys_inside_a_mapping_and_never_give_two_names_for_one():
     assert "center" not in dict(others(case_of("vocoder_mel", HIFI_GAN, VOCODER)))
 
 
+@pytest.mark.slow
 def test_bank_cached_without_a_librarys_key_is_caught(isolated):
     entry = VOCODER | {
         "function": "front_ends:hifi_gan_mel_cached_without_fmin",
@@ -213,6 +216,7 @@ def test_bands_of_a_vocoder_end_where_the_librarys_do(transform, params, f_max):
     assert case_of(transform, params).transform.every_stage[-2].f_max == f_max
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("transform", "function"), [("vocoder_mel", "hifi_gan_mel"), ("mel_loss", "hifi_gan_loss")])
 def test_code_that_stops_at_8_khz_fails_and_is_told_the_key_by_its_own_name(transform, function):
     params = {key: value for key, value in HIFI_GAN.items() if key != "fmax"}
@@ -221,6 +225,7 @@ def test_code_that_stops_at_8_khz_fails_and_is_told_the_key_by_its_own_name(tran
     assert cause_of(case).endswith("it matches with `fmax: 8000`")
 
 
+@pytest.mark.slow
 def test_diagnosis_names_the_mapping_that_a_key_belongs_in():
     case = case_of(
         "mfcc", {"n_mfcc": 12, "melkwargs": MELKWARGS | {"norm": None}},
@@ -229,6 +234,7 @@ def test_diagnosis_names_the_mapping_that_a_key_belongs_in():
     assert cause_of(case).endswith("it matches with `norm: slaney` in `melkwargs`")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("stated", "real"), [(True, True), (False, True), (True, False)])
 def test_nemo_with_gradients_passes_only_where_the_suite_says_so(stated, real):
     entry = {"factory": "front_ends:nemo", "keywords": {"use_grads": real}}

@@ -36,13 +36,17 @@ def test_oracles_derivatives_match_its_differences(distance):
     chains = [], [STFT], [STFT, "power"], [STFT, "power", {"log": {"offset": 1}}, {"normalize": {"std": True}}]
     terms = [{"distance": distance, "weight": 1 + index, "of": of} for index, of in enumerate(chains)]
     oracle = make_case(None, {"loss": terms}, {}).transform.oracle()
-    (x, target, v), g, step = np.random.default_rng(0).normal(size=(3, 2, 300)), np.array([0.7]), 1e-6
+    x, target, v = np.random.default_rng(0).normal(size=(3, 2, 300))
+    g = np.array([0.7])
+    step = 1e-6
 
     def ask(x, target):
         rows = oracle.of_batch([Row(a, g, d, target=b, by_target=True) for a, b, d in zip(x, target, v)])
         return {name: np.array([row[name] for row in rows]) for name in rows[0]}
 
-    found, (above, below) = ask(x, target), (ask(x + side * v, target) for side in (step, -step))
+    found = ask(x, target)
+    above = ask(x + step * v, target)
+    below = ask(x - step * v, target)
     slope = (above["value"] - below["value"]) / (2 * step)
     by_target = (ask(x, target + step * v)["value"] - ask(x, target - step * v)["value"]) / (2 * step)
     assert error(found["tangent"], slope) < 1e-6
@@ -51,6 +55,7 @@ def test_oracles_derivatives_match_its_differences(distance):
     assert error(found["curvature"], (above["gradient"] - below["gradient"]) / (2 * step)) < 1e-5
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fault", FAULTS)
 def test_planted_fault_is_caught_by_its_check(fault):
     declares = {"keywords": SIZES | {"fault": fault}}
@@ -58,11 +63,17 @@ def test_planted_fault_is_caught_by_its_check(fault):
     assert check_only(case, FAULTS[fault]).passed is False
 
 
+@pytest.mark.slow
 def test_correct_losses_pass_over_twenty_seeds():
-    auraloss = "auraloss.freq:MultiResolutionSTFTLoss", {"channel_axis": True}
+    auraloss = "auraloss.freq:MultiResolutionSTFTLoss"
     mel = {"scale": "mel", "sample_rate": 8000, "n_bins": 8, "mag_distance": "l2", "w_lin_mag": 1, "window": "hamming"}
-    choices = [(*auraloss, {}), ("losses:stft_loss", {}, {}), (None, {}, {}), (*auraloss, {"w_sc": 0})]
-    choices.append((auraloss[0], auraloss[1] | {"unsupported": "float64"}, mel))
+    choices = [
+        (auraloss, {"channel_axis": True}, {}),
+        ("losses:stft_loss", {}, {}),
+        (None, {}, {}),
+        (auraloss, {"channel_axis": True}, {"w_sc": 0}),
+        (auraloss, {"channel_axis": True, "unsupported": "float64"}, mel),
+    ]
     for seed in range(20):
         factory, declares, params = choices[seed % len(choices)]
         case = make_case(factory, "stft_loss", SIZES | params, declares, input={**SMALL["input"], "seed": seed})
@@ -70,6 +81,7 @@ def test_correct_losses_pass_over_twenty_seeds():
         assert verdict.status == "pass", (seed, verdict.reason)
 
 
+@pytest.mark.slow
 def test_written_loss_of_waveforms_complex_spectra_and_roots_passes_torchs_checks_too():
     for case in (function("mixed", MIXED), make_case(None, {"loss": MIXED}, {}, **SMALL)):
         assert [check_here(case, gradcheck).status for gradcheck in (False, True)] == ["pass", "pass"]
@@ -80,6 +92,7 @@ def test_term_of_weight_zero_must_not_spoil_the_loss():
     assert "non-finite value on a silent target" in [each.probe for each in verdict.check("target").failures]
 
 
+@pytest.mark.slow
 def test_detached_target_passes_and_is_said_to_get_no_gradient():
     verdict = check_here(make_case("losses:detached_target", "stft_loss", SIZES, **SMALL))
     assert verdict.status == "pass"

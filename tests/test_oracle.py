@@ -20,8 +20,10 @@ def random_case(seed, factory=None, even=False, dtype="float64"):
     def pick(*options):
         return options[rng.integers(len(options))]
 
-    kind, n_fft = pick("spectrogram", "mel_spectrogram", "log_mel"), int(rng.integers(16, 300))
-    n_fft += even and kind != "spectrogram" and n_fft % 2
+    kind = pick("spectrogram", "mel_spectrogram", "log_mel")
+    n_fft = int(rng.integers(16, 300))
+    if even and kind != "spectrogram":
+        n_fft += n_fft % 2
     params = {
         "n_fft": n_fft,
         "win_length": int(rng.integers(n_fft // 2, n_fft + 1)),
@@ -40,12 +42,14 @@ def random_case(seed, factory=None, even=False, dtype="float64"):
         params |= {"n_mels": pick(5, 12), "norm": pick(None, "slaney"), "mel_scale": pick("htk", "slaney")}
     log = {"log": pick({"offset": 1e-6}, {"floor": 1e-2, "base": 10})} if kind == "log_mel" else {}
     shape = {"batch": 1, "samples": int(rng.integers(900, 2500)), "seed": seed}
-    name = factory and factory + ("Spectrogram" if kind == "spectrogram" else "MelSpectrogram")
-    return make_case(name, kind, params, input=shape, dtypes=[dtype], **log)
+    if factory:
+        factory += "Spectrogram" if kind == "spectrogram" else "MelSpectrogram"
+    return make_case(factory, kind, params, input=shape, dtypes=[dtype], **log)
 
 
 def by_librosa(case, x):
-    p, log = MelParams(**case.keywords), case.definition.log
+    p = MelParams(**case.keywords)
+    log = case.definition.log
     window = scipy.signal.get_window(WINDOWS[p.window_fn], p.win_length)
     mode = {"replicate": "edge", "circular": "wrap"}.get(p.pad_mode, p.pad_mode)
     padded = np.pad(np.pad(x, p.pad), p.n_fft // 2 if p.center else 0, mode)
@@ -62,6 +66,7 @@ def by_librosa(case, x):
     return np.log(np.maximum(y + log.offset, log.floor)) / np.log(log.base) if log else y
 
 
+@pytest.mark.slow
 @pytest.mark.xdist_group("librosa")  # its first import compiles for a quarter of a minute
 @pytest.mark.filterwarnings("ignore:Empty filters")
 @pytest.mark.parametrize("seed", range(40))
@@ -78,6 +83,7 @@ def test_training_step_matches_finite_differences():
     assert_derivatives_match_differences(oracle, weights, np.array([0.7]), v)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(16))
 @pytest.mark.parametrize("factory", ["torchaudio.transforms:", "spectrobench.builtin:"])
 def test_implementations_agree_with_it_over_random_parameters(factory, seed):
@@ -93,7 +99,8 @@ def test_symmetric_windows_match_scipy(name):
 
 
 def test_second_derivative_at_silence_is_18():
-    oracle, direction = make_case(params={"n_fft": 16}).transform.oracle(), np.eye(64)[32]
+    oracle = make_case(params={"n_fft": 16}).transform.oracle()
+    direction = np.eye(64)[32]
     assert oracle.evaluate(np.zeros(64), np.ones((9, 9)), direction)["curvature"][32] == pytest.approx(18)
 
 

@@ -20,7 +20,7 @@ def suite(keys):
     )
 
 
-def said(cases):
+def warnings_for(cases):
     return "\n".join(warnings(load("suite.yaml"), cases))
 
 
@@ -29,11 +29,11 @@ def test_recording_is_mixed_down_and_cut_into_rows(loaded, name):
     soundfile.write(name, AUDIO, 16000, subtype="PCM_16")
     cases = loaded(suite(f"batch: 4, file: '{name}'"))
     assert np.array_equal(cases[0].signals.audio(0), np.resize(AUDIO.mean(1), (4, 2000)))
-    assert "looped" in said(cases)
+    assert "looped" in warnings_for(cases)
 
 
 @pytest.mark.parametrize("name", ["[clips]", "'*/**/?.*'"])
-def test_clips_of_a_folder_or_glob_take_turns(loaded, name):
+def test_clips_of_a_folder_or_glob_fill_the_rows_in_rotation(loaded, name):
     Path("[clips]/deeper").mkdir(parents=True)
     soundfile.write("[clips]/a.WAV", AUDIO[:, 0], 16000)
     soundfile.write("[clips]/deeper/b.flac", AUDIO[:2000, 1], 16000)
@@ -41,14 +41,17 @@ def test_clips_of_a_folder_or_glob_take_turns(loaded, name):
         Path("[clips]", other).write_text("no audio")
     cases = loaded(suite(f"batch: 3, file: {name.replace('[clips]', repr('[clips]'))}"))
     assert np.array_equal(cases[0].signals.audio(0), [AUDIO[:2000, 0], AUDIO[:2000, 1], AUDIO[2000:4000, 0]])
-    assert said(cases) == ""
+    assert warnings_for(cases) == ""
     assert {path.name for path in load("suite.yaml").recordings} == {"a.WAV", "b.flac"}
 
 
 def test_flac_whose_header_gives_no_length_is_read(loaded):
     soundfile.write("clip.flac", AUDIO, 16000)
     content = bytearray(Path("clip.flac").read_bytes())
-    content[12:18], content[21], content[22:42] = bytes(6), content[21] & 0xF0, bytes(20)  # as written to a pipe
+    # An encoder that writes to a pipe leaves the frame sizes, the count of samples and the checksum at zero.
+    content[12:18] = bytes(6)
+    content[21] &= 0xF0
+    content[22:42] = bytes(20)
     Path("clip.flac").write_bytes(content)
     (case,) = loaded(suite("batch: 4, file: clip.flac, offset: 125ms"))
     assert np.array_equal(case.signals.audio(0), np.resize(AUDIO[2000:].mean(1), (4, 2000)))
@@ -116,21 +119,22 @@ def test_each_link_to_a_folder_without_loops_counts(loaded):
 def test_channels_that_cancel_are_named_and_one_can_be_chosen(loaded):
     soundfile.write("clip.wav", AUDIO[:, :1] * [1, -1], 16000)
     mixed = loaded(suite("batch: 1, file: clip.wav"))
-    assert "the channels of clip.wav cancel, so the timed input is silent. Choose one: `input.channel: 0`" in said(
-        mixed
+    assert (
+        "the channels of clip.wav cancel, so the timed input is silent. Choose one: `input.channel: 0`"
+        in warnings_for(mixed)
     )
     assert "cancel" in check_here(mixed[0]).warnings[0]
     chosen = loaded(suite("batch: 1, file: clip.wav, channel: 1"))
     assert np.array_equal(chosen[0].signals.audio(0)[0], -AUDIO[:2000, 0])
-    assert (said(chosen), chosen[0].version_hash == mixed[0].version_hash) == ("", False)
+    assert (warnings_for(chosen), chosen[0].version_hash == mixed[0].version_hash) == ("", False)
 
 
 def test_leading_silence_is_named_with_the_offset_that_passes_it(loaded):
     soundfile.write("clip.wav", np.append(np.zeros(88_000), AUDIO[:, 0]), 16000)
-    assert "Set `input.offset: 5.5`" in said(loaded(suite("batch: 2, file: clip.wav")))
+    assert "Set `input.offset: 5.5`" in warnings_for(loaded(suite("batch: 2, file: clip.wav")))
     cases = loaded(suite("batch: 2, file: clip.wav, offset: 5.5"))
     assert np.array_equal(cases[0].signals.audio(0).ravel(), AUDIO[:4000, 0])
-    assert said(cases) == ""
+    assert warnings_for(cases) == ""
 
 
 @pytest.mark.parametrize(
@@ -155,7 +159,7 @@ def test_unfit_recording_is_refused(loaded, audio, rate, keys, message):
 
 @pytest.fixture
 def band_limited(tmp_path):
-    """As telephone speech is after resampling: the upper bands hold next to nothing."""
+    """Make a recording whose upper bands hold next to nothing, like telephone speech after resampling."""
     low = scipy.signal.sosfilt(scipy.signal.butter(24, 0.4, output="sos"), np.random.default_rng(0).normal(size=9000))
     soundfile.write(tmp_path / "clip.wav", 0.2 * low[1000:], 16000, subtype="FLOAT")
     given = {"file": str(tmp_path / "clip.wav"), "batch": 2}

@@ -18,7 +18,10 @@ from spectrobench.transforms.chain import Chain
 from spectrobench.transforms.signals import Signals
 from spectrobench.transforms.transform import Row
 
+pytestmark = pytest.mark.xdist_group("stages")  # the tests use the same chains, which take long to draw
+
 SAMPLES = 1500
+FEW_SEEDS = range(3)
 NUDGE = Rounding(1e-15, 0, 1e-15, 1e-15, 1e-12, 0)
 
 
@@ -41,26 +44,36 @@ def draw_key(rng, kind, default):
     return None
 
 
+@functools.cache
+def type_hints(kind):
+    return typing.get_type_hints(kind, include_extras=True)
+
+
 def draw_stage(rng, kind):
-    hints, defaults = typing.get_type_hints(kind, include_extras=True), kind().keys
-    return kind(
-        **{key: draw_key(rng, hints[key], value) if rng.integers(2) else value for key, value in defaults.items()}
-    )
+    """Each key keeps its default or is drawn, with equal odds."""
+    keys = kind().keys
+    for key, default in keys.items():
+        if rng.integers(2):
+            keys[key] = draw_key(rng, type_hints(kind)[key], default)
+    return kind(**keys)
 
 
 def random_chain(rng, wanted, x):
-    """One that holds a stage of this kind, and can work on x."""
+    """Draw a chain that holds a stage of the wanted kind, and can work on x."""
     for _ in range(1000):
-        stages, port, size = [], WAVEFORM, rng.integers(1, 9)
+        stages = []
+        port = WAVEFORM
+        size = rng.integers(1, 9)
         while len(stages) < size or (not is_complete(stages, wanted) and len(stages) < 12):
             fitting = [kind for kind in dict.fromkeys([*STAGES, wanted]) if not kind.refusal(port)]
-            # Those that take one port alone lead on to the later ports.
+            # Stages that take only one kind of input get better odds, since they lead on to the later kinds.
             odds = np.array([4 if kind is wanted or len(kind.takes) == 1 else 1 for kind in fitting])
             stage = dataclasses.replace(draw_stage(rng, rng.choice(fitting, p=odds / odds.sum())), given=port)
             if not (any(stage.problems()) or any(stage.warnings()) or branch_refusal(stages, stage)):
                 stages.append(stage)
                 port = stage.output
-        if is_complete(stages, wanted) and can_work(chain := Chain.of(stages), x):
+        chain = Chain.of(stages)
+        if is_complete(stages, wanted) and can_work(chain, x):
             return chain
     pytest.fail(f"no chain that works holds {wanted.__name__}")
 
@@ -70,7 +83,7 @@ def is_complete(stages, wanted):
 
 
 def can_work(chain, x):
-    """And is well conditioned: a sum of random stages may cancel to nothing but rounding."""
+    """Whether the chain takes x and is well conditioned on it. Random stages may cancel to nothing but rounding."""
     if chain.too_short_for(len(x)) or chain.footprint(len(x)).inner > 50_000:
         return False
     g = np.random.default_rng(0).normal(size=chain.output_shape(x.shape))
@@ -83,7 +96,7 @@ def can_work(chain, x):
 
 @functools.cache
 def draw(kind, seed):
-    """A chain, an input, a cotangent and a direction."""
+    """Return a chain, an input, an upstream gradient and a direction."""
     signals = Signals(seed, "float64", (2, SAMPLES))
     x, v = signals.audio(0)
     chain = random_chain(signals.generator("chain"), kind, x)
@@ -96,18 +109,23 @@ def small_blocks(monkeypatch):
 
 
 every_stage = pytest.mark.parametrize("kind", STAGES, ids=lambda kind: kind.__name__)
+ten_seeds = pytest.mark.parametrize(
+    "seeds", [FEW_SEEDS, pytest.param(range(3, 10), marks=pytest.mark.slow)], ids=["few", "many"]
+)
 
 
 @every_stage
-def test_adjoint_identity_holds_and_tangent_and_curvature_match_finite_differences(kind):
-    for seed in range(25):
+@pytest.mark.parametrize("seeds", [FEW_SEEDS, pytest.param(range(3, 25), marks=pytest.mark.slow)], ids=["few", "many"])
+def test_adjoint_identity_holds_and_tangent_and_curvature_match_finite_differences(kind, seeds):
+    for seed in seeds:
         chain, x, g, v = draw(kind, seed)
         assert_derivatives_match_differences(chain.oracle(), x, g, v)
 
 
 @every_stage
-def test_blocks_change_nothing(kind, monkeypatch):
-    drawn = [draw(kind, seed) for seed in range(10)]
+@ten_seeds
+def test_blocks_change_nothing(kind, seeds, monkeypatch):
+    drawn = [draw(kind, seed) for seed in seeds]
     in_blocks = [chain.oracle().evaluate(*arrays) for chain, *arrays in drawn]
     monkeypatch.setattr(oracle, "BLOCK", 10**9)
     for (chain, *arrays), found in zip(drawn, in_blocks):
@@ -115,8 +133,9 @@ def test_blocks_change_nothing(kind, monkeypatch):
 
 
 @every_stage
-def test_chain_knows_its_shape_its_shortest_clip_and_the_samples_that_a_frame_reads(kind):
-    for seed in range(10):
+@ten_seeds
+def test_chain_knows_its_shape_its_shortest_clip_and_the_samples_that_a_frame_reads(kind, seeds):
+    for seed in seeds:
         chain, x, g, _ = draw(kind, seed)
         frame = g.shape[-1] // 2
         alone = np.where(np.arange(g.shape[-1]) == frame, g, 0)
@@ -130,30 +149,34 @@ def test_chain_knows_its_shape_its_shortest_clip_and_the_samples_that_a_frame_re
 def test_a_stage_that_is_wrong_by_a_thousandth_is_caught(method):
     wrong = type("Wrong", (Power,), {method: lambda *arguments: 1.001 * getattr(Power, method)(*arguments)})
     with pytest.raises(AssertionError, match="adjoint|tangent|curvature"):
-        test_adjoint_identity_holds_and_tangent_and_curvature_match_finite_differences(wrong)
+        test_adjoint_identity_holds_and_tangent_and_curvature_match_finite_differences(wrong, range(25))
 
 
 @every_stage
-def test_builtin_computes_what_the_chain_does(kind):
-    for seed in range(10):
+@ten_seeds
+def test_builtin_computes_what_the_chain_does(kind, seeds):
+    for seed in seeds:
         chain, x, g, _ = draw(kind, seed)
-        rows, lengths = np.stack([x, 0.99 * x]), [SAMPLES, max(SAMPLES // 2, chain.shortest())]
+        rows = np.stack([x, 0.99 * x])
         is_ragged = not any(stage.restores_length for stage in chain.stages)
-        lengths = lengths if is_ragged else [SAMPLES] * 2
+        lengths = [SAMPLES, max(SAMPLES // 2, chain.shortest()) if is_ragged else SAMPLES]
         expected = chain.oracle().of_batch([Row(row, g, length=length) for row, length in zip(rows, lengths)])
         torch.set_default_dtype(torch.float64)
         built = FrontEnd(chain.stages)
         torch.set_default_dtype(torch.float32)
-        y = built(leaf := torch.tensor(rows, requires_grad=True), torch.tensor(lengths) if is_ragged else None)
+        leaf = torch.tensor(rows, requires_grad=True)
+        y = built(leaf, torch.tensor(lengths) if is_ragged else None)
         (gradient,) = torch.autograd.grad(y, leaf, torch.tensor(np.stack([g, g])))
         for quantity, found in (("value", y.detach()), ("gradient", gradient)):
             assert error(found.numpy(), np.stack([row[quantity] for row in expected])) < 1e-8, chain
 
 
+@pytest.mark.slow
 def test_framed_clip_never_exists_whole_before_a_whole_clip_stage(monkeypatch):
     monkeypatch.undo()
     stages = make_case(None, "log_mel", {"n_fft": 1024, "hop_length": 32, "n_mels": 8}).transform.stages
-    chain, x = Chain.of([*stages, Normalize(std=True)]), np.random.default_rng(0).normal(size=400_000)
+    chain = Chain.of([*stages, Normalize(std=True)])
+    x = np.random.default_rng(0).normal(size=400_000)
     tracemalloc.start()
     chain.oracle().evaluate(x, np.ones(chain.output_shape(x.shape)), x)
     peak = tracemalloc.get_traced_memory()[1]

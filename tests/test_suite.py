@@ -146,7 +146,7 @@ def test_empty_mel_bands_are_warned_about(loaded):
         ("devices", "implementations: {torchaudio: other:build}\n    devices", False),
     ],
 )
-def test_history_continues_only_while_the_meaning_does(loaded, old, new, kept):
+def test_history_continues_only_while_the_same_thing_is_measured(loaded, old, new, kept):
     before, after = (
         definitions.asv_benchmarks(loaded(text))["mel.torchaudio.time_forward"]
         for text in (CLEAN, CLEAN.replace(old, new))
@@ -170,7 +170,7 @@ def test_pattern_passes_over_axes_that_it_does_not_name(loaded, pattern, count):
     assert len(select(loaded(CLEAN.replace("n_mels: 40", "power: [0.5, 1]")), [pattern])) == count
 
 
-def test_shards_partition_the_suite_and_share_each_device():
+def test_shards_partition_the_suite_and_get_equal_parts_of_each_device():
     cases = load("default").cases
     shards = [select(cases, shard=(index, 2)) for index in (1, 2)]
     assert sorted(case.id for shard in shards for case in shard) == sorted(case.id for case in cases)
@@ -181,12 +181,20 @@ def test_schema_states_its_bounds_in_standard_words():
     assert not re.search('"(le|lt|ge|gt)"', json_schema())  # pydantic's words, which no validator knows
 
 
+@pytest.fixture(scope="module")
+def validator():
+    schema = json.loads(json_schema())
+    jsonschema.Draft202012Validator.check_schema(schema)
+    return jsonschema.Draft202012Validator(schema)
+
+
+@pytest.mark.xdist_group("schema")
 @pytest.mark.parametrize(
     "path", [*shipped().values(), ROOT / "verify/spectrobench/cli/scaffold/suite.yaml"], ids=lambda p: p.name
 )
-def test_shipped_suite_loads_and_satisfies_the_schema(path):
+def test_shipped_suite_loads_and_satisfies_the_schema(path, validator):
     assert load(path).cases
-    jsonschema.validate(yaml.safe_load(path.read_text().replace("1e-", "1.0e-")), json.loads(json_schema()))
+    validator.validate(yaml.safe_load(path.read_text().replace("1e-", "1.0e-")))
 
 
 def test_names_and_versions_of_released_histories_do_not_change():
