@@ -21,9 +21,9 @@ benchmarks:
   <b>x</b>:
     transform: spectrogram
     implementations:
-      <i>mine</i>: {factory: "features:build", unsupported: other_shapes}
+      <i>mine</i>: {factory: "features:build", unsupported: &slow [other_shapes, second_order, ranks, float64]}
       broken: features:broken
-      stock: {factory: "torchaudio.transforms:Spectrogram", unsupported: other_shapes}
+      stock: {factory: "torchaudio.transforms:Spectrogram", unsupported: *slow}
     params: {n_fft: [64, 128, 1024]}
     input: {batch: 1, samples: 2000}
 """
@@ -41,7 +41,7 @@ def site(tmp_path_factory):
     folder.write("features.py", FEATURES.format(fault="gradient") + broken)
     folder.commit()
     folder.call(
-        "gate", "--baseline", "HEAD~1", "--case", "<i>mine</i>/n_fft=128", "--budget", "1", "--threshold", "500"
+        "gate", "--baseline", "HEAD~1", "--case", "<i>mine</i>/n_fft=128", "--budget", "0.01", "--threshold", "500"
     )
     folder.call("run", "--rounds", "1", expect=1)
     return folder
