@@ -198,9 +198,7 @@ def test_wheel_has_one_top_level_name_and_runs_in_an_empty_directory(folder, tmp
         assert {name.split("/")[0].split("-")[0] for name in wheel.namelist()} == {"spectrobench"}
         wheel.extractall(site)
     installed = {"PYTHONPATH": str(site), "ASV_PYTHONPATH": str(site)}
-    assert "1 passed" in folder.spectrobench(
-        "run", "quick", "--case", "builtin/n_fft=400", *WALL_TIMES, **installed
-    )
+    assert "1 passed" in folder.spectrobench("run", "quick", "--case", "builtin/n_fft=400", *WALL_TIMES, **installed)
     assert (folder.path / ".asv/html/report.html").exists()
     folder.spectrobench("init", **installed)
     assert "mel/torchaudio" in folder.spectrobench("list", **installed)

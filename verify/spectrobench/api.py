@@ -108,7 +108,7 @@ def _require_pass(report: Report) -> Report:
     if report.exit_code:
         texts = failures.by_cause(verdict for verdict in report.cases if verdict.wrong)
         if not texts:
-            texts = [reason for _, reason in report.objections]
+            texts = [objection.reason for objection in report.objections]
         raise VerificationError("\n\n".join(texts), report)
     return report
 

@@ -26,7 +26,7 @@ def render(report: Report) -> str:
         SubElement(properties, "property", name=heading.lower(), value=one_line(text))
     decision = _add_test(suite, "spectrobench", f"decision{selection}", seconds=0)
     if report.exit_code:
-        reasons = [reason for _, reason in report.objections]
+        reasons = [objection.reason for objection in report.objections]
         _add_problem(decision, "failure", report.exit_code, wording.decision(report), reasons)
     for verdict in report.cases:
         test = _add_test(suite, verdict.case.benchmark, verdict.label, verdict.run.seconds or 0)
@@ -45,7 +45,7 @@ def _add_test(suite: Element, classname: str, name: str, seconds: float) -> Elem
 
 def _add_outcome(test: Element, verdict: Verdict, report: Report) -> None:
     comparison = verdict.comparison
-    reasons = [reason for _, reason in report.objections_to(verdict)]
+    reasons = [objection.reason for objection in report.objections_to(verdict)]
     passes = comparison.passes if comparison else {}
     ratios = [f"{pass_name} {wording.ratio(ratio)}" for pass_name, ratio in passes.items()]
     if verdict.wrong:

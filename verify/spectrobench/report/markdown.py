@@ -17,7 +17,7 @@ def render(report: Report) -> str:
     failure_texts = failures.by_cause(verdict for verdict in report.cases if verdict.faulty)
     blocks = [
         "## Verified, and compared" if is_a_comparison else f"## {wording.decision(report)}",
-        _bullets([reason for _, reason in report.objections]),
+        _bullets([objection.reason for objection in report.objections]),
         _bullets(report.gaps),
         f"{wording.counts(report)}.",
         f"Left out: {_code_span(omissions)}" if omissions else "",

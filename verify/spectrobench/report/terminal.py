@@ -34,7 +34,7 @@ def render(report: Report, gate: bool = False) -> str:
 
 
 def _decision_with_reasons(report: Report) -> str:
-    return "\n".join([wording.decision(report), *(f"  {reason}" for _, reason in report.objections)])
+    return "\n".join([wording.decision(report), *(f"  {each.reason}" for each in report.objections)])
 
 
 def _summary(report: Report, gate: bool) -> str:
@@ -45,7 +45,7 @@ def _summary(report: Report, gate: bool) -> str:
     else:
         lines.append(wording.counts(report) + wording.left_out(report))
         # The wrong cases have just been described in full.
-        lines += [f"  {reason}" for code, reason in report.objections if code != Exit.WRONG]
+        lines += [f"  {each.reason}" for each in report.objections if each.code != Exit.WRONG]
     return "\n".join(lines)
 
 
