@@ -1,4 +1,4 @@
-"""Holding an oracle's derivatives against its own values."""
+"""Comparing an oracle's derivatives with central differences of its own values."""
 
 import numpy as np
 import pytest

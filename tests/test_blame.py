@@ -87,11 +87,13 @@ def build(when, what):
 
 def case_with(when, what, unsupported=(), **settings):
     declares = {"keywords": {"when": when, "what": what}, "unsupported": ["backward", *unsupported]}
-    return make_case(f"{__name__}:build", declares=declares, **settings)
+    return make_case(f"{__name__}:build", declares=declares, input={"batch": 2, "samples": 1000}, **settings)
 
 
 @pytest.mark.parametrize("bug", BUGS)
-@pytest.mark.parametrize(("name", "feature"), [("shapes", "other_shapes"), ("views", "strided")])
+@pytest.mark.parametrize(
+    ("name", "feature"), [pytest.param("shapes", "other_shapes", marks=pytest.mark.slow), ("views", "strided")]
+)
 def test_bug_on_a_probe_fails_and_names_the_declaration(name, feature, bug):
     check = check_only(case_with(name, bug), name)
     assert check.status == "fail" and check.frames
@@ -105,7 +107,7 @@ def test_declaration_that_a_failure_names_admits_it(name, feature):
 
 
 @pytest.mark.parametrize("refusal", REFUSALS)
-@pytest.mark.parametrize("name", ["shapes", "views"])
+@pytest.mark.parametrize("name", [pytest.param("shapes", marks=pytest.mark.slow), "views"])
 def test_deliberate_refusal_of_a_probe_passes_and_is_recorded(name, refusal):
     check = check_only(case_with(name, refusal), name)
     assert check.status == "pass" and check.refused
@@ -165,6 +167,7 @@ def build(n_fft):
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("planted", ["expected.relative", "levels.QUIET"])
 def test_fault_of_ours_in_a_worker_exits_4_and_the_other_cases_go_on(folder, planted):
     folder.write("spectrobench.yaml", SUITE)
@@ -173,6 +176,7 @@ def test_fault_of_ours_in_a_worker_exits_4_and_the_other_cases_go_on(folder, pla
     assert [case["status"] for case in folder.json("out.json")["cases"]] == ["skipped", "pass"]
 
 
+@pytest.mark.slow
 def test_crash_of_the_diagnosis_is_shown_beside_the_failure(folder):
     folder.write("spectrobench.yaml", SUITE)
     folder.write("breaking.py", BREAKING.format(planted="diagnose.box_of", gain=2))

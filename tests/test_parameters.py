@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from helpers import NOT_NUMERICAL, check_here, check_seed, failed, make_case
+from helpers import NOT_NUMERICAL, STRUCTURAL, check_here, check_seed, failed, make_case
 from learnable import FAULTS
 from spectrobench.suite.load import load
 from spectrobench.suite.select import select
@@ -12,6 +12,8 @@ from spectrobench.worker.sampling.timed_pass import Pass
 from spectrobench.worker.subjects.workload import workload_for
 
 SIZES = {"n_fft": 128, "n_mels": 10}
+# Declaring float64 unsupported changes nothing in these, so they run once for each fault and not twice.
+OTHER_CHECKS = NOT_NUMERICAL | {"levels", "quiet_cells", "second_order"}
 
 
 def case_of(transform="mel_spectrogram", unsupported=(), seed=0, settings=(), **keywords):
@@ -20,14 +22,19 @@ def case_of(transform="mel_spectrogram", unsupported=(), seed=0, settings=(), **
     return make_case("learnable:Mel", transform, SIZES, declares, input=given, **dict(settings))
 
 
-@pytest.mark.parametrize("unsupported", [[], ["float64"]], ids=["float64", "float32"])
+@pytest.mark.parametrize(
+    "unsupported", [[], pytest.param(["float64"], marks=pytest.mark.slow)], ids=["float64", "float32"]
+)
 @pytest.mark.parametrize("fault", FAULTS)
 def test_planted_fault_is_caught_and_its_parameter_named(fault, unsupported):
-    verdict = check_here(case_of(unsupported=unsupported, fault=fault))
+    verdict = check_here(
+        case_of(unsupported=unsupported, fault=fault), without=OTHER_CHECKS if unsupported else STRUCTURAL
+    )
     assert failed(verdict) == {"parameters"}
     assert FAULTS[fault] in verdict.reason
 
 
+@pytest.mark.slow
 def test_correct_modules_pass_over_twenty_seeds():
     for seed in range(20):
         transform, guard = ["mel_spectrogram", "log_mel"][seed // 2 % 2], ["none", "relu", "abs"][seed % 3]
@@ -56,6 +63,7 @@ def test_known_issue_withholds_a_timing_that_includes_them(asked):
     assert (verdict.status, verdict.counts) == ("known", not asked)
 
 
+@pytest.mark.slow
 def test_shipped_suite_passes_for_each_library():
     for case in select(load("training").cases, ["nnaudio/*/cpu", "torchaudio/n_fft=400/cpu", "auraloss/*/cpu"]):
         verdict = check_here(replace(case, batch=2, samples=4000), without=NOT_NUMERICAL | {"levels", "second_order"})

@@ -17,7 +17,8 @@ SMALL = {"batch": 2, "samples": 2000}
 SIZES = {"n_fft": 128, "n_mels": 10}
 OPT_IN = [check.name for check in in_tier(Tier.OPT_IN) if check.name not in ("huge_clip", "endurance")]
 CORRECT = {
-    "chain": {"factory": "algorithms:stock", "extra_checks": OPT_IN, "input": SMALL},
+    "chain": {"factory": "algorithms:stock", "input": SMALL},
+    "opt-in checks": {"factory": "algorithms:stock", "extra_checks": OPT_IN, "input": SMALL},
     "training step": {"transform": "spectral_loss", "params": SIZES, "layers": [50, 8, 50], "input": SMALL},
     "loss": {"transform": "stft_loss", "params": {"fft_sizes": 32, "hop_sizes": 16, "win_lengths": 32}, "input": SMALL},
     "ragged": {"factory": "spectrobench.builtin:FrontEnd", "input": SMALL | {"lengths": "ragged"}},

@@ -23,6 +23,7 @@ def test_planted_fault_is_caught_by_its_check(fault):
     assert check_only(case_of(keywords={"fault": fault}), pcen.FAULTS[fault]).passed is False
 
 
+@pytest.mark.slow
 def test_correct_pcen_passes_over_twenty_seeds():
     for seed in range(20):
         dtype = "float64" if seed % 5 == 4 else "float32"
@@ -53,6 +54,7 @@ def test_reference_that_cannot_run_is_named(reference, message):
         check_here(case_of(reference))
 
 
+@pytest.mark.slow
 def test_what_a_reference_lacks_is_unsupported_and_not_blamed_on_the_implementation():
     verdict = check_here(case_of("no_second_order"))
     assert (verdict.status, verdict.check("second_order").status) == ("pass", "unsupported")
@@ -61,6 +63,7 @@ def test_what_a_reference_lacks_is_unsupported_and_not_blamed_on_the_implementat
     assert "without its float32 run" in verdict.check("reference").notes[0]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["loudness", "over_the_batch", "pairs_of_reals", "whole_blocks"])
 def test_shape_reach_and_lengths_are_measured(name):
     verdict = check_fully(make_case(f"pcen:{name}", {"reference": f"pcen:{name}"}, {}, input=SMALL))
@@ -77,6 +80,7 @@ def test_reference_may_be_a_loss():
     assert (right.status, right.check("target").status, wrong.status) == ("pass", "pass", "fail")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("case", select(load("torchaudio").cases, ["cpu"]), ids=lambda case: case.id)
 def test_transform_of_torchaudios_autograd_tests_passes(case):
     verdict = check_here(case, without=NOT_NUMERICAL)
@@ -103,6 +107,7 @@ benchmarks:
 """
 
 
+@pytest.mark.slow
 def test_every_kind_is_timed_and_published_and_every_report_names_the_reference(folder):
     folder.write("spectrobench.yaml", EVERY_KIND)
     reports = {"json": "out.json", "markdown": "out.md", "junit": "out.xml"}
@@ -116,12 +121,14 @@ def test_every_kind_is_timed_and_published_and_every_report_names_the_reference(
     assert all(case["timings"]["backward"]["median"] > 0 for case in cases)
 
 
+@pytest.mark.slow
 @pytest.mark.xdist_group("cuda")
 def test_every_kind_passes_on_cuda(loaded, cuda):
     loaded(f"devices: cuda\n{EVERY_KIND}")
     assert [(each.status, each.reason) for each in cuda.verify(suite=load("suite.yaml"))] == [("pass", None)] * 4
 
 
+@pytest.mark.slow
 def test_gate_borrows_a_reference_that_the_baseline_lacks(folder):
     folder.write("fast.py", "def build():\n    return lambda x: x + x\n")
     folder.commit()
