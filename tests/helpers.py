@@ -177,6 +177,10 @@ class Folder:
         """Start the command exactly as a user would."""
         return self._start(["-m", module, *arguments], env)
 
+    def start_preloaded(self, module, *arguments, **env):
+        """Start the command in a process of its own, with fork servers that have torch imported already."""
+        return self._start([preloaded.__file__, "run", module, *arguments], {preloaded.SOCKETS: preloaders()} | env)
+
     def _start(self, arguments, env):
         # A background job ignores SIGINT, and would hand that down.
         inherited = signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -195,8 +199,7 @@ class Folder:
         return subprocess.run(["bash", "-c", line], cwd=self.path, env=env, capture_output=True, text=True)
 
     def run(self, module, *arguments, expect=0, **env):
-        """Run the command in a process of its own, with fork servers that have torch imported already."""
-        process = self._start([preloaded.__file__, "run", module, *arguments], {preloaded.SOCKETS: preloaders()} | env)
+        process = self.start_preloaded(module, *arguments, **env)
         output = process.communicate(timeout=400)[0]
         assert process.returncode == expect, output
         assert "Traceback" not in output, output
