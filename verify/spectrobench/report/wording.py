@@ -209,8 +209,8 @@ def absent_devices(report: Report) -> dict[str, list[Verdict]]:
 
 
 def _only_lacks_its_device(verdict: Verdict) -> bool:
-    """A case about which a gate has something to say keeps its row. Older records have no kind."""
-    return verdict.status == "skipped" and verdict.kind in ("device_absent", None) and not verdict.comparison
+    """A case about which a gate has something to say keeps its row."""
+    return verdict.kind == "device_absent" and not verdict.comparison
 
 
 def on_present_devices(report: Report) -> list[Verdict]:
