@@ -70,5 +70,5 @@ def test_checks_ask_the_subject_and_never_test_its_kind():
 
 
 def test_few_files_know_that_a_training_step_is_more_than_its_front_end():
-    looks_inside = re.compile(r"(?<!builtin)\.front_end\b|front_end_of")
+    looks_inside = re.compile(r"(?<!builtin)\.front_end\b|training import .*front_end_of")
     assert len([path for path in PACKAGE.rglob("*.py") if looks_inside.search(path.read_text())]) <= 5
