@@ -160,11 +160,13 @@ class DecisionRule:
 
     def assess(self, rounds: Sequence[LogRatio]) -> Ratio:
         """Judge at least two rounds: by typical calls, or by the mean call where `mean_decides`."""
+        means = [each.mean for each in rounds]
         if mean_decides(rounds, self.log_threshold):
-            return replace(self._assess([each.mean for each in rounds]), statistic="mean")
+            return replace(self._assess(means), statistic="mean")
         ratio = self._assess([each.typical for each in rounds])
         if ratio.outcome != "slower" and self._mean_looks_slower(rounds):
-            return replace(ratio, outcome="inconclusive")  # more rounds may yet show that the mean differs
+            # More rounds may yet show that the mean differs. Until then, the interval reaches as high as the mean's.
+            return replace(ratio, outcome="inconclusive", high=max(ratio.high, self._assess(means).high))
         return ratio
 
     def looks_slower(self, rounds: Sequence[LogRatio]) -> bool:
