@@ -34,6 +34,9 @@ BLOCKS_FOR_THE_MEAN = WARM_UP_BLOCKS + 10
 # A long pass looks for rarer slow calls. It ends after this many calls, or this many seconds.
 LONG_CALLS = 100
 LONG_SECONDS = 1.0
+# A slow call that comes regularly would fall on the same blocks in every round. All rounds would then meet one too
+# many or too few, and agree on a wrong mean. So a long pass first skips these numbers of calls, round by round.
+SKIPPED_CALLS = (0, 3, 6, 9, 2, 5, 8, 1, 4, 7)
 
 # A block with the yardstick lasts this long, so that a short call is not judged by its first run after a switch.
 YARDSTICK_BLOCK_SECONDS = 0.004
@@ -148,7 +151,7 @@ def run_round(
             list(_call_in_parallel(processes, preparations))
             with _on_one_core(processes):
                 for metric, length in lengths.items():
-                    found |= _interleave(processes, metric, length, with_yardstick)
+                    found |= _interleave(processes, metric, length, index, with_yardstick)
                     for participant in participants:
                         participant.read_gpu_state(own_processes=len(processes))
     except WorkerError:
@@ -169,12 +172,16 @@ def _passes_for(case: Case, lengths: Mapping[str, PassLength]) -> list[str]:
 
 
 def _interleave(
-    processes: Sequence[TimingProcess], metric: str, length: PassLength, with_yardstick: bool
+    processes: Sequence[TimingProcess], metric: str, length: PassLength, round_index: int, with_yardstick: bool
 ) -> dict[str, Blocks]:
     """Time one metric in all processes that have its pass: first beside the yardstick, and then for `length`."""
     processes = [each for each in processes if metric.removesuffix(ON_DEVICE) in each.participant.case.passes]
     if not processes:
         return {}
+    skipped_calls = SKIPPED_CALLS[round_index % len(SKIPPED_CALLS)]
+    if length.is_long and skipped_calls:
+        for process in processes:
+            process.time_block(TimeBlock(metric, calls=skipped_calls))
     interleaving = _Interleaving(processes, metric)
     while with_yardstick and interleaving.needs_yardstick_block():
         interleaving.add_blocks(TimeBlock(metric, seconds=YARDSTICK_BLOCK_SECONDS, with_yardstick=True))
