@@ -2,11 +2,13 @@
 
 import pytest
 
-from helpers import ONE_SHAPE, SUITE, adopt, failed, make_case
+from gate_projects import adopt, shorten_passes
+from helpers import ONE_SHAPE, failed, make_case
 from spectrobench.report import failures
 from spectrobench.results.sampling_tasks import PreparePasses, TakeMeasures, TimeBlock
 
-pytestmark = pytest.mark.xdist_group("cuda")  # one worker, so that the fork servers start once
+# One group keeps these on one worker, so that the fork servers start once.
+pytestmark = [pytest.mark.xdist_group("cuda"), pytest.mark.slow]
 
 MEL = {"transform": "mel_spectrogram", "params": {"n_fft": 512, "n_mels": 40}}
 REPLICATE = {"params": {"n_fft": 2048, "hop_length": 512, "pad_mode": "replicate"}, "input": {"samples": 16000}}
@@ -14,6 +16,11 @@ REPLICATE = {"params": {"n_fft": 2048, "hop_length": 512, "pad_mode": "replicate
 
 def assert_pass(verdicts):
     assert {verdict.status for verdict in verdicts} == {"pass"}, "\n".join(map(failures.failure, verdicts))
+
+
+def shapes_on_a_real_gpu(cuda):
+    """Leave other shapes out on the simulation. Its kernels are the CPU's, on which other tests try every shape."""
+    return ONE_SHAPE if cuda.is_simulated else {}
 
 
 def measure(cuda, factory, **settings):
@@ -33,7 +40,8 @@ def test_builtin_passes_in_each_mode(cuda):
 
 @pytest.mark.parametrize(("name", "lengths"), [("whisper", "equal"), ("kaldi_mfcc", "equal"), ("nemo", "ragged")])
 def test_builtin_front_end_passes(cuda, name, lengths):
-    assert_pass(cuda.verify(None, name, {}, input={"batch": 2, "samples": 12000, "lengths": lengths}))
+    audio = {"batch": 2, "samples": 12000, "lengths": lengths}
+    assert_pass(cuda.verify("spectrobench.builtin:FrontEnd", name, {}, shapes_on_a_real_gpu(cuda), input=audio))
 
 
 def test_builtin_passes_compiled(cuda):
@@ -59,11 +67,12 @@ def test_tf32_is_on_in_its_mode_alone_and_strict_mode_refuses_reflect_padding(cu
 
 def test_builtin_complex_backward_is_right_and_repeats_bitwise(cuda):
     params = {"n_fft": [255, 2048], "power": None}
-    assert_pass(cuda.verify("spectrobench.builtin:Spectrogram", params=params, tolerances={"determinism": 0}))
+    settings = {"params": params, "declares": shapes_on_a_real_gpu(cuda), "tolerances": {"determinism": 0}}
+    assert_pass(cuda.verify("spectrobench.builtin:Spectrogram", **settings))
 
 
 def test_code_that_reads_torchs_older_precision_flags_passes(cuda):
-    assert_pass(cuda.verify("gpu_subjects:uses_cudnn_flags"))
+    assert_pass(cuda.verify("gpu_subjects:uses_cudnn_flags", declares=ONE_SHAPE))
 
 
 def test_convolution_passes(cuda):
@@ -71,7 +80,8 @@ def test_convolution_passes(cuda):
 
 
 def test_fft_that_pairs_frames_passes(cuda):
-    assert_pass(cuda.verify(params=[{"n_fft": 128, "power": 1}, {"n_fft": 255, "power": 2}]))
+    assert_pass(cuda.verify(params={"n_fft": 128, "power": 1}))
+    assert_pass(cuda.verify("algorithms:stock", params={"n_fft": 255, "power": 2}, declares=shapes_on_a_real_gpu(cuda)))
     assert_pass(cuda.verify(transform="log_mel", params={"n_fft": 128, "n_mels": 20}))
 
 
@@ -140,10 +150,11 @@ def test_run_reports_speed_up_and_crossover_with_one_cuda_case_for_two_thread_co
 
 
 HIDDEN_KERNEL = """
-import time, torch, torchaudio
+import time, torch
+from spectrobench.builtin import Spectrogram
 
 def build(n_fft, device):
-    right = torchaudio.transforms.Spectrogram(n_fft).to(device)
+    right = Spectrogram(n_fft).to(device)
 
     def call(x):
         torch.cuda._sleep({cycles})
@@ -154,12 +165,9 @@ def build(n_fft, device):
 """
 
 
-def test_gate_sees_a_slower_kernel_behind_the_cost_of_launching_it(cuda, folder):
+def test_gate_sees_a_slower_kernel_behind_the_cost_of_launching_it(cuda, folder, monkeypatch):
+    shorten_passes(monkeypatch)
     adopt(folder)
-    folder.write(
-        "spectrobench.yaml",
-        SUITE.replace("other_shapes", "[other_shapes, backward]"),
-    )
     folder.write("src/mylib/features.py", HIDDEN_KERNEL.format(cycles=1_000_000))
     folder.commit()
     folder.write("src/mylib/features.py", HIDDEN_KERNEL.format(cycles=4_000_000))

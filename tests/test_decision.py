@@ -31,6 +31,7 @@ def outcomes(gates, *arguments, **keywords):
 
 
 @pytest.mark.parametrize(("noise", "tails"), [(0.02, 30), (0.1, 30), (0.1, 2)])
+@pytest.mark.slow
 def test_identical_code_is_almost_never_red_however_noisy(noise, tails):
     assert (outcomes(100, [1.0] * 6, noise=noise, tails=tails) == "slower").any(axis=1).mean() <= 0.01
 
@@ -42,6 +43,7 @@ def test_identical_code_is_almost_never_red_however_noisy(noise, tails):
         lambda rng: rng.normal(0, 0.3),  # the code stalls at random, on both sides
     ],
 )
+@pytest.mark.slow
 def test_stalls_that_meet_either_side_by_chance_block_nothing(slow_calls):
     rng = np.random.default_rng(0)
     gates = [simulate(rng, [1.0] * 6, slow_calls=slow_calls) for _ in range(100)]
@@ -68,6 +70,7 @@ def test_first_pair_is_long_and_later_ones_only_where_calls_were_uneven():
     assert list(filter(test.needs_long_pass, PASSES)) == ["forward"]
 
 
+@pytest.mark.slow
 def test_many_cases_do_not_add_false_alarms():
     assert not (outcomes(10, [1.0] * 100, noise=0.08) == "slower").any()
 
@@ -96,6 +99,7 @@ def test_pairs_are_spent_only_on_undecided_passes():
     assert test.ratios()["forward"].pairs > test.ratios()["backward"].pairs
 
 
+@pytest.mark.slow
 def test_intervals_hold_the_truth_despite_stopping_early():
     rng = np.random.default_rng(1)
     gates = [[r for test in simulate(rng, [1.0] * 6) for r in test.ratios().values()] for _ in range(200)]

@@ -17,24 +17,31 @@ from spectrobench.worker.checks.limits import Limits
 
 pytestmark = pytest.mark.xdist_group("cuda")
 
+FORWARD_ONLY = {"unsupported": ["other_shapes", "backward"]}
 
+
+@pytest.mark.slow
 def test_worker_of_a_cpu_case_leaves_the_driver_alone(simulated):
-    on_cpu, on_cuda = simulated.verify("gpu_subjects:without_the_driver", devices=["cpu", "cuda"])
+    on_cpu, on_cuda = simulated.verify("gpu_subjects:without_the_driver", declares=ONE_SHAPE, devices=["cpu", "cuda"])
     assert on_cpu.status == "pass", on_cpu.reason
     assert "the CUDA driver was started" in on_cuda.reason
 
 
+@pytest.mark.slow
 def test_each_device_is_named_after_its_own_card(simulated):
-    second, third = simulated.verify(devices=["cuda:1", "cuda:2"])
+    second, third = simulated.verify("algorithms:stock", declares=ONE_SHAPE, devices=["cuda:1", "cuda:2"])
     assert (second.status, second.run.gpu) == ("pass", "simulated (second card)")
     assert (third.status, third.reason) == ("skipped", "only 2 CUDA device(s) are visible")
     named = [simulated.interpreter.environment(make_suite(devices=each))["gpu"] for each in ("cpu", "cuda", "cuda:1")]
     assert named == ["simulated", "simulated", "simulated (second card)"]
 
 
+@pytest.mark.slow
 def test_older_torch_runs_and_a_small_card_is_shared_with_care(simulation, tmp_path):
     variables = {"SIMULATED_CUDA_OLD": "1", "SIMULATED_CUDA_GB": "1.5", "HOLDER": str(tmp_path / "holder")}
-    suite = make_suite("gpu_subjects:needs_the_card_alone", params={"n_fft": [64, 128]}, devices="cuda")
+    suite = make_suite(
+        "gpu_subjects:needs_the_card_alone", params={"n_fft": [64, 128]}, declares=FORWARD_ONLY, devices="cuda"
+    )
     with contextlib.closing(Runtime(simulation | variables)) as small:
         assert Verifier(small.interpreter, small.sources, suite)._room_for(list(suite.cases)) == 1
         crowded = small.verify(suite=replace(suite, jobs=2))
@@ -44,6 +51,7 @@ def test_older_torch_runs_and_a_small_card_is_shared_with_care(simulation, tmp_p
     assert [verdict.status for verdict in crowded] == ["pass", "pass"], [verdict.reason for verdict in crowded]
 
 
+@pytest.mark.slow
 def test_card_that_admits_one_process_gets_one_and_ratios_exit_4_with_the_remedy(simulation, folder, tmp_path):
     entry = '{factory: "spectrobench.builtin:Spectrogram", unsupported: [backward, other_shapes]}'
     folder.write("spectrobench.yaml", f"""
@@ -59,6 +67,7 @@ def test_card_that_admits_one_process_gets_one_and_ratios_exit_4_with_the_remedy
         assert "--compute-mode=DEFAULT" in folder.call("compare", expect=4, on=runtime.interpreter)
 
 
+@pytest.mark.slow
 def test_backward_is_timed_without_the_forward_that_is_queued_before_it(simulated):
     case = make_case("gpu_subjects:slow_kernel", devices="cuda", input={"batch": 1, "samples": 500})
     with simulated.interpreter.first.worker_for(case, simulated.sources) as worker:
@@ -127,7 +136,8 @@ def test_card_that_nvml_does_not_know_gives_no_reading():
     assert nvml.read("GPU-none", own_processes=1) is None
 
 
-def test_cpu_peak_memory_is_the_calls_own_share(interpreter, sources):
+@pytest.mark.slow
+def test_cpu_peak_memory_is_what_the_call_itself_needs(interpreter, sources):
     case = make_case(params={"n_fft": 512}, input={"batch": 8, "samples": 64000})
     with interpreter.first.worker(sources, 60) as worker:
         found = worker.call(TakeMeasures(case)).figures

@@ -5,6 +5,7 @@ from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
+import pytest
 
 from helpers import make_suite
 from spectrobench.gate.outcomes import with_not_run_marked
@@ -20,12 +21,14 @@ WITHOUT_A_RATIO = ["new", "new", "wrong in baseline", "not compared", "accepted"
 
 
 def random_comparison(rng):
-    """Also returns the true log ratio of the means."""
+    """Return a comparison, and the true log ratio of the means."""
     if rng.random() < 0.25:
         outcome = str(rng.choice(WITHOUT_A_RATIO))
         return None if outcome == "nothing" else Comparison(outcome), 0
-    typical, slow_calls = rng.choice([-1, *[0] * 12, 0.05, 0.15, 4]), rng.choice([0] * 15 + [1.5])
-    test, noise = SequentialTest(DecisionRule(10, 3), PASSES), rng.choice([0.01] * 5 + [0.3])
+    typical = rng.choice([-1, *[0] * 12, 0.05, 0.15, 4])
+    slow_calls = rng.choice([0] * 15 + [1.5])
+    test = SequentialTest(DecisionRule(10, 3), PASSES)
+    noise = rng.choice([0.01] * 5 + [0.3])
     while test.undecided and not (test.has_had_a_look and rng.random() < 0.3):  # the budget ends at random
         medians = {name: rng.normal(typical, noise) for name in test.undecided}
         test.add({name: LogRatio(each, each + rng.normal(slow_calls, 0.01)) for name, each in medians.items()})
@@ -50,8 +53,9 @@ def random_verdict(rng, case, has_gpu, has_baseline):
 
 
 def random_gate(rng):
-    """Its report, the implementations that `gate.accept` covers, and the largest true slowdown."""
-    has_gpu, has_baseline = rng.random() < 0.4, rng.random() < 0.8
+    """Return a gate's report, the implementations that `gate.accept` covers, and the largest true slowdown."""
+    has_gpu = rng.random() < 0.4
+    has_baseline = rng.random() < 0.8
     accepted = {name for name in ("library", "mine") if rng.random() < 0.2}
     cases = [replace(case, accepted="meant" if case.implementation.name in accepted else None) for case in SUITE.cases]
     verdicts, truths = zip(*(random_verdict(rng, case, has_gpu, has_baseline) for case in cases))
@@ -78,8 +82,10 @@ def assert_each_case_has_evidence(report):
         assert not report.baseline.strict or all(ratio.high < 1.1 for ratio in ratios)
 
 
+@pytest.mark.slow
 def test_no_set_of_outcomes_gives_0_without_evidence(tmp_path):
-    rng, codes = np.random.default_rng(0), Counter()
+    rng = np.random.default_rng(0)
+    codes = Counter()
     for index in range(1200):
         report, accepted, slowdown = random_gate(rng)
         codes[report.exit_code] += 1

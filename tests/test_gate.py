@@ -8,14 +8,22 @@ from pathlib import Path
 
 import pytest
 
-from helpers import FEATURES, SUITE, adopt, change
+from gate_projects import FEATURES, FORWARD_ONLY_SUITE, adopt, change, shorten_passes
+from helpers import SUITE
 from spectrobench.errors import NotMeasured
 from spectrobench.project.project import Project
 from spectrobench.suite.load import load
 
-# Wide enough that the tests beside this one cannot turn it red; the planted slowdown is tenfold.
+pytestmark = pytest.mark.slow
+
+# The threshold is so wide that the tests beside these cannot turn a gate red. The planted slowdown is tenfold.
 BRIEF = ("--threshold", "100", "--budget", "8", "--json", "../gate.json")
 ONE = ("--case", "n_fft=64/cpu")
+
+
+@pytest.fixture(autouse=True)
+def short_passes(monkeypatch):
+    shorten_passes(monkeypatch)
 
 
 def outcomes(folder):
@@ -24,7 +32,7 @@ def outcomes(folder):
 
 
 def test_new_repository_from_init_to_every_exit_code(folder):
-    adopt(folder)
+    adopt(folder, SUITE)
     folder.git("tag", "v1")
     folder.write("README", "harmless")
     folder.commit()
@@ -35,19 +43,22 @@ def test_new_repository_from_init_to_every_exit_code(folder):
     assert "gradient: error" in folder.call("gate", "--baseline", "v1", *ONE, *BRIEF, expect=1)
 
     folder.write("src/mylib/features.py", FEATURES.format(fault="slow"))  # not even committed
-    index, status = (folder.path / ".git/index").read_bytes(), "M src/mylib/features.py"
-    output = folder.spectrobench("gate", "--baseline", "v1", *BRIEF[:2], *BRIEF[4:], "--require", "cuda", expect=3)
+    folder.write("spectrobench.yaml", FORWARD_ONLY_SUITE)
+    folder.git("commit", "--quiet", "--message", "forward only", "spectrobench.yaml")
+    index = (folder.path / ".git/index").read_bytes()
+    arguments = "--baseline", "v1", "--threshold", "100", "--json", "../gate.json", "--require", "cuda"
+    output = folder.spectrobench("gate", *arguments, expect=3)
     assert "spec/mine/n_fft=64/cpu/float32: forward" in output
     assert [outcomes(folder)[size]["outcome"] for size in (64, 128)] == ["slower", "same"]
     assert (folder.path / ".git/index").read_bytes() == index
-    assert folder.git("status", "--porcelain") == status
+    assert folder.git("status", "--porcelain") == "M src/mylib/features.py"
     assert not list(folder.temporary.glob("spectrobench-*"))
 
-    assert "cuda is required" in folder.spectrobench("gate", "--case", "n_fft=64", "--require", "cuda", expect=4)
+    assert "cuda is required" in folder.call("gate", "--case", "n_fft=64", "--require", "cuda", expect=4)
 
 
 def test_new_repaired_and_dropped_cases_have_no_ratio(folder):
-    adopt(folder)
+    adopt(folder, SUITE)
     change(folder, "gradient")
     folder.write("spectrobench.yaml", SUITE.replace("128", "256"))
     change(folder, "")
@@ -74,24 +85,26 @@ def test_case_that_raises_in_the_baseline_blocks_until_it_is_accepted(folder):
     folder.write("src/mylib/features.py", refusal.format(fault=""))
     folder.commit()
     change(folder, "")
-    output = folder.call("gate", "--baseline", "HEAD~1", *BRIEF, expect=4)
+    output = folder.call("gate", "--baseline", "HEAD~1", *ONE, *BRIEF, expect=4)
     assert "n_fft=64/cpu/float32: not compared: an error in the baseline: AssertionError: too small" in output
-    folder.write("spectrobench.yaml", SUITE + "gate: {accept: [{case: n_fft=64, reason: small sizes are new}]}")
+    folder.write(
+        "spectrobench.yaml", FORWARD_ONLY_SUITE + "gate: {accept: [{case: n_fft=64, reason: small sizes are new}]}"
+    )
     output = folder.call("gate", "--baseline", "HEAD~1", *BRIEF)
     assert "1 compared, 0 new, 0 undecided, 1 waived, 2 skipped" in output.splitlines()[-1]
 
 
 def test_mode_that_stops_working_is_lost_coverage_unless_declared(folder):
     adopt(folder)
-    suite = SUITE.replace("[64, 128]", "128") + "    modes: [eager, bfloat16]\n"
+    suite = FORWARD_ONLY_SUITE.replace("[64, 128]", "128") + "    modes: [eager, bfloat16]\n"
     folder.write("spectrobench.yaml", suite)
     folder.commit()
     refusal = "import torch\n        assert not torch.is_autocast_enabled('cpu')\n        y = right"
     folder.write("src/mylib/features.py", FEATURES.replace("y = right", refusal).format(fault=""))
-    output = folder.call("gate", "--baseline", "HEAD", *BRIEF, expect=4)
+    output = folder.call("gate", "--baseline", "HEAD", "--case", "bfloat16", *BRIEF, expect=4)
     assert "bfloat16: lost: it passed in the baseline" in output
     assert "declare `unsupported: [bfloat16]`" in output
-    folder.write("spectrobench.yaml", suite.replace("other_shapes", "[other_shapes, bfloat16]"))
+    folder.write("spectrobench.yaml", suite.replace("backward", "backward, bfloat16"))
     folder.call("gate", "--baseline", "HEAD", *BRIEF)
 
 
@@ -120,7 +133,7 @@ def test_gate_in_which_all_fails_or_nothing_builds_is_stored(folder):
 def test_build_step_runs_in_a_copy_of_each_side(folder):
     adopt(folder)
     folder.git("mv", "src/mylib/features.py", "features.in")
-    folder.write("spectrobench.yaml", SUITE + "project: {build: cp features.in src/mylib/features.py}")
+    folder.write("spectrobench.yaml", FORWARD_ONLY_SUITE + "project: {build: cp features.in src/mylib/features.py}")
     folder.commit()
     folder.write("features.in", FEATURES.format(fault="slow"))
     folder.call("gate", "--baseline", "HEAD", *ONE, *BRIEF, expect=3)
@@ -129,21 +142,21 @@ def test_build_step_runs_in_a_copy_of_each_side(folder):
 
 def test_other_python_needs_only_torch_numpy_and_the_implementation(folder, tmp_path):
     venv.create(tmp_path / "old", symlinks=True)
-    theirs = next(tmp_path.glob("old/lib/*/site-packages"))
+    site_packages = next(tmp_path.glob("old/lib/*/site-packages"))
     needed = ("torch", "functorch", "numpy", "nvidia", "cuda", "sympy", "mpmath", "typing_extensions")
     for package in Path(sysconfig.get_path("purelib")).iterdir():
         if package.name.startswith(needed):
-            (theirs / package.name).symlink_to(package)
-    (theirs / "gain.py").write_text("GAIN = 1 + 2e-6")
+            (site_packages / package.name).symlink_to(package)
+    (site_packages / "gain.py").write_text("GAIN = 1 + 2e-6")
     folder.write("spectrobench.yaml", SUITE.replace("mylib.", ""))
     folder.write("features.py", """
-        import torchaudio
+        from spectrobench.builtin import Spectrogram
         try:
             from gain import GAIN
         except ImportError:
             GAIN = 1
         def build(n_fft):
-            right = torchaudio.transforms.Spectrogram(n_fft)
+            right = Spectrogram(n_fft)
             return lambda x: right(x) * GAIN
     """)  # fmt: skip
     folder.call("gate", "--baseline-python", tmp_path / "old/bin/python", *ONE, *BRIEF)
@@ -152,9 +165,8 @@ def test_other_python_needs_only_torch_numpy_and_the_implementation(folder, tmp_
 
 def test_python_without_torch_is_an_unusable_baseline(folder, tmp_path):
     venv.create(tmp_path / "bare", symlinks=True)
-    output = folder.call(
-        "gate", "quick", "--case", "builtin/n_fft=400", "--baseline-python", tmp_path / "bare/bin/python", expect=4
-    )
+    adopt(folder)
+    output = folder.call("gate", *ONE, "--baseline-python", tmp_path / "bare/bin/python", expect=4)
     assert "cannot run torch and NumPy: ModuleNotFoundError" in output
 
 
@@ -185,5 +197,6 @@ def test_ctrl_c_during_a_build_leaves_no_checkout(folder):
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs /dev/full")
 def test_full_disk_is_named_and_not_green(folder):
-    output = folder.call("gate", "quick", "--case", "builtin/n_fft=400", "--json", "/dev/full", expect=4)
+    adopt(folder)
+    output = folder.call("gate", *ONE, "--json", "/dev/full", expect=4)
     assert "No space left on device" in output

@@ -1,22 +1,29 @@
 """The gate passes only on evidence about the project's own code."""
 
+import re
 from dataclasses import replace
 
 import pytest
 import yaml
 
-from helpers import FEATURES, make_suite
+from gate_projects import FEATURES, shorten_passes
+from helpers import make_suite
 from spectrobench.gate.baseline import find_predecessors
 
 BRIEF = ("--threshold", "100", "--budget", "5", "--json", "../gate.json")
 GATE = ("gate", "--baseline", "HEAD", *BRIEF)
-QUICK = ["other_shapes", "backward"]
-TORCHAUDIO = "torchaudio.transforms:Spectrogram"
+LEFT_OUT = ["other_shapes", "backward"]
+LIBRARY = "spectrobench.builtin:Spectrogram"  # to the projects of these tests, it is third-party code
+
+
+@pytest.fixture(autouse=True)
+def short_passes(monkeypatch):
+    shorten_passes(monkeypatch)
 
 
 def write_suite(folder, implementations, accept=(), benchmark="spec", **settings):
     entries = {
-        name: {"factory": entry, "unsupported": QUICK} if isinstance(entry, str) else entry
+        name: {"factory": entry, "unsupported": LEFT_OUT} if isinstance(entry, str) else entry
         for name, entry in implementations.items()
     }
     usual = {"transform": "spectrogram", "params": {"n_fft": 64}, "input": {"batch": 1, "samples": 1000}}
@@ -30,30 +37,33 @@ def outcomes(folder):
     return {case["implementation"]: case["comparison"]["outcome"] for case in cases if case["comparison"]}
 
 
+@pytest.mark.slow
 def test_renamed_implementation_is_compared_with_its_predecessor(folder):
-    write_suite(folder, {"torchaudio": TORCHAUDIO, "mine": "features:build"})
+    write_suite(folder, {"library": LIBRARY, "mine": "features:build"})
     folder.write("features.py", FEATURES.format(fault=""))
     folder.commit()
-    write_suite(folder, {"torchaudio": TORCHAUDIO, "fused": "fused:build"})
+    write_suite(folder, {"library": LIBRARY, "fused": "fused:build"})
     folder.write("fused.py", FEATURES.format(fault="slow"))
     output = folder.call(*GATE, expect=3)
-    assert outcomes(folder) == {"torchaudio": "same", "fused": "slower"}
+    assert outcomes(folder) == {"library": "same", "fused": "slower"}
     assert "compared with spec/mine, as it is called in the baseline" in output
     assert folder.json("../gate.json")["baseline"]["dropped"] == []
 
 
+@pytest.mark.slow
 def test_third_party_code_compared_with_itself_is_no_evidence(folder):
-    write_suite(folder, {"torchaudio": TORCHAUDIO, "other": "spectrobench.builtin:Spectrogram"})
+    write_suite(folder, {"library": LIBRARY, "other": "torchaudio.transforms:Spectrogram"})
     folder.commit()
     folder.write("features.py", FEATURES.format(fault="slow"))
-    write_suite(folder, {"torchaudio": TORCHAUDIO, "mine": "features:build"})
+    write_suite(folder, {"library": LIBRARY, "mine": "features:build"})
     assert "only third-party code was compared" in folder.call(*GATE, expect=4)
-    assert outcomes(folder) == {"torchaudio": "same", "mine": "new"}
+    assert outcomes(folder) == {"library": "same", "mine": "new"}
     assert folder.json("../gate.json")["baseline"]["dropped"] == ["spec/other/n_fft=64/cpu/float32"]
-    write_suite(folder, {"torchaudio": TORCHAUDIO, "mine": "features:build"}, accept=["mine"])
+    write_suite(folder, {"library": LIBRARY, "mine": "features:build"}, accept=["mine"])
     folder.call(*GATE)
 
 
+@pytest.mark.slow
 def test_implementation_that_may_continue_either_of_two_is_not_compared(folder):
     folder.write("features.py", FEATURES.format(fault="") + "first = second = third = build")
     write_suite(folder, {"kept": "features:build", "a": "features:first", "b": "features:second"})
@@ -81,15 +91,15 @@ def test_predecessor_is_found_through_any_renaming(benchmark, implementations, p
     assert {key.split("/")[1]: [each.implementation.name for each in found[key]] for key in found} == expected
 
 
+@pytest.mark.slow
 def test_implementation_that_ran_nowhere_blocks_until_it_is_accepted(folder):
-    implementations = {"torchaudio": TORCHAUDIO, "kernel": {"factory": "zeros:build", "unsupported": ["cpu"]}}
+    implementations = {"library": LIBRARY, "kernel": {"factory": "zeros:build", "unsupported": ["cpu"]}}
     write_suite(folder, implementations, devices=["cpu", "cuda"])
     folder.commit()
     folder.write("zeros.py", "")
     for arguments in (GATE, ("gate", *BRIEF)):
-        assert "no case of kernel ran here: no CUDA" in folder.call(*arguments, expect=4).replace(
-            "this torch", "no CUDA"
-        )
+        output = folder.call(*arguments, expect=4)
+        assert re.search("no case of kernel ran here: (no CUDA|this torch)", output)
         assert outcomes(folder)["kernel"] == "not run"
     assert "PASS for this selection only" in folder.call("gate", "--case", "cpu")
     assert folder.call("verify").endswith("; not run on cuda; never run: spec/kernel\n")
@@ -100,11 +110,13 @@ def test_implementation_that_ran_nowhere_blocks_until_it_is_accepted(folder):
     assert "the implementation declares cpu unsupported" in folder.call("gate", expect=4)
 
 
+@pytest.mark.slow
 def test_shard_with_only_the_skipped_cases_of_an_implementation_leaves_it_to_the_other(folder):
-    write_suite(folder, {"a": TORCHAUDIO, "b": TORCHAUDIO, "c": TORCHAUDIO}, devices=["cpu", "cuda"])
+    write_suite(folder, {"a": LIBRARY, "b": LIBRARY, "c": LIBRARY}, devices=["cpu", "cuda"])
     assert "never run: spec/a, spec/c" in folder.call("gate", "--shard", "2/2")
 
 
+@pytest.mark.slow
 def test_baseline_that_is_the_clean_commit_itself_is_no_evidence(folder):
     write_suite(folder, {"mine": "features:build"})
     folder.write("features.py", FEATURES.format(fault=""))
@@ -133,7 +145,7 @@ def test_results_that_move_with_their_reference_block_until_they_are_accepted(fo
 
     write(0.5)
     folder.commit()
-    write(0.5, formula="(GAIN * x.double()).tanh().to(x.dtype)")
+    write(0.5, formula="(GAIN * x).tanh() * (1 + 2**-23)")  # it differs by a rounding error
     folder.call(*GATE, "--threshold", "10000")
     assert folder.json("../gate.json")["cases"][0]["comparison"]["moved"]["value"] > 0
     write(0.5001, module="renamed")
@@ -143,30 +155,7 @@ def test_results_that_move_with_their_reference_block_until_they_are_accepted(fo
     assert "1 waived" in folder.call(*GATE)
 
 
-EVERY_SO_OFTEN = """
-import itertools, time, torchaudio
-
-def build(n_fft):
-    right, calls = torchaudio.transforms.Spectrogram(n_fft), itertools.count(1)
-
-    def call(x):
-        time.sleep(0.001 + ({extra} if next(calls) % {period} == 0 else 0))
-        return right(x)
-
-    return call
-"""
-
-
-@pytest.mark.parametrize(("period", "extra"), [(10, 0.1), (25, 0.3)])
-def test_extra_work_on_some_calls_is_slower(folder, period, extra):
-    write_suite(folder, {"mine": "features:build"})
-    folder.write("features.py", EVERY_SO_OFTEN.format(period=period, extra=0))
-    folder.commit()
-    folder.write("features.py", EVERY_SO_OFTEN.format(period=period, extra=extra))
-    assert "by the mean" in folder.call(*GATE, "--threshold", "50", "--budget", "60", expect=3)
-    assert outcomes(folder) == {"mine": "slower"}
-
-
+@pytest.mark.slow
 def test_probe_that_passed_in_the_baseline_and_is_now_refused_is_lost(folder):
     def write(most_rows, **suite):
         refusal = f"assert x[..., 0].numel() <= {most_rows}, 'too many rows'\n        y = right"

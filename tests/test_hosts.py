@@ -74,12 +74,13 @@ def test_without_limits_the_machine_counts(container):
     assert (host.cores(), host.memory().total) == (64, psutil.virtual_memory().total)
 
 
-def write_suite(folder, factories, transform="spectrogram", params="{n_fft: 64}"):
-    entries = ", ".join(f"{name}: {{factory: '{each}', unsupported: other_shapes}}" for name, each in factories.items())
+def write_suite(folder, factories, transform="spectrogram", params="{n_fft: 64}", left_out="other_shapes"):
+    entries = ", ".join(f"{name}: {{factory: '{each}', unsupported: {left_out}}}" for name, each in factories.items())
     benchmark = f"transform: {transform}, params: {params}, implementations: {{{entries}}}"
     folder.write("spectrobench.yaml", f"input: {{batch: 1, samples: 1000}}\nbenchmarks: {{spec: {{{benchmark}}}}}")
 
 
+@pytest.mark.slow
 def test_compare_works_where_the_cpu_clock_ticks_at_10_ms(folder):
     folder.write("coarse.py", """
         import time
@@ -87,7 +88,7 @@ def test_compare_works_where_the_cpu_clock_ticks_at_10_ms(folder):
         exact = time.process_time
         time.process_time = lambda: exact() // 0.01 * 0.01
     """)  # fmt: skip
-    write_suite(folder, {"a": "coarse:Spectrogram", "b": "coarse:Spectrogram"})
+    write_suite(folder, {"a": "coarse:Spectrogram", "b": "coarse:Spectrogram"}, left_out="[other_shapes, backward]")
     folder.call("compare", "--json", "out.json")
     assert all(case["timings"]["forward"]["relative"] > 0 for case in folder.json("out.json")["cases"])
 
@@ -117,12 +118,14 @@ def build(n_fft):
         ("torch.manual_seed(0); torch.set_default_dtype(torch.float64)", "the default dtype, torch's seed"),
     ],
 )
+@pytest.mark.slow
 def test_import_that_changes_the_process_fails(folder, statement, changed):
     folder.write("mine.py", AT_IMPORT.format(statement=statement))
     write_suite(folder, {"mine": "mine:build"})
     assert f"process: importing changed {changed}" in folder.call("verify", expect=1)
 
 
+@pytest.mark.slow
 def test_precision_that_an_import_sets_does_not_reach_the_case(folder):
     statement = "numpy.random.rand(); torch.backends.fp32_precision = torch.backends.cudnn.fp32_precision = 'tf32'"
     folder.write("mine.py", AT_IMPORT.format(statement=statement))
@@ -130,6 +133,7 @@ def test_precision_that_an_import_sets_does_not_reach_the_case(folder):
     assert "1 passed" in folder.call("verify")
 
 
+@pytest.mark.slow
 def test_torchaudio_that_does_not_match_torch_exits_4_and_takes_no_other_library_down(folder):
     folder.write(
         "../site-packages/torchaudio/__init__.py", "raise OSError('libtorchaudio.so: undefined symbol: _ZN3c10')"

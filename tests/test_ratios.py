@@ -5,7 +5,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from helpers import FEATURES, make_case, renamed
+from gate_projects import FEATURES
+from helpers import make_case, renamed
 from spectrobench.measure.intervals import interval
 from spectrobench.report import tables, wording
 from spectrobench.results import Interval, Timing
@@ -20,7 +21,7 @@ benchmarks:
   spec:
     transform: spectrogram
     implementations:
-      stock: {factory: "torchaudio.transforms:Spectrogram", unsupported: other_shapes}
+      stock: {factory: "spectrobench.builtin:Spectrogram", unsupported: other_shapes}
       mine: {factory: "features:build", unsupported: other_shapes}
     params: {n_fft: [64, 128]}
     input: {batch: 1, samples: 1000}
@@ -65,15 +66,15 @@ def test_speed_up_goes_when_the_other_side_fails_later():
     )
     assert "2.00 times faster" in str(tables.speedups(*speedup_summaries([PASSED, ours])).rows)
     joined = records.join([report(PASSED, ours), report(replace(PASSED, status="fail"))])
-    assert [case.speed.ratio("forward", "speedup") for case in joined.cases] == [None, None]
+    assert [verdict.speed.ratio("forward", "speedup") for verdict in joined.cases] == [None, None]
 
 
+@pytest.mark.slow
 def test_compare_needs_no_git_sees_a_sleep_and_gives_a_wrong_case_no_ratio(folder):
     folder.write("spectrobench.yaml", SUITE)
     folder.write("features.py", FEATURES.format(fault="slow"))
-    text = folder.call(
-        "compare", "--case", "stock", "--against", "mine", "--budget", 1, "--json", "a.json", "--markdown", "a.md"
-    )
+    arguments = "--case", "stock", "--against", "mine", "--json", "a.json", "--markdown", "a.md"
+    text = folder.call("compare", *arguments, "--budget", 1)
     cases = {case["id"]: case for case in folder.json("a.json")["cases"]}
     forward = cases["spec/stock/n_fft=64/cpu/float32"]["timings"]["forward"]
     assert 3 < forward["speedup_low"] < forward["speedup"] < forward["speedup_high"]
