@@ -11,6 +11,7 @@ from spectrobench.results.sampling_tasks import PreparePasses, TakeMeasures, Tim
 pytestmark = [pytest.mark.xdist_group("cuda"), pytest.mark.slow]
 
 MEL = {"transform": "mel_spectrogram", "params": {"n_fft": 512, "n_mels": 40}}
+FEW_FRAMES = {"input": {"batch": 2, "samples": 1000}}
 REPLICATE = {"params": {"n_fft": 2048, "hop_length": 512, "pad_mode": "replicate"}, "input": {"samples": 16000}}
 
 
@@ -40,8 +41,7 @@ def test_builtin_passes_in_each_mode(cuda):
 
 @pytest.mark.parametrize(("name", "lengths"), [("whisper", "equal"), ("kaldi_mfcc", "equal"), ("nemo", "ragged")])
 def test_builtin_front_end_passes(cuda, name, lengths):
-    audio = {"batch": 2, "samples": 12000, "lengths": lengths}
-    assert_pass(cuda.verify("spectrobench.builtin:FrontEnd", name, {}, shapes_on_a_real_gpu(cuda), input=audio))
+    assert_pass(cuda.verify(None, name, {}, input={"batch": 2, "samples": 12000, "lengths": lengths}))
 
 
 def test_builtin_passes_compiled(cuda):
@@ -72,7 +72,7 @@ def test_builtin_complex_backward_is_right_and_repeats_bitwise(cuda):
 
 
 def test_code_that_reads_torchs_older_precision_flags_passes(cuda):
-    assert_pass(cuda.verify("gpu_subjects:uses_cudnn_flags", declares=ONE_SHAPE))
+    assert_pass(cuda.verify("gpu_subjects:uses_cudnn_flags", **FEW_FRAMES, declares=ONE_SHAPE))
 
 
 def test_convolution_passes(cuda):
@@ -123,7 +123,6 @@ def test_wall_time_waits_for_every_stream(cuda):
 
 
 def test_run_reports_speed_up_and_crossover_with_one_cuda_case_for_two_thread_counts(cuda, folder):
-    folder.env |= cuda.variables
     folder.write("spectrobench.yaml", """
         benchmarks:
           spec:
@@ -135,8 +134,10 @@ def test_run_reports_speed_up_and_crossover_with_one_cuda_case_for_two_thread_co
             threads: [1, 2]
     """)  # fmt: skip
     selection = "--case", "cpu", "--case", "threads=1/cuda"
-    output = folder.spectrobench("run", *selection, "--rounds", "1", "--require", "cuda", "--json", "out.json")
-    report, card = folder.json("out.json"), cuda.interpreter.card("cuda").name
+    arguments = "--rounds", "1", "--require", "cuda", "--json", "out.json"
+    output = folder.call("run", *selection, *arguments, on=cuda.interpreter)
+    report = folder.json("out.json")
+    card = cuda.interpreter.card("cuda").name
     assert [crossover["cpu_threads"] for crossover in report["crossovers"]] == [1, 2]
     for case in (case for case in report["cases"] if case["device"] == "cuda"):
         assert {"device_time", "launch_time", "with_copies"} <= set(case["measures"]["forward"])

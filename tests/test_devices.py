@@ -17,19 +17,19 @@ from spectrobench.worker.checks.limits import Limits
 
 pytestmark = pytest.mark.xdist_group("cuda")
 
-FORWARD_ONLY = {"unsupported": ["other_shapes", "backward"]}
+SMALL = {"declares": ONE_SHAPE, "input": {"batch": 2, "samples": 500}}
 
 
 @pytest.mark.slow
 def test_worker_of_a_cpu_case_leaves_the_driver_alone(simulated):
-    on_cpu, on_cuda = simulated.verify("gpu_subjects:without_the_driver", declares=ONE_SHAPE, devices=["cpu", "cuda"])
+    on_cpu, on_cuda = simulated.verify("gpu_subjects:without_the_driver", **SMALL, devices=["cpu", "cuda"])
     assert on_cpu.status == "pass", on_cpu.reason
     assert "the CUDA driver was started" in on_cuda.reason
 
 
 @pytest.mark.slow
 def test_each_device_is_named_after_its_own_card(simulated):
-    second, third = simulated.verify("algorithms:stock", declares=ONE_SHAPE, devices=["cuda:1", "cuda:2"])
+    second, third = simulated.verify("algorithms:stock", **SMALL, devices=["cuda:1", "cuda:2"])
     assert (second.status, second.run.gpu) == ("pass", "simulated (second card)")
     assert (third.status, third.reason) == ("skipped", "only 2 CUDA device(s) are visible")
     named = [simulated.interpreter.environment(make_suite(devices=each))["gpu"] for each in ("cpu", "cuda", "cuda:1")]
@@ -39,9 +39,7 @@ def test_each_device_is_named_after_its_own_card(simulated):
 @pytest.mark.slow
 def test_older_torch_runs_and_a_small_card_is_shared_with_care(simulation, tmp_path):
     variables = {"SIMULATED_CUDA_OLD": "1", "SIMULATED_CUDA_GB": "1.5", "HOLDER": str(tmp_path / "holder")}
-    suite = make_suite(
-        "gpu_subjects:needs_the_card_alone", params={"n_fft": [64, 128]}, declares=FORWARD_ONLY, devices="cuda"
-    )
+    suite = make_suite("gpu_subjects:needs_the_card_alone", params={"n_fft": [64, 128]}, **SMALL, devices="cuda")
     with contextlib.closing(Runtime(simulation | variables)) as small:
         assert Verifier(small.interpreter, small.sources, suite)._room_for(list(suite.cases)) == 1
         crowded = small.verify(suite=replace(suite, jobs=2))
