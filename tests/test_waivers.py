@@ -27,6 +27,13 @@ def test_probe_narrows_a_waiver():
     assert waived("nan_at_silence_and_clips_integers", probe=patterns).status == "known"
 
 
+def test_whole_id_of_a_probe_narrows_a_waiver_and_a_part_of_one_does_not():
+    by_id = waived("nan_at_silence_and_clips_integers", probe="digital_silence").check("levels")
+    assert {probe.probe_id for probe in by_id.failures if probe.status == "known"} == {"digital_silence"}
+    by_part = waived("nan_at_silence_and_clips_integers", probe="digital_s").check("levels")
+    assert {probe.status for probe in by_part.failures} == {"fail"}
+
+
 def test_probe_that_matches_no_failure_waives_nothing_and_is_named():
     verdict = waived("nan_at_silence_and_clips_integers", probe="quiet")
     assert verdict.status == "fail"
