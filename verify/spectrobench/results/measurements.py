@@ -14,7 +14,7 @@ RATIOS = ("relative", "speedup")
 SpeedOutcome = Literal["faster", "same", "slower", "inconclusive"]
 OutcomeWithoutEvidence = Literal["not compared", "lost", "moved", "not run"]  # these exit 4
 GateOutcome = Literal[SpeedOutcome, OutcomeWithoutEvidence, "new", "wrong in baseline", "accepted"]
-WITHOUT_EVIDENCE: tuple[str, ...] = get_args(OutcomeWithoutEvidence)
+WITHOUT_EVIDENCE: tuple[OutcomeWithoutEvidence, ...] = get_args(OutcomeWithoutEvidence)
 
 
 class Interval(NamedTuple):
@@ -170,7 +170,7 @@ class Ratio:
 class Comparison:
     """What a gate makes of a case."""
 
-    outcome: str
+    outcome: GateOutcome
     reason: str | None = None
     passes: dict[str, Ratio] = field(default_factory=dict)
     moved: dict[str, float] = field(default_factory=dict)  # how far value and gradient moved, in relative L2
