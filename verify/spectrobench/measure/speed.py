@@ -92,10 +92,6 @@ class SpeedMeter:
         groups = list(_groups(self._interleaved, self._compared_with, pass_names))
         _spend_rounds(groups, _budget_from_environment() if budget is None else budget)
 
-    def samples(self, case_id: str, pass_name: str) -> list[float]:
-        """Return the wall times that asv's runner has taken of a pass, over all its rounds."""
-        return self._samples[case_id].get(pass_name, [])
-
     def printed(self, case_id: str) -> list[str]:
         """Return what the case printed in each process that it had to itself."""
         return self._alone[case_id].printed if case_id in self._alone else []

@@ -64,10 +64,6 @@ class AsvRequests:
         """Return the case's verdict. If it counts, it holds all that has been measured so far."""
         return self._meter.verdict(case_id)
 
-    def samples(self, case_id: str, pass_name: str) -> list[float]:
-        """Return the wall times that asv's runner has taken of a pass, over all its rounds."""
-        return self._meter.samples(case_id, pass_name)
-
     def _locate(self, name: str) -> tuple[AsvBenchmark, Case]:
         benchmark_name, _, index = name.partition("-")
         benchmark = self.benchmarks[benchmark_name]
@@ -93,9 +89,8 @@ class AsvRequests:
 
     def _task(self, name: str, parameters: str, profile_path: str, result_file: str) -> TimeWithAsv:
         benchmark, _ = self._locate(name)
-        return TimeWithAsv(
-            str(benchmark.timed_pass), self.plan, (BENCHMARKS, name, parameters, profile_path, result_file)
-        )
+        arguments = BENCHMARKS, name, parameters, profile_path, result_file
+        return TimeWithAsv(str(benchmark.timed_pass), self.plan, arguments)
 
     def _take_ratios(self) -> None:
         """Measure the ratios of all selected cases together, when asv asks for the first."""
