@@ -61,12 +61,12 @@ def _error(verdict: Verdict, check_name: str) -> str:
 
 
 def _comparison_columns(verdicts: Sequence[Verdict]) -> Columns:
-    comparisons = [verdict.comparison or Comparison("-") for verdict in verdicts]
+    comparisons = [verdict.comparison or Comparison("not compared") for verdict in verdicts]
     titles = dict(PASS_TITLES)
     on_device = {pass_name + ON_DEVICE: f"{title}, on device" for pass_name, title in PASS_TITLES.items()}
     if any(on_device.keys() & comparison.passes.keys() for comparison in comparisons):
         titles |= on_device
-    columns = {"outcome": [comparison.outcome for comparison in comparisons]}
+    columns: Columns = {"outcome": [each.comparison.outcome if each.comparison else "-" for each in verdicts]}
     for pass_name, title in titles.items():
         columns[title] = [wording.ratio(comparison.passes.get(pass_name)) for comparison in comparisons]
     columns["noise"] = [_noise(verdict) for verdict in verdicts]

@@ -107,7 +107,7 @@ def tally(report: Report) -> str:
     """Count the cases that a gate's decision rests on."""
     verdicts = report.cases
     comparisons = [verdict.comparison for verdict in verdicts if verdict.comparison]
-    outcomes = Counter(comparison.outcome for comparison in comparisons)
+    outcomes: Counter[str] = Counter(comparison.outcome for comparison in comparisons)
     always = {
         "verified": sum(verdict.counts for verdict in verdicts),
         "compared": sum(bool(comparison.passes) for comparison in comparisons),
