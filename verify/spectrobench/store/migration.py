@@ -38,6 +38,7 @@ _KIND_BY_PROBE: dict[CheckKind, str] = {
     "exception": r"raised ",
     "non_finite": r"non-finite ",
     "malformed": r"no gradient reaches the input|the [\w -]+ (has shape|has dtype|is on \S+ expected|is a \w+,)",
+    "side_effect": r"[^,]* (changed|was overwritten) |two calls on one input returned |memory grew by ",
 }
 # A probe was labelled "QUANTITY on INPUT", or only "on INPUT" where the check is named after its quantity.
 _PROBE_LABEL = re.compile(r"(?:non-finite )?(?:(?P<quantity>.+?) )??on ")
@@ -86,8 +87,8 @@ def _complete_check(check: dict[str, Any]) -> dict[str, Any]:
 
 def _check_kind(check: dict[str, Any]) -> CheckKind:
     probe = check.get("probe", "")
-    if check["status"] == "unsupported" and probe.startswith("it refuses "):
-        return "refusal"
+    if check["status"] == "unsupported":
+        return "refusal" if probe.startswith("it refuses ") else "not_run"
     if check["status"] in ("fail", "known"):
         for kind, pattern in _KIND_BY_PROBE.items():
             if re.match(pattern, probe):

@@ -53,7 +53,8 @@ def adjusted(published: Sequence[Results] = ()) -> Iterator[None]:
     get_data = Graph.get_data
     detect_steps = Graph.detect_steps
     publish_regressions = vars(Regressions)["publish"]
-    Graph.get_data = functools.cache(get_data)  # asv asks three times, each after the last point was added
+    # asv asks for a graph's data three times, each after the last point was added.
+    Graph.get_data = functools.cache(lambda graph: _get_data(graph, get_data))
     Graph.detect_steps = functools.partialmethod(_detect_steps, detect_steps)
     Regressions.publish = functools.partial(_publish_regressions, Regressions.publish)
     regressions.iter_results = lambda folder: published  # for the dates in its feed, asv would read the files again
@@ -64,6 +65,25 @@ def adjusted(published: Sequence[Results] = ()) -> Iterator[None]:
         Graph.detect_steps = detect_steps
         Regressions.publish = publish_regressions
         regressions.iter_results = iter_results
+
+
+def _get_data(graph: Graph, original: Callable[[Graph], list[Any]]) -> list[Any]:
+    """Return a graph's revisions with their values and weights, from the first that has a value to the last.
+
+    asv averages the points of each revision, which is slow, and needless where there is only one.
+    """
+    if graph.scalar_series or any(len(points) != 1 for points in graph.data_points.values()):
+        return original(graph)
+    data = []
+    for revision in sorted(graph.data_points):
+        values = [value if value == value else None for value in graph.data_points[revision][0]]  # NaN becomes None
+        weights = [weight if weight == weight else None for weight in graph.data_weights[revision][0]]
+        data.append((revision, values, weights))
+    measured = [index for index, (_, values, _) in enumerate(data) if values.count(None) < len(values)]
+    if not measured:
+        return []
+    last = max(measured[-1], measured[0] + 1)  # like asv, keep the revision after a lone point
+    return data[measured[0] : last + 1]
 
 
 def _detect_steps(graph: Graph, original: Callable[..., None], pool: Any = None) -> None:

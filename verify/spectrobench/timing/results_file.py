@@ -122,7 +122,7 @@ def derive_rows(results: Results, cases: Iterable[CaseSummary]) -> None:
     for name, (version, entries) in rows.items():
         _replace_row(results, name, version, entries)
     for name in results._results.keys() - rows.keys():
-        if _is_ours(results, name) and _has_figures(results, name):
+        if _is_ours(results, name) and _count_figures(results, name):
             results.remove_result(name)
 
 
@@ -135,7 +135,7 @@ def count_timings(results: Results, names: Iterable[str]) -> int:
     count = 0
     for name in names:
         if _is_ours(results, name) and definitions.last_part(name) not in _ERROR_TRACKS:
-            count += sum(map(_is_figure, results._results[name] or ()))
+            count += _count_figures(results, name)
     return count
 
 
@@ -192,7 +192,7 @@ def _timing_as_entry(timing: AsvTiming) -> Entry:
 
 def _entry_as_result(entry: Entry) -> AsvTiming | float | None:
     value, statistics, samples = entry
-    if not _is_figure(value):
+    if not isinstance(value, int | float) or not math.isfinite(value):
         return None
     if not statistics:
         return value
@@ -281,12 +281,9 @@ def _is_ours(results: Results, name: str) -> bool:
     return bool(has_our_version) and (last in TIMED_PASSES or last in TRACKS)
 
 
-def _is_figure(value: Any) -> bool:
-    return isinstance(value, int | float) and math.isfinite(value)
-
-
-def _has_figures(results: Results, name: str) -> bool:
-    return any(map(_is_figure, results._results[name] or ()))
+def _count_figures(results: Results, name: str) -> int:
+    """Count the entries of a row that neither failed, which is None, nor were skipped, which is NaN."""
+    return len([value for value in results._results[name] or () if value is not None and value == value])
 
 
 def _axes(results: Results, name: str) -> list[list[str]]:
