@@ -1,4 +1,4 @@
-"""The gate on timings, under real asv runs."""
+"""Under real asv commands, only what has passed is timed, and a failure withdraws older timings."""
 
 import json
 import math
@@ -12,11 +12,12 @@ import pytest
 
 from helpers import SUITE, Folder, adopt, change
 from spectrobench.errors import NotMeasured
+from spectrobench.store import json_report
 
-pytestmark = pytest.mark.xdist_group("history")  # one worker, so that the fixture is made once
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("history")]  # one worker, so that the fixture is made once
 
 TIMES = [f"spec.mine.time_{name}" for name in ("forward", "backward", "forward_backward")]
-BRIEF = ("-a", "repeat=3")
+BRIEF = ("-a", "repeat=3", "-a", "rounds=1")
 
 
 @pytest.fixture(scope="module")
@@ -72,7 +73,7 @@ def test_results_carry_torch_torchaudio_and_gpu(history):
 def test_failure_under_a_filter_removes_every_older_timing_of_that_case(measured):
     folder, commit = measured
     before = folder.stored(commit)
-    folder.asv("run", "-b", r"time_forward\(64", expect=2, FAULT="gradient")
+    folder.asv("run", "-b", r"time_forward\(64", *BRIEF, expect=2, FAULT="gradient")
     after = folder.stored(commit)
     assert timed_sizes(after) == [[128]] * 3
     assert [after[name][128] for name in TIMES] == [before[name][128] for name in TIMES]
@@ -86,15 +87,15 @@ def test_failure_under_a_filter_removes_every_older_timing_of_that_case(measured
 def test_failure_removes_older_timings_even_if_the_run_is_killed_while_timing(measured):
     folder, commit = measured
     before, mark = folder.stored(commit), folder.temporary / "mark"
-    process = folder.start("asv", "run", "-a", "repeat=200", FAULT="gradient", STALL=str(mark))
+    process = folder.start_preloaded("asv", "run", "-a", "repeat=200", FAULT="gradient", STALL=str(mark))
     folder.stop_once(mark, process, signal.SIGKILL)
     assert [folder.stored(commit)[name] for name in TIMES] == [{64: None, 128: before[name][128]} for name in TIMES]
 
 
-def test_quick_is_gated_and_leaves_real_timings_alone(measured):
+def test_quick_verifies_too_and_leaves_real_timings_alone(measured):
     folder, commit = measured
     before = folder.stored(commit)
-    folder.asv("run", "--quick", "--parallel=2", expect=2, FAULT="gradient")
+    folder.asv("run", "--quick", "--parallel=2", "-b", r"\.time_", expect=2, FAULT="gradient")
     assert timed_sizes(folder.stored(commit)) == [[128]] * 3
     assert folder.stored(commit)[TIMES[0]][128] == before[TIMES[0]][128]
 
@@ -107,9 +108,42 @@ def test_failure_in_one_round_outlasts_later_rounds(measured):
     assert timed_sizes(folder.stored(commit)) == [[128]] * 3
 
 
+def test_samples_come_from_the_record_and_are_pooled_over_interleaved_rounds(measured):
+    folder, commit = measured
+    (path,) = folder.path.glob(f".asv/results/host/{commit[:8]}*.json")
+
+    def stored_timing():
+        verdicts = json_report.read(path.with_suffix(".verdicts")).cases
+        return next(each.asv["time_forward"] for each in verdicts if each.id == "spec/mine/n_fft=64/cpu/float32")
+
+    assert stored_timing().samples is None
+    arguments = "-a", "repeat=3", "-b", r"time_forward\(64"
+    folder.asv("run", "--record-samples", "--interleave-rounds", *arguments)
+    first = stored_timing().samples
+    assert len(first) == 6
+    path.unlink()
+    folder.asv("run", "--append-samples", "-a", "rounds=1", *arguments)
+    assert (stored_timing().samples[:6], stored_timing().count) == (first, 9)
+    row = json.loads(path.read_text())["results"][TIMES[0]]
+    assert (row[0][0], row[11][0]) == (stored_timing().median, list(stored_timing().samples))
+    assert timed_sizes(folder.stored(commit)) == [[64, 128]] * 3
+
+
+def test_record_of_a_newer_release_is_set_aside_with_its_timings(measured):
+    folder, commit = measured
+    text = '{"schema": 99}'
+    (path,) = folder.path.glob(f".asv/results/host/{commit[:8]}*.json")
+    timings = path.read_text()
+    path.with_suffix(".verdicts").write_text(text)
+    folder.asv("run", "-b", r"time_forward\(64", *BRIEF)
+    assert sorted(each.read_text() for each in path.parent.glob("*.unreadable")) == sorted([timings, text])
+    assert [size for size, value in folder.stored(commit)[TIMES[0]].items() if value > 0] == [64]
+
+
 def test_callable_that_goes_wrong_while_timed_loses_its_timing(measured):
     folder, commit = measured
-    arguments = "--python=same", "--set-commit-hash", commit, "-a", "repeat=200", "-b", r"time_forward\("
+    arguments = "--python=same", "--set-commit-hash", commit, "-a", "repeat=200", "-a", "rounds=1"
+    arguments += "-b", r"time_forward\("
     shutil.rmtree(folder.path / ".asv")
     assert "after_timing" in folder.asv("run", *arguments, expect=2, FAULT="tires")
     assert folder.stored(commit)[TIMES[0]][64] is None
@@ -165,7 +199,7 @@ def test_error_that_is_not_the_implementations_never_exits_1(measured, monkeypat
 def test_interruption_while_asv_times_exits_130(measured):
     folder, _ = measured
     mark = folder.temporary / "mark"
-    process = folder.start("asv", "run", "-a", "repeat=200", "-b", r"time_forward\(128", STALL=str(mark))
+    process = folder.start_preloaded("asv", "run", "-a", "repeat=200", "-b", r"time_forward\(128", STALL=str(mark))
     output, _ = folder.stop_once(mark, process)
     assert (process.returncode, "Traceback" in output) == (130, False)
 
@@ -187,7 +221,7 @@ def test_matrix_env_sets_the_variables_that_label_its_results(measured):
     shutil.rmtree(folder.path / ".asv")
     folder.configure(matrix={"env": {"FAULT": ["slow", "gradient"]}})
     folder.commit()
-    output = folder.call("run", "--case", "n_fft=64/cpu", "--rounds", "1", expect=1)
+    output = folder.spectrobench("run", "--case", "n_fft=64/cpu", "--rounds", "1", "--no-turns", expect=1)
     assert "n_fft=64/cpu/float32 [FAULT=gradient]  fail" in output
     stored = [json.loads(path.read_text()) for path in folder.path.glob(".asv/results/host/*-*.json")]
     times = {each["env_vars"]["FAULT"]: each["results"][TIMES[0]][0][0] for each in stored}
@@ -248,6 +282,6 @@ def test_check_compare_and_publish(history):
 def test_continuous_and_find_see_the_slow_commit(history, measured):
     folder, (right, _, slow) = measured[0], history[1]
     selection = r"time_forward\(64, 'cpu'"
-    assert "PERFORMANCE DECREASED" in folder.asv("continuous", "-b", selection, right, slow, expect=1)
+    assert "PERFORMANCE DECREASED" in folder.asv("continuous", "-a", "rounds=1", "-b", selection, right, slow, expect=1)
     commits = [change(folder, fault) for fault in ("", "", "slow", "slow")]
     assert f"Greatest regression found: {commits[2][:8]}" in folder.asv("find", f"{right}..HEAD", selection)

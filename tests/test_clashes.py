@@ -9,7 +9,7 @@ from helpers import SUITE, Folder, adopt
 from spectrobench.suite.load import load, shipped
 from spectrobench.timing import definitions
 
-pytestmark = pytest.mark.xdist_group("clashes")  # one worker, so that the fixture is made once
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("clashes")]  # one worker, so that the fixture is made once
 
 FIRST = SUITE.replace("[cpu, cuda]", "[cpu]")
 LONGER = FIRST.replace("1000", "2000")
@@ -88,8 +88,8 @@ def test_suite_of_another_machine_whose_file_is_absent_clashes_until_its_list_is
 def test_editing_or_renaming_a_suite_is_no_clash(project, edit, suite):
     project.shell(edit)
     project.call("run", suite, *BRIEF)
-    meaning = load(project.path / suite).cases[0].version_hash
-    assert project.json(".asv/html/index.json")["benchmarks"][TIME]["version"] == meaning
+    version_hash = load(project.path / suite).cases[0].version_hash
+    assert project.json(".asv/html/index.json")["benchmarks"][TIME]["version"] == version_hash
 
 
 def test_suites_with_other_values_on_an_axis_keep_each_others_timings(project):

@@ -20,10 +20,10 @@ def test_case_ids_asv_names_and_version_hashes_are_those_of_b7d2e35(name):
     cases = load(GOLDEN / name if name.endswith(".yaml") else name).cases
     pinned_ids = NAMES[name]["ids"]
     assert [case.id for case in cases][: len(pinned_ids)] == pinned_ids  # a suite may gain benchmarks at its end
-    entries = definitions.asv_benchmarks(cases)
+    benchmarks = definitions.asv_benchmarks(cases)
     for prefix, pinned in NAMES[name]["benchmarks"].items():
-        for kind in pinned["names"]:
-            found = entries[f"{prefix}.{kind}"].attributes()
+        for last_part in pinned["names"]:
+            found = benchmarks[f"{prefix}.{last_part}"].attributes()
             assert found["version"] == pinned["version"]
             assert dict(zip(found["param_names"], found["params"])) == pinned["params"]
 
@@ -51,17 +51,21 @@ def test_corrected_history_continues_when_its_axis_gains_a_rate(loaded):
     assert loaded(suite)[0].version_hash == loaded(suite.replace("24000", "24000, 44100, 8000"))[0].version_hash
 
 
+@pytest.mark.slow
 def test_results_under_the_old_hash_still_publish_and_stay_out_of_the_new_history(folder, monkeypatch):
-    def run():
-        commit = folder.commit()
-        folder.call("run", "--rounds=1")
-        return commit
+    """Both commits' results are made from one real run."""
 
-    def stored_case(commit):
+    def store(commit, version_hash):
+        for name, text in real_files.items():
+            text = text.replace(old_commit, commit).replace(new_hash, version_hash)
+            folder.write(name.replace(old_commit[:8], commit[:8]), text)
+
+    def stored_verdict(commit):
         (path,) = folder.path.glob(f".asv/results/host/{commit[:8]}-*.verdicts")
         return json_report.read(path).cases[0]
 
-    def points():
+    def published_points():
+        assert "warning" not in folder.call("publish")
         (graph,) = folder.path.glob(".asv/html/graphs/**/machine-host/**/corrected_loss.builtin.time_forward.json")
         return [revision for revision, times in json.loads(graph.read_text()) if times and all(times)]
 
@@ -70,15 +74,17 @@ def test_results_under_the_old_hash_still_publish_and_stay_out_of_the_new_histor
     folder.write(".gitignore", ".asv")
     with monkeypatch.context() as earlier_release:
         earlier_release.setattr(Definition, "correction", lambda *_: None)
-        old = run()
-    assert stored_case(old).case.version_hash == NAMED["corrected_loss"]["version"]
-    assert "warning" not in folder.call("publish")
-    (old_point,) = points()
+        old_hash = load(folder.path / "spectrobench.yaml").cases[0].version_hash
+    old_commit = folder.commit()
+    folder.call("run", "--rounds=1", "--no-turns")
+    new_hash = stored_verdict(old_commit).case.version_hash
+    assert old_hash == NAMED["corrected_loss"]["version"] != new_hash
+    real_files = {str(path): path.read_text() for path in folder.path.glob(".asv/results/**/[!.]*.*")}
 
-    new = run()
-    assert (
-        stored_case(old).case.version_hash == NAMED["corrected_loss"]["version"] != stored_case(new).case.version_hash
-    )
-    assert stored_case(old).speed.timings
-    (new_point,) = points()
+    store(old_commit, old_hash)
+    (old_point,) = published_points()
+    store(folder.commit(), new_hash)
+    (new_point,) = published_points()
     assert new_point != old_point
+    assert stored_verdict(old_commit).case.version_hash == old_hash
+    assert stored_verdict(old_commit).speed.timings

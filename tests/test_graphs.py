@@ -20,6 +20,17 @@ def graph_of(name):
     return graph
 
 
+@pytest.mark.parametrize("measured", [[], [0], [2], [1, 3], [0, 4]])
+def test_data_equal_asvs_own(measured):
+    graph = Graph("a.b.time_forward", {})
+    for revision in (3, 0, 4, 1, 2):
+        values = [1.5, None, math.nan] if revision in measured else [None, math.nan, None]
+        graph.add_data_point(revision, values, [2.0, None, math.nan])
+    expected = graph.get_data()
+    with graphs.adjusted():
+        assert graph.get_data() == expected
+
+
 def test_steps_equal_asvs_own():
     theirs, ours = graph_of("a.b.time_forward"), graph_of("a.b.time_forward")
     steps = theirs.get_steps()

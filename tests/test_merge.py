@@ -40,15 +40,18 @@ def gate(*arguments, **keywords):
     return part(*arguments, baseline=Baseline("v1", 10, commit="b" * 40), **keywords)
 
 
-def store_run(folder, report):
-    results, by_id = Results({"machine": "host"}, {}, report.commit, 0, "3", "env", {}), {c.id: c for c in report.cases}
-    cells = (by_id.get(case.id) for case in ROW.cases)
-    results._results[ROW.name] = [
-        math.nan if not c else None if c.wrong else c.speed.timing("forward").median for c in cells
-    ]
-    results._stats[ROW.name], results._benchmark_version[ROW.name] = None, ROW.cases[0].version_hash
+def store_run(folder, report, in_record=True):
+    """Store a run with asv's file beside it. Earlier releases kept asv's results in that file alone."""
+    results = Results({"machine": "host"}, {}, report.commit, 0, "3", "env", {})
+    seconds = {each.id: None if each.wrong else each.speed.timing("forward").median for each in report.cases}
+    results._results[ROW.name] = [seconds.get(case.id, math.nan) for case in ROW.cases]
+    results._stats[ROW.name] = None
+    results._benchmark_version[ROW.name] = ROW.version
     results._benchmark_params[ROW.name] = [list(map(repr, axis)) for axis in ROW.axes.values()]
     results.save(str(folder))
+    if in_record:
+        verdicts = tuple(replace(each, asv={"time_forward": seconds[each.id]}) for each in report.cases)
+        report = replace(report, cases=verdicts)
     records.write((folder / results._filename).with_suffix(records.RUN), report)
 
 
@@ -64,7 +67,7 @@ def test_merging_in_any_order_or_twice_gives_one_result_that_keeps_every_failure
     for source in sources:
         shard, wrong = (rng.randint(1, 3), 3), rng.sample([16, 32, 64, 128, 0, 0, 0], 1)
         reports.append(part(shard, wrong=wrong, seconds=rng.random()))
-        store_run(source, reports[-1])
+        store_run(source, reports[-1], in_record=rng.random() < 0.5)
         gate_records.store(source, gate(shard, wrong=wrong))
     files, lines = merged(tmp_path / "at once", sources)
     one_by_one = [[source] for source in rng.sample(sources, 4)]
@@ -160,11 +163,12 @@ def test_decision_is_whole_only_when_its_parts_cover_the_suite_at_one_commit(tmp
     assert [(each.exit_code, not each.gaps) for each in archive.gates(tmp_path, {})] == shown
 
 
+@pytest.mark.slow
 def test_shards_of_a_real_run_make_one_site(folder, tmp_path):
     adopt(folder)
     commit = change(folder, "gradient")
     for index, code in ((1, 1), (2, 0)):
-        folder.call("run", "--shard", f"{index}/2", "--rounds", "1", expect=code)
+        folder.call("run", "--shard", f"{index}/2", "--rounds", "1", "--no-turns", expect=code)
         shutil.move(folder.path / ".asv", tmp_path / f"job {index}")
     assert "no results here" in folder.call("merge", "src", expect=2)
     assert "Missing shards: 1/2" in folder.call("merge", tmp_path / "job 2/results")

@@ -118,6 +118,8 @@ def test_verdicts_kind_is_recovered_from_its_words(status, step, reason, kind):
         ("layout", "fail", "raised RuntimeError: no view, on a strided input", "exception", ""),
         ("value", "fail", "the output has shape (1, 2), expected (2, 1)", "malformed", ""),
         ("ranks", "unsupported", "it refuses one clip", "refusal", ""),
+        ("gradcheck", "unsupported", "", "not_run", ""),
+        ("purity", "fail", "the input was changed by the call", "side_effect", ""),
         ("determinism", "pass", "over 11 runs", "comparison", ""),
     ],
 )

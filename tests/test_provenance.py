@@ -36,6 +36,7 @@ def build(n_fft):
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("command", "message"),
     [
@@ -52,22 +53,24 @@ def test_code_that_changes_after_it_was_verified_is_not_stored(folder, monkeypat
     folder.git("branch", "other", folder.commit())
     folder.write("src/mylib/core.py", FEATURES.format(fault=""))
     folder.commit()
-    assert message in folder.call("run", *ONE, "--json", "out.json", expect=4)
+    assert message in folder.call("run", *ONE, "--rounds", "1", "--no-turns", "--json", "out.json", expect=4)
     assert [path.name for path in folder.path.glob(".asv/results/host/*")] == ["machine.json"]
     assert (folder.json("out.json")["exit_code"], folder.json("out.json")["cases"]) == (4, [])
 
 
+@pytest.mark.slow
 def test_ignored_module_behind_a_tracked_factory_is_filed_under_worktree(folder):
     folder.write(".gitignore", "local.py")
     folder.write("src/mylib/local.py", FEATURES.format(fault=""))
     adopt(folder)
     folder.write("src/mylib/features.py", "from mylib.local import build")
     commit = folder.commit()
-    assert "local.py was imported, and is not in the commit" in folder.call("run", *ONE, "--rounds", "1")
+    assert "local.py was imported, and is not in the commit" in folder.call("run", *ONE, "--rounds", "1", "--no-turns")
     assert folder.stored("worktree")["spec.mine.time_forward"][64] > 0
     assert not list(folder.path.glob(f".asv/results/host/{commit[:8]}*"))
 
 
+@pytest.mark.slow
 def test_edit_that_git_status_does_not_show_is_uncommitted(folder):
     adopt(folder)
     folder.git("update-index", "--assume-unchanged", "src/mylib/__init__.py")
@@ -76,6 +79,7 @@ def test_edit_that_git_status_does_not_show_is_uncommitted(folder):
     assert folder.json("out.json")["uncommitted"]
 
 
+@pytest.mark.slow
 def test_installed_copy_of_the_repositorys_package_is_refused_until_its_folder_is_named(folder, tmp_path):
     adopt(folder)
     folder.git("mv", "src", "python")
@@ -120,6 +124,7 @@ def test_compiled_module_that_pip_installed_from_the_repository_is_a_copy(folder
         installed(folder, tmp_path, "kernel.so")
 
 
+@pytest.mark.slow
 def test_suite_of_third_party_code_alone_passes_and_says_so(folder):
     folder.write("spectrobench.yaml", SUITE.replace("mylib.features:build", "torchaudio.transforms:Spectrogram"))
     earlier = folder.commit()
@@ -138,6 +143,7 @@ def library_then_adapter(folder, adapter):
     return old
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("adapter", ["adapter", "mylib.adapter", "bench.adapter"])
 def test_factory_that_the_baseline_lacks_runs_the_baselines_library(folder, adapter):
     output = folder.call(*GATE, library_then_adapter(folder, adapter))
@@ -145,6 +151,7 @@ def test_factory_that_the_baseline_lacks_runs_the_baselines_library(folder, adap
     assert f"lacks the module of {adapter}:build, so that came from the working tree" in output
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("adapter", "code"), [("mylib.adapter", FEATURES), ("adapter", "from newlib import build")])
 def test_factory_that_uses_none_of_the_baselines_code_is_new(folder, adapter, code):
     old = library_then_adapter(folder, adapter)
@@ -154,13 +161,15 @@ def test_factory_that_uses_none_of_the_baselines_code_is_new(folder, adapter, co
     assert folder.json("../gate.json")["cases"][0]["comparison"]["outcome"] == "new"
 
 
+@pytest.mark.slow
 def test_asv_times_a_commit_from_before_init(folder):
     old = library_then_adapter(folder, "adapter")
-    output = folder.asv("run", f"{old}^!", "-b", r"time_forward\(64", "-a", "repeat=3")
+    output = folder.asv("run", f"{old}^!", "-b", r"time_forward\(64", "-a", "repeat=3", "-a", "rounds=1")
     assert folder.stored(old)["spec.mine.time_forward"][64] >= 0.01
     assert "adapter is not in this commit, so it came from the working tree" in output
 
 
+@pytest.mark.slow
 def test_submodules_come_from_their_local_copies_with_uncommitted_edits(folder, tmp_path):
     adopt(folder)
     folder.write("src/mylib/features.py", "from vendored.kernel import build")

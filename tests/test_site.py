@@ -59,6 +59,7 @@ def files_that_name(home, site):
     return found
 
 
+@pytest.mark.slow
 def test_site_does_not_name_the_home_folder(first_run):
     assert files_that_name(first_run.path.parent, first_run.path / ".asv/html") == []
     assert files_that_name(first_run.path.parent, first_run.path / ".asv/results") != []
@@ -66,6 +67,7 @@ def test_site_does_not_name_the_home_folder(first_run):
     assert all(text in page for text in ("loading ~/weights.pt", "no model in ~", "verify ~/'my suites/s.yaml'"))
 
 
+@pytest.mark.slow
 def test_site_does_not_name_the_home_folder_in_another_users_records(published, first_run):
     published.call("publish")
     assert files_that_name(first_run.path.parent, published.path / ".asv/html") == []
@@ -97,6 +99,7 @@ def test_hidden_paths_stay_apart_and_a_pictures_cells_stay_whole():
     assert hider.within(picture) == replace(picture, title="on ~/x.wav")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["src", ".", ".asv", "spectrobench.yaml", "pages"])
 def test_folder_that_is_not_a_site_is_refused_before_anything_runs(published, name):
     published.write("pages/index.html", "mine")
@@ -108,11 +111,13 @@ def test_folder_that_is_not_a_site_is_refused_before_anything_runs(published, na
     assert {path: path.read_bytes() for path in published.path.rglob("*") if path.is_file()} == before
 
 
+@pytest.mark.slow
 def test_bare_asv_refuses_a_folder_that_is_not_a_site(published):
     assert "is not part of a site" in published.asv("publish", "--html-dir", "src", expect=2)
     assert (published.path / "src/mylib/features.py").exists()
 
 
+@pytest.mark.slow
 def test_what_the_user_added_to_a_site_is_kept_and_old_graphs_are_not(published):
     for name in ("CNAME", ".git/HEAD", "graphs/stale.json"):
         published.write(f".asv/html/{name}", "mine")
@@ -122,6 +127,7 @@ def test_what_the_user_added_to_a_site_is_kept_and_old_graphs_are_not(published)
     assert not (site / "graphs/stale.json").exists()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("other", "series"),
     [
