@@ -31,6 +31,7 @@ def mel(x, *window, **options):
 
 
 def wrong(name, said, function, transform="mel_spectrogram", params=PARAMS, declares=None, **settings):
+    """Make `function` the factory of this name, and note what its failure must say."""
     globals()[name] = lambda **_: function
     CAUSES[name] = said, {"transform": transform, "params": params, "declares": declares, **settings}
 

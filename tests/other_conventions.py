@@ -31,7 +31,7 @@ CHANGES = {
 
 
 def changed(seed):
-    """A named transform, the keys of one to three changes, and an implementation that has them."""
+    """Choose a named transform and one to three changes. Return its name, their keys, and an implementation."""
     rng = random.Random(seed)
     name = rng.choice(list(CHANGES))
     keys = rng.sample(list(CHANGES[name]), rng.randint(1, 3))
@@ -40,6 +40,7 @@ def changed(seed):
 
 
 def misnamed(seed, cause):
+    """Tell whether the cause names other keys or values than those that were changed."""
     return {part for part in cause.split("`") if ": " in part} != {*changed(seed)[1]}
 
 

@@ -11,7 +11,7 @@ from spectrobench.suite.transform import WrittenChain
 
 
 def chain(seed):
-    """Its sample rate and its stages."""
+    """Choose a front end, and return its sample rate and its stages."""
     rng = random.Random(seed)
     pick = rng.choice
     rate = pick([8000, 16000, 16000, 22050, 24000, 44100])
@@ -74,7 +74,7 @@ CHOICES = {
 
 
 def changed(seed):
-    """A log-mel chain, the same with one to three conventions changed, and the keys that were."""
+    """Return a log-mel chain, the same with one to three conventions changed, and the changed keys."""
     rng = random.Random(seed)
     n_fft = rng.choice([400, 512, 1024, 2048])
     before = {"stft": {"n_fft": n_fft, "hop_length": rng.choice([160, n_fft // 4])}, "power": {}}
@@ -82,12 +82,15 @@ def changed(seed):
     for (word, key), values in CHOICES.items():
         before[word][key] = values[0]
     while True:
-        after, keys = copy.deepcopy(before), rng.sample(list(CHOICES), 1 + seed % 3)
+        after = copy.deepcopy(before)
+        keys = rng.sample(list(CHOICES), 1 + seed % 3)
         for word, key in keys:
             after[word][key] = rng.choice(CHOICES[word, key][1:])
-        stft, names = after["stft"], {key for _, key in keys}
-        is_idle = "pad_mode" in names and not stft["center"]
-        if not is_idle and not ("wkwargs" in names and stft["window_fn"] == "rectangular"):
+        stft = after["stft"]
+        names = {key for _, key in keys}
+        padding_is_unused = "pad_mode" in names and not stft["center"]
+        periodicity_is_unused = "wkwargs" in names and stft["window_fn"] == "rectangular"
+        if not padding_is_unused and not periodicity_is_unused:
             break
     if stft["window_fn"] == "rectangular":
         del stft["wkwargs"]
@@ -109,7 +112,7 @@ def build_changed(seed):
 
 
 def misnamed(seed, cause):
-    """Whether the cause names other keys than those that were changed, or other values."""
+    """Tell whether the cause names other keys than those that were changed, or other values."""
     named = {key: yaml.safe_load(value) for key, value in re.findall(r"`(\w+): (.*?)`", cause)}
     named = {key: float(value) if key == "floor" else value for key, value in named.items()}
     return named != changed(seed)[2]

@@ -1,4 +1,4 @@
-"""The keys that let a library run with no adapter."""
+"""The keys that say how an implementation is called let a library run with no adapter."""
 
 import pytest
 
@@ -50,12 +50,13 @@ def test_wrong_description_fails_and_says_what_to_change(name, keys, text):
     assert text in failures.failure(verdict_of(name, **keys))
 
 
-def test_cotangent_is_contiguous_in_the_implementations_own_layout():
+def test_upstream_gradient_is_contiguous_in_the_implementations_own_layout():
     entry = {"function": "conventions:frames_first", "layout": "frames_bands"}
     assert Pass(workload_for(make_case(implementations={"mine": entry})), "backward").g.mT.is_contiguous()
 
 
+@pytest.mark.slow
 def test_api_takes_a_function_a_chain_and_a_list_of_params():
     chain, sizes = [{"stft": {"n_fft": "$n_fft"}}, "power"], [{"n_fft": 32}, {"n_fft": 64}]
     report = spectrobench.assert_verified(conventions.plain, chain, sizes, is_function=True, input={"samples": 500})
-    assert [case.id for case in report.cases] == [f"chain/plain/n_fft={size}/cpu/float32" for size in (32, 64)]
+    assert [verdict.id for verdict in report.cases] == [f"chain/plain/n_fft={size}/cpu/float32" for size in (32, 64)]

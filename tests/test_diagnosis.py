@@ -23,16 +23,23 @@ def diagnosed(case):
     return found
 
 
-@pytest.mark.parametrize("name", causes.CAUSES)
+QUICK_CAUSES = {"librosas_conventions", "frames_first", "other_guard", "half_gradient", "dithered", "bins_too_close"}
+
+
+@pytest.mark.parametrize(
+    "name", [pytest.param(name, marks=() if name in QUICK_CAUSES else pytest.mark.slow) for name in causes.CAUSES]
+)
 def test_cause_is_named_or_absent(name):
     said, arguments = causes.CAUSES[name]
     cause = diagnosed(make_case(f"causes:{name}", **arguments)).cause
     assert all(part in cause for part in said.split(", ")) and bool(cause) == bool(said), cause
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", [1, 2, 5, 8, 14])
 def test_changed_conventions_are_named_exactly(seed):
-    chain, keys = random_front_ends.changed(seed)[0], {"keywords": {"seed": seed}}
+    chain, _, _ = random_front_ends.changed(seed)
+    keys = {"keywords": {"seed": seed}}
     cause = diagnosed(make_case("random_front_ends:build_changed", chain, {}, keys, input={"samples": 8000})).cause
     assert not random_front_ends.misnamed(seed, cause), cause
 
@@ -57,6 +64,7 @@ def test_factor_of_a_loss_is_named():
     assert diagnosed(case).cause == "on short clips the value is 2 times the right one"
 
 
+@pytest.mark.slow
 def test_one_cause_is_told_once_for_all_checks_and_cases_and_has_a_picture(isolated):
     params = causes.PARAMS | {"n_fft": [256, 512]}
     entry = {"factory": "torchaudio.transforms:MelSpectrogram", "keywords": params | {"n_fft": "$n_fft", "power": 1}}
@@ -72,6 +80,7 @@ def test_failures_without_a_known_cause_are_not_folded():
     assert len(failures.by_cause([verdict, renamed(verdict, id="another")])) == 2
 
 
+@pytest.mark.slow
 def test_exception_comes_with_the_users_frames_and_what_was_printed(isolated):
     (verdict,) = isolated("causes:raising")
     text = failures.failure(verdict)
@@ -82,6 +91,7 @@ def test_exception_comes_with_the_users_frames_and_what_was_printed(isolated):
     assert len(verdict.failure.printed) <= 21
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("name", "is_advised"), [("stale_in_float64", False), ("float32_alone", True)])
 def test_declaring_float64_is_advised_only_if_a_fresh_process_fails_too(isolated, name, is_advised):
     (verdict,) = isolated(f"causes:{name}", "mel_spectrogram", causes.PARAMS, {"unsupported": "other_shapes"})

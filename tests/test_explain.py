@@ -1,4 +1,4 @@
-"""One case in the foreground, with what it takes to work on its failure."""
+"""`explain` runs one case in the foreground, and saves what it takes to work on its failure."""
 
 import subprocess
 import sys
@@ -6,8 +6,10 @@ import sys
 import numpy as np
 import pytest
 
-from helpers import ROOT
+from helpers import ROOT, make_case
 from spectrobench.cli import explain
+from spectrobench.results import Verdict
+from spectrobench.results.messages import Replayed
 
 SUITE = f"""
 project: {{paths: [{ROOT / "tests"}]}}
@@ -31,6 +33,7 @@ def project(folder):
     return folder
 
 
+@pytest.mark.slow
 def test_failure_is_saved_with_a_picture_and_a_script_that_needs_only_torch_and_numpy(project):
     text = project.call("explain", "--case", "half_gradient", "--out", "out", expect=1)
     assert "the gradient is 0.5 times the right one" in text and "does not show" not in text
@@ -44,6 +47,29 @@ def test_failure_is_saved_with_a_picture_and_a_script_that_needs_only_torch_and_
     assert subprocess.run([sys.executable, "-B", project.path / "out/reproduce.py"]).returncode == 0
 
 
+@pytest.mark.slow
+def test_script_repeats_an_exception(project):
+    text = project.call("explain", "--case", "raising", "--out", "out", expect=1)
+    assert "no such band" in text and "script:" in text and "does not show" not in text
+
+
+@pytest.mark.parametrize(
+    ("script", "raised", "reproduces"),
+    [
+        ("raise SystemExit('WRONG')", "", True),
+        ("raise SystemExit(0)", "", False),
+        ("raise ValueError('x')", "ValueError", True),
+        ("raise KeyError('ValueError: WRONG')", "ValueError", False),
+        ("raise ValueError('x')", "", False),
+    ],
+)
+def test_script_counts_only_with_a_wrong_result_or_the_same_type_of_exception(tmp_path, script, raised, reproduces):
+    (tmp_path / "script.py").write_text(script)
+    case = make_case()
+    replayed = Replayed("{}", None, raised=raised)
+    assert explain._reproduces(tmp_path / "script.py", case, Verdict.of(case, "fail"), replayed) == reproduces
+
+
 @pytest.mark.parametrize("name", ["arrays.npz", "picture.png", "reproduce.py"])
 def test_users_file_is_not_replaced(project, name):
     project.write(name, "mine")
@@ -53,8 +79,11 @@ def test_users_file_is_not_replaced(project, name):
     assert (project.path / name).read_text() == "mine"
 
 
-def test_own_files_are_replaced_until_the_user_edits_one(project):
-    command, out = ("explain", "--case", "half_gradient", "--out", "out"), project.path / "out"
+@pytest.mark.slow
+def test_own_files_are_replaced_until_the_user_edits_one(project, monkeypatch):
+    monkeypatch.setattr(explain, "_reproduces", lambda *_: True)  # each run of the script would import torch
+    command = ("explain", "--case", "half_gradient", "--out", "out")
+    out = project.path / "out"
     project.call(*command, expect=1)
     project.call(*command, expect=1)
     (out / explain.CHECKSUMS).unlink()  # as an earlier release left the folder
@@ -69,6 +98,7 @@ def test_out_that_is_a_file_is_refused(project):
     assert "not a folder" in project.call("explain", "--case", "slow", "--out", "spectrobench.yaml/out", expect=2)
 
 
+@pytest.mark.slow
 def test_prints_breakpoints_and_the_debugger_reach_the_terminal(project):
     keys = "p 6 * x.shape[1]\\nc\\np float(result.shape[1])\\nc\\n"
     done = project.shell(f"printf '{keys}' | $SB explain --case stopping --pdb")
@@ -76,6 +106,7 @@ def test_prints_breakpoints_and_the_debugger_reach_the_terminal(project):
     assert all(text in done.stdout for text in ("called with (2, 2000)", "(Pdb) 12000", "(Pdb) 24.0")), done.stdout
 
 
+@pytest.mark.slow
 def test_profile_names_the_operator_that_makes_the_difference(project):
     table = project.call("explain", "--case", "slow", "--profile").partition("under torch's profiler")[2]
     header, _, first = table.strip().splitlines()[2:5]

@@ -1,4 +1,4 @@
-"""A front end describes itself."""
+"""`identify` finds how to call a front end, and the chain that it computes."""
 
 import numpy as np
 import pytest
@@ -13,7 +13,7 @@ from spectrobench.worker.causes.black_box import identify
 
 
 def identified(entry, rate=16000):
-    """From a factory or function alone: its case, and the chain as it is printed."""
+    """Identify a front end from its factory or function alone. Return its case, and the chain that is printed."""
     given = {key: value for key, value in entry.items() if key in ("factory", "function", "keywords")}
     case = make_case(
         None, ["affine"], {}, implementations={"mine": given}, input={"samples": 16000, "sample_rate": rate}
@@ -22,6 +22,7 @@ def identified(entry, rate=16000):
     return found.case, WrittenChain(list(map(yaml.safe_load, found.chain)), rate).chain({}, rate)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["whisper", "kaldi_mfcc", "nemo", "vocoder_mel", "mfcc"])
 def test_named_front_end_is_recovered_from_its_library(name):
     entry, signal = OTHERS[name]
@@ -33,7 +34,7 @@ def test_named_front_end_is_recovered_from_its_library(name):
     assert case.implementation.convention == named.implementation.convention
 
 
-@pytest.mark.parametrize("seed", [1, 10, 16])
+@pytest.mark.parametrize("seed", [1, *(pytest.param(seed, marks=pytest.mark.slow) for seed in (10, 16))])
 def test_random_chain_is_recovered(seed):
     rate, stages = random_front_ends.chain(seed)
     _, chain = identified({"factory": "random_front_ends:build", "keywords": {"seed": seed}}, rate)
@@ -48,6 +49,7 @@ def beside_the_tests(folder):
     return folder
 
 
+@pytest.mark.slow
 def test_printed_suite_passes_and_declares_what_is_refused(beside_the_tests):
     text = beside_the_tests.call("identify", "causes:float32_alone", "--sample-rate", 16000)
     assert "not that this was meant" in text and "unsupported: [float64]" in text
@@ -55,6 +57,7 @@ def test_printed_suite_passes_and_declares_what_is_refused(beside_the_tests):
     assert "1 passed" in beside_the_tests.call("verify", "found.yaml")
 
 
+@pytest.mark.slow
 def test_known_issue_that_it_prints_waives_only_that_probe_of_that_implementation(folder):
     folder.write("library.py", """
         import torch, torchaudio
@@ -81,11 +84,13 @@ def test_known_issue_that_it_prints_waives_only_that_probe_of_that_implementatio
     assert "not waived: levels" in folder.call("verify", "found.yaml", expect=1)
 
 
+@pytest.mark.slow
 def test_without_a_fit_it_prints_the_nearest_chain_and_what_is_left_over(beside_the_tests):
     text = beside_the_tests.call("identify", "causes:odd_padding", "--sample-rate", 16000, expect=1)
     assert "NO FIT" in text and "the padding differs" in text and "mel: {sample_rate: 16000, n_mels: 24}" in text
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("arguments", "said"),
     [

@@ -56,6 +56,7 @@ def test_value_and_derivatives_are_torchaudios(name, raw, htk, floor):
         assert error(ours[quantity], found.detach().numpy()) < 1e-9, (quantity, params)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", FUNCTIONS)
 @pytest.mark.parametrize("seed", range(2, 6))
 def test_torchaudio_passes_with_its_energy(name, seed):
@@ -64,6 +65,7 @@ def test_torchaudio_passes_with_its_energy(name, seed):
     assert verdict.status == "pass", failures.failure(verdict)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "params", "lengths"),
     [
@@ -88,6 +90,7 @@ def test_code_that_leaves_out_the_16_bit_scale_fails():
     assert "value" in failed(check_seed(torchaudios_case("kaldi_fbank", {"input_scale": 32768}, {"dither": 0})))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "stated", "real", "said"),
     [

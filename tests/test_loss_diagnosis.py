@@ -12,7 +12,7 @@ from spectrobench.diagnosis import relations
 from spectrobench.report import failures
 from spectrobench.results.messages import Diagnose
 from spectrobench.stages import Port
-from spectrobench.worker.causes import diagnose as inquiry
+from spectrobench.worker.causes import diagnose as diagnosis
 
 SMALL = {"input": {"batch": 2, "samples": 4000}}
 AMPLE = 60  # seconds, so that no result depends on the machine's speed
@@ -21,7 +21,7 @@ FIT = "on short clips it matches with "
 
 
 def diagnose(task):
-    found = inquiry.diagnose(task)
+    found = diagnosis.diagnose(task)
     assert found.error is None  # or a test that expects no cause would pass on a crash
     return found
 
@@ -33,10 +33,13 @@ def task_for(case):
 
 
 def planted(name, **keywords):
-    params, sizes = (SIZES, RESOLUTIONS) if name == "stft_loss" else ({}, {})
-    return make_case(f"other_conventions:{name}", name, params, {"keywords": keywords | sizes}, **SMALL)
+    """Make a case of the named transform, whose implementation has these other conventions."""
+    if name == "stft_loss":
+        return make_case("other_conventions:stft_loss", name, SIZES, {"keywords": keywords | RESOLUTIONS}, **SMALL)
+    return make_case(f"other_conventions:{name}", name, {}, {"keywords": keywords}, **SMALL)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(9))
 def test_changed_conventions_are_named_exactly(seed):
     name, _, entry = other_conventions.changed(seed)
@@ -44,6 +47,7 @@ def test_changed_conventions_are_named_exactly(seed):
     assert not other_conventions.misnamed(seed, cause), cause
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "keywords", "said"),
     [
@@ -74,6 +78,7 @@ def test_written_loss_gets_the_keys_of_its_chains():
     assert diagnose(task_for(case)).cause == FIT + said
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("fault", "said"),
     [
@@ -88,6 +93,7 @@ def test_fault_of_a_loss_is_named_or_absent(fault, said):
     assert diagnose(task_for(case)).cause == said
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("fault", "said"),
     [
@@ -115,6 +121,7 @@ def test_fault_of_an_inverse_is_not_taken_for_a_convention(fault):
     assert diagnose(task_for(case)).cause == ""
 
 
+@pytest.mark.slow
 def test_further_case_needs_no_search_for_what_was_found():
     task = task_for(planted("mel_loss", window="hamming"))
     first = diagnose(task)
@@ -122,6 +129,7 @@ def test_further_case_needs_no_search_for_what_was_found():
     assert diagnose(replace(task, seconds=0, changes=first.changes)).cause == first.cause != ""
 
 
+@pytest.mark.slow
 def test_cause_reaches_the_failure_through_a_worker(isolated):
     keywords = {"keywords": {"window": "hamming"}}
     (verdict,) = isolated("other_conventions:inverse_spectrogram", "inverse_spectrogram", {}, keywords)
