@@ -1,4 +1,4 @@
-"""How often a changed convention is named and a chain recovered, and what that takes."""
+"""Measure how often a changed convention is named and a chain is identified, and how long that takes."""
 
 import contextlib
 import sys
@@ -18,71 +18,82 @@ sys.path.insert(0, str(TESTS))
 from tests import front_ends, other_conventions, random_front_ends  # noqa: E402
 
 SEEDS = range(1000, 1050)
-RATES = {"vocoder_mel": 22050}
+RATES = {"vocoder_mel": 22050}  # the other named front ends run at 16 kHz
+
+Planted = tuple[object, object]  # a suite's transform, and the entry of an implementation with other conventions
 
 
-def changed_chain(seed: int) -> tuple[object, object]:
-    return random_front_ends.changed(seed)[0], {
-        "factory": "random_front_ends:build_changed",
-        "keywords": {"seed": seed},
-    }
+def changed_chain(seed: int) -> Planted:
+    chain, _, _ = random_front_ends.changed(seed)
+    return chain, {"factory": "random_front_ends:build_changed", "keywords": {"seed": seed}}
 
 
-def changed_loss_or_inverse(seed: int) -> tuple[object, object]:
+def changed_loss_or_inverse(seed: int) -> Planted:
     name, _, entry = other_conventions.changed(seed)
     return name, entry
 
 
-def diagnosed(python: Interpreter, transform: object, entry: object) -> tuple[str, float]:
-    """The cause, and the seconds that it adds to verifying a case of the default size."""
+def cause_and_seconds(python: Interpreter, transform: object, entry: object) -> tuple[str, float]:
+    """Diagnose a case of the default size. Return the cause, and the time that it adds to verifying."""
     benchmark = {"transform": transform, "implementations": {"changed": entry}}
     suite = build(Document("diagnosis", {"benchmarks": {"changed": benchmark}}), None, TESTS)
+    (case,) = suite.cases
     verifier = Verifier(python, Sources(str(TESTS), (str(TESTS),)), suite)
-    verdict, start = verifier.checked(suite.cases[0]).verdict, time.perf_counter()
-    verdict = verifier.causes.added_to(suite.cases[0], verdict, lambda: verifier.worker(suite.cases[0]))
-    return next((check.cause for check in verdict.checks if check.cause), ""), time.perf_counter() - start
+    verdict = verifier.checked(case).verdict
+    start = time.perf_counter()
+    verdict = verifier.causes.added_to(case, verdict, lambda: verifier.worker(case))
+    seconds = time.perf_counter() - start
+    return next((check.cause for check in verdict.checks if check.cause), ""), seconds
 
 
-def identified(title: str, commands: list[list[str]]) -> list[object]:
-    runs = [timed(TESTS, "spectrobench", "identify", *command) for command in commands]
-    for command, (done, seconds) in zip(commands, runs):
-        print(*command, f"exit {done.returncode}, {seconds:.0f} s", file=sys.stderr, flush=True)
-    fits = sum(done.returncode == 0 for done, _ in runs)
-    return [title, f"{fits} of {len(runs)}", "-", f"{max(seconds for _, seconds in runs):.0f} s"]
-
-
-def named(
-    title: str, changed: Callable[[int], tuple[object, object]], misnamed: Callable[[int, str], object]
-) -> list[object]:
+def diagnosis_row(title: str, plant: Callable[[int], Planted], misnamed: Callable[[int, str], bool]) -> list[object]:
+    """Count the seeds whose cause is named rightly and wrongly. Those that are not right go to standard error."""
+    right = wrong = 0
+    longest = 0.0
     with contextlib.closing(Interpreter()) as python:
-        found = {seed: diagnosed(python, *changed(seed)) for seed in SEEDS}
-    causes = {seed: cause for seed, (cause, _) in found.items() if cause}
-    wrong = [seed for seed, cause in causes.items() if misnamed(seed, cause)]
-    for seed in (seed for seed in SEEDS if seed in wrong or seed not in causes):
-        print(seed, changed(seed), causes.get(seed), file=sys.stderr)
-    longest = max(seconds for _, seconds in found.values())
-    return [title, f"{len(causes) - len(wrong)} of {len(SEEDS)}", len(wrong), f"{longest:.1f} s"]
+        for seed in SEEDS:
+            cause, seconds = cause_and_seconds(python, *plant(seed))
+            longest = max(longest, seconds)
+            if cause and not misnamed(seed, cause):
+                right += 1
+                continue
+            if cause:
+                wrong += 1
+            print(seed, plant(seed), cause, file=sys.stderr)
+    return [title, f"{right} of {len(SEEDS)}", wrong, f"{longest:.1f} s"]
+
+
+def identify_row(title: str, commands: list[list[str]]) -> list[object]:
+    """Run `identify` with each list of arguments, and count the fits."""
+    fits = 0
+    longest = 0.0
+    for arguments in commands:
+        done, seconds = timed(TESTS, "spectrobench", "identify", *arguments)
+        print(*arguments, f"exit {done.returncode}, {seconds:.0f} s", file=sys.stderr, flush=True)
+        fits += done.returncode == 0
+        longest = max(longest, seconds)
+    return [title, f"{fits} of {len(commands)}", "-", f"{longest:.0f} s"]
+
+
+def library_arguments(name: str) -> list[str]:
+    entry, _ = front_ends.OTHERS[name]
+    code = ["--function", entry["function"]] if "function" in entry else [entry["factory"]]
+    return [*code, "--sample-rate", str(RATES.get(name, 16000))]
+
+
+def random_chain_arguments(seed: int) -> list[str]:
+    rate, _ = random_front_ends.chain(seed)
+    return ["random_front_ends:build", "--keyword", f"seed={seed}", "--sample-rate", str(rate)]
 
 
 def main() -> None:
     rows = [
-        named("changed conventions named", changed_chain, random_front_ends.misnamed),
-        named("the same, of losses and inverses", changed_loss_or_inverse, other_conventions.misnamed),
+        diagnosis_row("changed conventions named", changed_chain, random_front_ends.misnamed),
+        diagnosis_row("the same, of losses and inverses", changed_loss_or_inverse, other_conventions.misnamed),
+        identify_row("named front ends identified", [library_arguments(name) for name in front_ends.OTHERS]),
+        identify_row("random chains identified", [random_chain_arguments(seed) for seed in SEEDS]),
     ]
-    libraries = [
-        [
-            *(["--function", entry["function"]] if "function" in entry else [entry["factory"]]),
-            "--sample-rate",
-            str(RATES.get(name, 16000)),
-        ]
-        for name, (entry, _) in front_ends.OTHERS.items()
-    ]
-    rows.append(identified("named front ends identified", libraries))
-    chains = [
-        ["random_front_ends:build", "--keyword", f"seed={seed}", "--sample-rate", str(random_front_ends.chain(seed)[0])]
-        for seed in SEEDS
-    ]
-    show(["", "Right", "Wrong", "Longest"], [*rows, identified("random chains identified", chains)])
+    show(["", "Right", "Wrong", "Longest"], rows)
 
 
 if __name__ == "__main__":

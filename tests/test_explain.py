@@ -2,11 +2,13 @@
 
 import subprocess
 import sys
+from types import SimpleNamespace
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
 
-from helpers import ROOT, make_case
+from helpers import ROOT, make_case, shared_interpreter
 from spectrobench.cli import explain
 from spectrobench.results import Verdict
 from spectrobench.results.messages import Replayed
@@ -28,7 +30,10 @@ benchmarks:
 
 
 @pytest.fixture
-def project(folder):
+def project(folder, monkeypatch):
+    """With `call`, the replay uses a shared fork server. The test of the debugger starts the real one."""
+    foreground = SimpleNamespace(worker_for=lambda *given: shared_interpreter().first.worker_for(*given), close=Mock())
+    monkeypatch.setattr(explain, "Server", lambda **_: foreground)
     folder.write("spectrobench.yaml", SUITE)
     return folder
 
