@@ -29,7 +29,8 @@ WITH_A_NEW_ENTRY = """
 import math
 import numpy as np
 from spectrobench.diagnosis.conventions import CONVENTIONS, SHAPE, Convention
-CONVENTIONS["exact Hamming"] = Convention("exact Hamming", "window", SHAPE, [{"name": "hamming", "alpha": 0.6}])
+KEYS = {"name": "hamming", "alpha": 25 / 46, "beta": 21 / 46}
+CONVENTIONS["exact Hamming"] = Convention("exact Hamming", "window", SHAPE, [KEYS])
 
 from spectrobench.diagnosis import chain_search, loss_search
 from spectrobench.diagnosis.recipe import Change, Recipe, changed
@@ -37,7 +38,7 @@ from spectrobench.transforms.params import MelParams
 from spectrobench.transforms.transform import Row
 from spectrobench.transforms.vocoder import MelLossParams
 
-CHANGES = [Change("window", "name", "hamming"), Change("window", "alpha", 0.6)]
+CHANGES = [Change("window", key, value) for key, value in KEYS.items()]
 chain = MelParams(n_fft=64, n_mels=8).transform()
 oracle = changed(chain, CHANGES).oracle()
 search = chain_search.near(lambda x: oracle.evaluate(x)["value"].T, Recipe.of(chain), 10)

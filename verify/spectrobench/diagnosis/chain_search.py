@@ -46,6 +46,7 @@ class Search:
         self._origin = origin
         self._extra_steps = list(extra_steps)
         self._fitted: dict[tuple[object, ...], Recipe] = {}
+        self._prices: dict[Recipe, float] = {}
 
     def run(self, starts: Iterable[Recipe]) -> "Search":
         with contextlib.suppress(OutOfTime), np.errstate(all="ignore"):
@@ -112,17 +113,26 @@ class Search:
     def _worked_out(self, to_fit: ToFit, aspect: Aspect) -> Recipe:
         key = (aspect, *to_fit.starts, to_fit.free)
         if key not in self._fitted:
-            start = min(to_fit.starts, key=lambda each: self._seen.misfit(each, aspect))
+            start = self._best_start(to_fit.starts, aspect)
             recipe = number_fitting.fitted(self._seen, aspect, start, to_fit.free)
             if self._seen.misfit(recipe, aspect) < self._cost(self.best, aspect):  # else rounding is wasted
                 recipe = number_fitting.rounded(self._seen, aspect, recipe, to_fit.free)
             self._fitted[key] = recipe
         return self._fitted[key]
 
+    def _best_start(self, starts: list[Recipe], aspect: Aspect) -> Recipe:
+        """Return the start with the least misfit. Once one fits, the others are not computed."""
+        for start in starts:
+            if self._seen.misfit(start, aspect) == 0:
+                return start
+        return min(starts, key=lambda start: self._seen.misfit(start, aspect))
+
     def _cost(self, recipe: Recipe, aspect: Aspect) -> float:
         """Add the price of the changes to the misfit. The shape always counts, so that no later aspect gives it up."""
         misfit = sum(self._seen.misfit(recipe, each) for each in {aspect, Aspect.SHAPE})
-        return misfit + sum(_price(change, recipe) for change in recipe.changes_from(self._origin))
+        if recipe not in self._prices:
+            self._prices[recipe] = sum(_price(change, recipe) for change in recipe.changes_from(self._origin))
+        return misfit + self._prices[recipe]
 
 
 def _price(change: Change, recipe: Recipe) -> float:

@@ -134,6 +134,9 @@ class Recipe:
             recipe = recipe.with_keys("mel", f_max=None)
         return recipe
 
+    def __hash__(self) -> int:
+        return self._hash
+
     def __contains__(self, role: str) -> bool:
         return role in self._by_role
 
@@ -241,6 +244,11 @@ class Recipe:
             return self.with_stage(change.role, origin._by_role.get(change.role))
         before = origin.framing if change.role == FRAMING else origin[change.role]
         return self.with_keys(change.role, **{change.key: getattr(before, change.key)})
+
+    @cached_property
+    def _hash(self) -> int:
+        """A search looks each recipe up many times, and hashing all its stages is slow."""
+        return hash(self.entries)
 
     @cached_property
     def _by_role(self) -> dict[str, Stage]:
