@@ -4,12 +4,11 @@ import json
 import math
 import shutil
 import signal
-import sys
 from unittest import mock
 
-import asv.main
 import pytest
 
+from asv_in_process import call_asv
 from helpers import SUITE, Folder, adopt, change
 from spectrobench.errors import NotMeasured
 from spectrobench.store import json_report
@@ -118,11 +117,11 @@ def test_samples_come_from_the_record_and_are_pooled_over_interleaved_rounds(mea
 
     assert stored_timing().samples is None
     arguments = "-a", "repeat=3", "-b", r"time_forward\(64"
-    folder.asv("run", "--record-samples", "--interleave-rounds", *arguments)
+    call_asv(folder, "run", "--record-samples", "--interleave-rounds", *arguments)
     first = stored_timing().samples
     assert len(first) == 6
     path.unlink()
-    folder.asv("run", "--append-samples", "-a", "rounds=1", *arguments)
+    call_asv(folder, "run", "--append-samples", "-a", "rounds=1", *arguments)
     assert (stored_timing().samples[:6], stored_timing().count) == (first, 9)
     row = json.loads(path.read_text())["results"][TIMES[0]]
     assert (row[0][0], row[11][0]) == (stored_timing().median, list(stored_timing().samples))
@@ -135,7 +134,7 @@ def test_record_of_a_newer_release_is_set_aside_with_its_timings(measured):
     (path,) = folder.path.glob(f".asv/results/host/{commit[:8]}*.json")
     timings = path.read_text()
     path.with_suffix(".verdicts").write_text(text)
-    folder.asv("run", "-b", r"time_forward\(64", *BRIEF)
+    call_asv(folder, "run", "-b", r"time_forward\(64", *BRIEF)
     assert sorted(each.read_text() for each in path.parent.glob("*.unreadable")) == sorted([timings, text])
     assert [size for size, value in folder.stored(commit)[TIMES[0]].items() if value > 0] == [64]
 
@@ -170,14 +169,14 @@ def test_without_the_plugin_there_is_no_timing(measured):
     ids=lambda options: options[0],
 )
 def test_skipping_a_commit_that_is_stored_as_failed_exits_2(measured, history, options):
-    output = measured[0].asv("run", f"{history[1][1]}^!", *options, expect=2)
+    output = call_asv(measured[0], "run", f"{history[1][1]}^!", *options, expect=2)
     assert "stored as failed" in output and "FAIL  spec / mine / n_fft=64" in output
 
 
 def test_skipping_only_what_passed_exits_0(measured, history):
     folder, (_, wrong, slow) = measured[0], history[1]
-    assert "FAIL" not in folder.asv("run", f"{slow}^!", "--skip-existing")
-    assert "FAIL" not in folder.asv("run", f"{wrong}^!", "--skip-existing", "-b", r"\(128")
+    assert "FAIL" not in call_asv(folder, "run", f"{slow}^!", "--skip-existing")
+    assert "FAIL" not in call_asv(folder, "run", f"{wrong}^!", "--skip-existing", "-b", r"\(128")
 
 
 @pytest.mark.parametrize(
@@ -187,13 +186,8 @@ def test_skipping_only_what_passed_exits_0(measured, history):
 )
 @pytest.mark.parametrize(("command", "step"), [("run", "plugin.load"), ("publish", "site.publish")])
 def test_error_that_is_not_the_implementations_never_exits_1(measured, monkeypatch, command, step, error, code):
-    monkeypatch.chdir(measured[0].path)
-    monkeypatch.setattr(sys, "argv", ["asv", command])
     monkeypatch.setattr(f"spectrobench.timing.{step}", mock.Mock(side_effect=error))
-    monkeypatch.setattr("asv.console.log.enable", lambda verbose: None)
-    with pytest.raises(SystemExit) as stop:
-        asv.main.main()
-    assert stop.value.code == code
+    call_asv(measured[0], command, expect=code)
 
 
 def test_interruption_while_asv_times_exits_130(measured):
@@ -207,7 +201,7 @@ def test_interruption_while_asv_times_exits_130(measured):
 def test_damaged_results_stop_asv_with_exit_4(measured):
     folder, commit = measured
     next(folder.path.glob(f".asv/results/host/{commit[:8]}*.json")).write_text("[]")
-    assert "damaged. Restore or remove it" in folder.asv("run", expect=4)
+    assert "damaged. Restore or remove it" in call_asv(folder, "run", expect=4)
 
 
 def test_bad_suite_stops_asv_with_exit_2(measured):
@@ -241,19 +235,19 @@ def test_matrix_env_sets_the_variables_that_label_its_results(measured):
 def test_what_the_environment_cannot_do_is_refused_by_name(measured, keys, name):
     folder, _ = measured
     folder.configure(**keys)
-    assert name in folder.asv("run", expect=2)
+    assert name in call_asv(folder, "run", expect=2)
 
 
 def test_existing_is_refused_by_name_where_it_includes_the_working_tree(measured):
     folder, commit = measured
     (path,) = folder.path.glob(f".asv/results/host/{commit[:8]}*.json")
     path.with_name("worktree-env.json").write_text(path.read_text().replace(commit, "worktree"))
-    assert "EXISTING includes results of the working tree" in folder.asv("run", "EXISTING", expect=2)
+    assert "EXISTING includes results of the working tree" in call_asv(folder, "run", "EXISTING", expect=2)
 
 
 def test_working_tree_cannot_be_filed_under_another_commit(measured, history):
     arguments = "--python=same", "--set-commit-hash", history[1][2], "-b", r"time_forward\(64"
-    assert "is not the commit that" in measured[0].asv("run", *arguments, expect=4)
+    assert "is not the commit that" in call_asv(measured[0], "run", *arguments, expect=4)
 
 
 def test_profile_shows_the_users_call_and_what_it_printed(measured):
@@ -261,7 +255,7 @@ def test_profile_shows_the_users_call_and_what_it_printed(measured):
     folder.write("spectrobench.yaml", SUITE.replace("[64, 128]", "64"))
     folder.write("src/mylib/__init__.py", "print('hello from mylib')")
     folder.commit()
-    output = folder.asv("profile", TIMES[0])
+    output = call_asv(folder, "profile", TIMES[0])
     assert "(call)" in output
     assert "hello from mylib" in output  # it runs with --show-stderr
     assert "has no profile" in folder.asv("profile", TIMES[0], expect=1, FAULT="gradient")
@@ -269,11 +263,11 @@ def test_profile_shows_the_users_call_and_what_it_printed(measured):
 
 def test_check_compare_and_publish(history):
     folder, (right, wrong, slow), _ = history
-    assert "No problems found" in folder.asv("check")
-    table = folder.asv("compare", right, wrong)
+    assert "No problems found" in call_asv(folder, "check")
+    table = call_asv(folder, "compare", right, wrong)
     assert any("failed" in line and "time_forward(64, 'cpu')" in line for line in table.splitlines())
     assert "track_noise" not in table
-    folder.asv("publish")
+    call_asv(folder, "publish")
     assert len(folder.json(".asv/html/index.json")["revision_to_hash"]) == 3
     assert 'href="report.html"' in (folder.path / ".asv/html/index.html").read_text()
     assert folder.git("status", "--porcelain") == ""

@@ -5,6 +5,7 @@ import shutil
 
 import pytest
 
+from asv_in_process import call_asv
 from helpers import SUITE, Folder, adopt
 from spectrobench.suite.load import load, shipped
 from spectrobench.timing import definitions
@@ -63,7 +64,7 @@ def test_run_of_a_clashing_suite_is_refused_on_any_machine_before_anything_is_wr
 @pytest.mark.parametrize("command", ["run", "run --dry-run", "continuous HEAD~1 HEAD", f"find HEAD~1..HEAD {TIME}"])
 def test_bare_asv_refuses_a_clashing_suite(project, command):
     before = contents(project)
-    assert is_refusal(project.asv(*command.split(), expect=2))
+    assert is_refusal(call_asv(project, *command.split(), expect=2))
     assert contents(project) == before
 
 

@@ -6,6 +6,7 @@ import shutil
 
 import pytest
 
+from asv_in_process import call_asv
 from helpers import FEATURES, SUITE, adopt, change, make_case
 from spectrobench.errors import Unproven
 from spectrobench.project.provenance import Ledger, refuse_copies
@@ -164,7 +165,7 @@ def test_factory_that_uses_none_of_the_baselines_code_is_new(folder, adapter, co
 @pytest.mark.slow
 def test_asv_times_a_commit_from_before_init(folder):
     old = library_then_adapter(folder, "adapter")
-    output = folder.asv("run", f"{old}^!", "-b", r"time_forward\(64", "-a", "repeat=3", "-a", "rounds=1")
+    output = call_asv(folder, "run", f"{old}^!", "-b", r"time_forward\(64", "-a", "repeat=3", "-a", "rounds=1")
     assert folder.stored(old)["spec.mine.time_forward"][64] >= 0.01
     assert "adapter is not in this commit, so it came from the working tree" in output
 

@@ -8,6 +8,7 @@ from urllib.parse import quote
 
 import pytest
 
+from asv_in_process import call_asv
 from helpers import FEATURES, SUITE, Folder, adopt
 from spectrobench.report.privacy import PathHider
 from spectrobench.results.check import Picture
@@ -113,7 +114,7 @@ def test_folder_that_is_not_a_site_is_refused_before_anything_runs(published, na
 
 @pytest.mark.slow
 def test_bare_asv_refuses_a_folder_that_is_not_a_site(published):
-    assert "is not part of a site" in published.asv("publish", "--html-dir", "src", expect=2)
+    assert "is not part of a site" in call_asv(published, "publish", "--html-dir", "src", expect=2)
     assert (published.path / "src/mylib/features.py").exists()
 
 
