@@ -39,7 +39,6 @@ class Stage(ABC):
     """One step of a transform. The fields of a subclass are the keys that a suite can give it.
 
     A linear stage needs only `reach`, `forward` and `adjoint`. Any other also overrides `tangent` and `curvature`.
-    The names and order of the fields enter `Case.identity`, which is stored, so they must not change.
     """
 
     takes: ClassVar[tuple[Kind, ...]] = ("waveform", *FRAMED)

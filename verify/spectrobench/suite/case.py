@@ -192,7 +192,7 @@ class Case:
     def identity(self) -> str:
         """A hash that is equal for two cases that ask the same of an implementation, however their suites are laid out.
 
-        It is stored in records, and depends on the `repr` of a written transform and on the fields of the parameters.
+        A gate uses it to find a case in the baseline's suite. It is not stored.
         """
         what = (self.definition.name, self.definition.written, self.definition.values(self.keywords))
         shape = (self.batch, self.samples, self.ragged)

@@ -331,7 +331,6 @@ _CHECKS = (
     ),
 )
 CHECKS = {check.name: check for check in _CHECKS}
-ABOUT_THE_TIMED_CALL = {check.name for check in _CHECKS if check.is_about_the_timed_call}
 # For "value" and "gradient", the check that compares that result of the timed call.
 CHECK_OF_TIMED_QUANTITY = {check.timed_quantity: check.name for check in _CHECKS if check.timed_quantity}
 

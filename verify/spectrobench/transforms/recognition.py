@@ -231,7 +231,7 @@ class NemoParams(ChainParams):
     library_names = {("nfilt",): "features"}
 
     def __post_init__(self) -> None:
-        # The three private names enter `Case.identity`, which is stored, so they must not change.
+        # NeMo lets each of these be None. The private names hold the same values, typed as the numbers they now are.
         self._length = self.n_window_size = self.n_window_size or self._samples(self.window_size)
         self._hop = self.n_window_stride = self.n_window_stride or self._samples(self.window_stride)
         self._size = self.n_fft = self.n_fft or _next_power_of_two(self._length)
