@@ -5,7 +5,7 @@ import pytest
 from gate_projects import adopt, shorten_passes
 from helpers import ONE_SHAPE, failed, make_case
 from spectrobench.report import failures
-from spectrobench.results.sampling_tasks import PreparePasses, TakeMeasures, TimeBlock
+from spectrobench.results.messages import PreparePasses, TakeMeasures, TimeBlock
 
 # One group keeps these on one worker, so that the fork servers start once.
 pytestmark = [pytest.mark.xdist_group("cuda"), pytest.mark.slow]

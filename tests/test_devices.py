@@ -10,7 +10,7 @@ import pytest
 from helpers import ONE_SHAPE, Runtime, make_case, make_suite
 from spectrobench.report import terminal
 from spectrobench.results import GpuState, Report, Timing, Verdict, worst_state
-from spectrobench.results.sampling_tasks import TakeMeasures
+from spectrobench.results.messages import TakeMeasures
 from spectrobench.verification import nvml
 from spectrobench.verification.verifier import Verifier
 from spectrobench.worker.checks.limits import Limits

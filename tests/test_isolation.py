@@ -82,6 +82,6 @@ def test_importing_the_workers_code_leaves_cuda_untouched():
     code = """
 import torch
 torch._C._cuda_getDeviceCount = torch._C._cuda_init = lambda: print("touched")
-import spectrobench.worker.main, torch.fx.experimental.symbolic_shapes, asv_runner.run
+import spectrobench.worker.tasks, torch.fx.experimental.symbolic_shapes, asv_runner.run
 """
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == ""

@@ -16,7 +16,7 @@ from spectrobench.measure import scheduler, speed
 from spectrobench.measure.intervals import DecisionRule, LogRatio, SequentialTest, speedup_interval
 from spectrobench.measure.scheduler import Participant, PassLength, run_round
 from spectrobench.results import Check, Verdict
-from spectrobench.results.sampling_tasks import Block, DiskFull, PreparePasses, Reading, Recheck, TimeBlock
+from spectrobench.results.messages import Block, DiskFull, PreparePasses, Reading, Recheck, TimeBlock
 from spectrobench.suite.case import PASSES
 from spectrobench.verification.client import WorkerError
 from spectrobench.verification.verifier import Verified, Verifier

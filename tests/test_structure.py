@@ -8,9 +8,11 @@ import pytest
 from asv import runner
 from asv.commands.publish import Publish
 from asv.graph import Graph
+from asv.plugins import regressions
 from asv.plugins.regressions import Regressions
 
 from helpers import ROOT
+from spectrobench.suite.checks import CHECKS
 from spectrobench.suite.modes import MODES
 from spectrobench.timing import plugin
 from spectrobench.transforms.named import NAMED
@@ -42,9 +44,17 @@ SIGNATURES = {
     "Graph.detect_steps": ("self pool"),
     "Regressions.publish": ("conf repo benchmarks graphs revisions"),
     "Publish.iter_results": ("conf repo range_spec"),
+    "iter_results": ("results"),
     "Spawner.run": ("self name params_str profile_path result_file_name timeout cwd"),
 }
-SEAMS = (Regressions.publish, Graph.get_data, Graph.detect_steps, Publish.iter_results, runner.Spawner.run)
+SEAMS = (
+    Regressions.publish,
+    Graph.get_data,
+    Graph.detect_steps,
+    Publish.iter_results,
+    regressions.iter_results,
+    runner.Spawner.run,
+)
 
 
 def nodes(skip=()):
@@ -96,3 +106,21 @@ def test_no_conditional_expression_is_nested_and_nothing_is_multiplied_by_a_trut
         )
 
     assert [place for place, node in nodes() if is_dense(node)] == []
+
+
+def test_no_loop_runs_over_a_conditional_expression():
+    loops = [(place, node) for place, node in nodes() if isinstance(node, ast.For | ast.comprehension)]
+    assert [f"{place} {ast.unparse(node.iter)}" for place, node in loops if isinstance(node.iter, ast.IfExp)] == []
+
+
+def test_no_file_outside_the_checks_compares_with_a_checks_name():
+    # These are also the names of a quantity, a suite key or a feature, which any file may compare with.
+    ambiguous = {"value", "gradient", "reference", "layout", "lengths", "target", "ranks", "second_order"}
+    names = set(CHECKS) - ambiguous
+    checks = [f"worker/checks/{path.name}" for path in PACKAGE.glob("worker/checks/*.py")]
+    comparisons = [(place, node) for place, node in nodes(checks) if isinstance(node, ast.Compare)]
+    assert [
+        place
+        for place, node in comparisons
+        if any(isinstance(part, ast.Constant) and part.value in names for part in ast.walk(node))
+    ] == []

@@ -16,7 +16,7 @@ from spectrobench.results import Baseline, Report, Verdict
 from spectrobench.suite.case import Case
 from spectrobench.system import console
 from spectrobench.verification.interpreter import Interpreter
-from spectrobench.verification.working_tree import working_tree_verifier
+from spectrobench.verification.verifier import working_tree_verifier
 
 
 class Outcome(NamedTuple):

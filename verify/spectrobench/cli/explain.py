@@ -32,7 +32,7 @@ from spectrobench.system.files import write_atomically
 from spectrobench.transforms.transform import BY_TARGET
 from spectrobench.verification.client import Server, WorkerError
 from spectrobench.verification.interpreter import Interpreter
-from spectrobench.verification.working_tree import working_tree_verifier
+from spectrobench.verification.verifier import working_tree_verifier
 
 ARRAYS = "arrays.npz"
 SCRIPT = "reproduce.py"

@@ -12,7 +12,7 @@ from spectrobench.gate.baseline import open_python, open_revision
 from spectrobench.measure.scheduler import Participant, fresh_processes
 from spectrobench.project.project import Project
 from spectrobench.report import terminal
-from spectrobench.results.sampling_tasks import Operator, PreparePasses, Profile
+from spectrobench.results.messages import Operator, PreparePasses, Profile
 from spectrobench.suite.case import Case
 from spectrobench.verification.client import WorkerError
 from spectrobench.verification.verifier import Verifier

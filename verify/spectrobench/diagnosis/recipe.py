@@ -255,7 +255,7 @@ class Recipe:
         return dict(self.entries)
 
 
-def front_end_of(transform: Transform) -> Recipe | None:
+def recipe_of(transform: Transform) -> Recipe | None:
     """Return the recipe of a transform that is one front end, and None for any other."""
     if not isinstance(transform, Chain):
         return None

@@ -14,8 +14,8 @@ from spectrobench.diagnosis.recipe import (
     Change,
     Recipe,
     changes_between,
-    front_end_of,
     paired_recipes,
+    recipe_of,
 )
 from spectrobench.stages import Stage
 from spectrobench.suite.case import Case
@@ -63,7 +63,7 @@ def described(transform: Transform) -> tuple[str, ...]:
         return tuple(f"{term.weight:.3g} x {term.distance} of [{', '.join(described(term.of))}]" for term in terms)
     if not transform.chains:
         return (f"reference: {transform.reference}",)
-    if recipe := front_end_of(transform.chains[0]):
+    if recipe := recipe_of(transform.chains[0]):
         return written_front_end(recipe)
     return tuple(map(_written_stage, transform.every_stage))
 

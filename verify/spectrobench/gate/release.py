@@ -19,8 +19,7 @@ from spectrobench.suite.case import Case
 from spectrobench.system import console
 from spectrobench.system.console import Progress
 from spectrobench.verification.interpreter import Interpreter
-from spectrobench.verification.verifier import Verifier
-from spectrobench.verification.working_tree import keep_failures, working_tree_verifier
+from spectrobench.verification.verifier import Verifier, keep_failures, working_tree_verifier
 
 PASS_SECONDS = 0.12  # for each metric in each round, at least
 # The default budget, in seconds.

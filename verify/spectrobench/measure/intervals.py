@@ -15,7 +15,7 @@ from scipy.special import stdtrit
 
 from spectrobench.results import Interval, Ratio
 from spectrobench.results.measurements import SpeedOutcome
-from spectrobench.results.sampling_tasks import Block, Reading
+from spectrobench.results.messages import Block, Reading
 
 # The first blocks are left out of the mean, since TorchScript and others do some work once, a few calls in.
 WARM_UP_BLOCKS = 2

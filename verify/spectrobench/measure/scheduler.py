@@ -20,8 +20,7 @@ from spectrobench.errors import NotMeasured, Unsupported
 from spectrobench.measure.intervals import WARM_UP_BLOCKS
 from spectrobench.results import GpuState, worst_state
 from spectrobench.results.measurements import ON_DEVICE
-from spectrobench.results.messages import Answer, Task
-from spectrobench.results.sampling_tasks import Block, DiskFull, PreparePasses, Recheck, TimeBlock
+from spectrobench.results.messages import Answer, Block, DiskFull, PreparePasses, Recheck, Task, TimeBlock
 from spectrobench.suite.case import Case
 from spectrobench.verification.client import Worker, WorkerError
 from spectrobench.verification.judgement import Crash

@@ -16,7 +16,7 @@ from spectrobench.measure.intervals import LogRatio
 from spectrobench.measure.scheduler import BLOCKS_FOR_THE_MEAN, Participant, PassLength, fresh_processes, run_round
 from spectrobench.results import Interval, Measures, Timing, Verdict, worst_state
 from spectrobench.results.measurements import YARDSTICK
-from spectrobench.results.sampling_tasks import Block, PreparePasses, TakeMeasures, TimeBlock, TimeWithAsv
+from spectrobench.results.messages import Block, PreparePasses, TakeMeasures, TimeBlock, TimeWithAsv
 from spectrobench.suite.case import PASSES, Case
 from spectrobench.system.console import Progress
 from spectrobench.verification.client import WorkerError

@@ -7,7 +7,7 @@ from tabulate import tabulate
 from spectrobench.errors import Exit, printable
 from spectrobench.report import failures, tables, wording
 from spectrobench.results import Report, Verdict, speedup
-from spectrobench.results.sampling_tasks import Operator
+from spectrobench.results.messages import Operator
 from spectrobench.results.speedup import SpeedupSummary, speedup_summaries
 
 MOST_OPERATORS = 15  # rows of a profile. The other operators are added up in one row

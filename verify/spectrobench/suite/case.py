@@ -27,7 +27,7 @@ WITH_PARAMETERS = "the timed backward includes the gradients of a module's train
 
 
 @dataclass(frozen=True)
-class Convention:
+class CallingConvention:
     """How an implementation is called, and how its result is read. All fields but the first are keys of the suite."""
 
     is_function: bool = False
@@ -48,7 +48,7 @@ class Implementation:
     floor_clamp: float = 0.0
     takes_log: bool = False
     peak_over: PeakOver | None = None
-    convention: Convention = Convention()
+    convention: CallingConvention = CallingConvention()
 
     @property
     def kind(self) -> SubjectKind:

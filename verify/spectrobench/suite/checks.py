@@ -324,6 +324,7 @@ _CHECKS = (
     CheckDefinition(
         name="after_timing",
         asks="Was the last timed call still right?",
+        file="timed_call",
         tier=Tier.TIMED,
         runs_on=RunsOn.TIMED_CALL,
         has_tolerance=False,

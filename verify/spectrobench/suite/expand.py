@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from spectrobench.suite import recording, rules, schema
-from spectrobench.suite.case import Case, Convention, Implementation, Tolerance
+from spectrobench.suite.case import CallingConvention, Case, Implementation, Tolerance
 from spectrobench.suite.modes import MODES, Mode
 from spectrobench.suite.params import Point, Points, axes_of, go_together, label
 from spectrobench.suite.transform import WrittenReference, reader_for
@@ -204,7 +204,7 @@ def _implementation(name: str, entry: schema.ImplementationSection) -> Implement
         floor_clamp=floor.clamp,
         takes_log=entry.takes_log,
         peak_over=entry.peak_over,
-        convention=Convention(
+        convention=CallingConvention(
             is_function=not entry.factory,
             keywords=entry.keywords,
             layout=entry.layout,
@@ -246,8 +246,8 @@ def _version_hash(case: Case, fixed: dict[str, str]) -> str:
     return hashlib.sha256(text.encode()).hexdigest()[:16]
 
 
-def _convention_text(convention: Convention) -> str:
-    if convention == Convention():
+def _convention_text(convention: CallingConvention) -> str:
+    if convention == CallingConvention():
         return ""
     parts = [
         convention.is_function,

@@ -9,7 +9,7 @@ from typing import Any
 
 from spectrobench.measure.speed import SpeedMeter
 from spectrobench.results import Verdict
-from spectrobench.results.sampling_tasks import TimeWithAsv
+from spectrobench.results.messages import TimeWithAsv
 from spectrobench.suite.case import Case
 from spectrobench.timing.definitions import REPEAT, AsvBenchmark
 from spectrobench.verification.verifier import Verifier

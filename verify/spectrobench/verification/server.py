@@ -32,7 +32,7 @@ def import_worker() -> Work:
     assert spec and spec.loader
     sys.modules["spectrobench"] = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(sys.modules["spectrobench"])
-    from spectrobench.worker.main import work
+    from spectrobench.worker.tasks import work
 
     # The first autograd.grad of a process would otherwise spend half a second importing sympy.
     importlib.import_module("torch.fx.experimental.symbolic_shapes")

@@ -9,8 +9,9 @@ from dataclasses import replace
 from functools import partial
 
 from spectrobench.diagnosis.suite_text import described
-from spectrobench.errors import CardBusy, InternalError
+from spectrobench.errors import CardBusy, InternalError, Unproven
 from spectrobench.project import provenance
+from spectrobench.project.project import Project
 from spectrobench.results import Check, Failure, Links, RunInfo, Sources, Verdict
 from spectrobench.suite.case import Case, Suite
 from spectrobench.suite.checks import CHECKS, Tier
@@ -178,3 +179,23 @@ def _was_crowded_out(future: Future[Verified]) -> bool:
         return True
     verdict = future.result().verdict
     return verdict.status == "error" and verdict.kind == "out_of_memory"
+
+
+@contextlib.contextmanager
+def working_tree_verifier(project: Project, interpreter: Interpreter) -> Iterator[Verifier]:
+    """On exit, even after an error, check that the loaded files did not change."""
+    with project.code(interpreter) as sources:
+        verifier = Verifier(interpreter, sources, project.suite)
+        try:
+            yield verifier
+        except BaseException:
+            with contextlib.suppress(Unproven):
+                keep_failures(project, verifier)
+            raise
+        project.check_provenance(verifier.ledger, sources)
+
+
+def keep_failures(project: Project, verifier: Verifier) -> None:
+    """Hand the failures so far to the project, which reports them even if the command is stopped later."""
+    project.check_provenance(verifier.ledger, verifier.sources)
+    project.failures |= {case_id: each.verdict for case_id, each in verifier.verified.items() if each.verdict.wrong}

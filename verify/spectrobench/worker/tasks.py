@@ -1,24 +1,37 @@
-"""Handing each of the driver's tasks to the code that carries it out. Only through these does the driver use torch."""
+"""A worker's main loop. It hands each of the driver's tasks to the code that carries it out, until it is killed."""
 
 import contextlib
+import faulthandler
 import importlib.metadata
 import os
 import platform
+import sys
+import threading
 from collections.abc import Callable
 from functools import singledispatchmethod
+from multiprocessing.connection import Connection
 from typing import Any
 
 import numpy as np
 import torch
 
+from spectrobench.errors import (
+    CardBusy,
+    FactoryNotFound,
+    InternalError,
+    Refusal,
+    describe,
+    is_card_busy,
+    is_out_of_memory,
+)
 from spectrobench.results import Card, Check, messages
-from spectrobench.results.messages import Message, Proof, Task
-from spectrobench.results.sampling_tasks import SamplingTask
+from spectrobench.results.messages import Done, Message, NotDone, Proof, Raised, SamplingTask, Task
 from spectrobench.worker import user_imports
 from spectrobench.worker.causes.black_box import identify
 from spectrobench.worker.causes.diagnose import diagnose
 from spectrobench.worker.causes.replay import replay
 from spectrobench.worker.checks import asking, determinism, siblings
+from spectrobench.worker.checks.blame import frames_of, is_our_fault
 from spectrobench.worker.checks.trial import Trial
 from spectrobench.worker.sampling.sampler import Sampler
 from spectrobench.worker.subjects import devices, factory
@@ -107,3 +120,42 @@ class Executor:
     @perform.register
     def _sample(self, task: SamplingTask) -> Any:
         return self.sampler.perform(task)
+
+
+def work(channel: int, log: int) -> None:
+    """Read tasks from the file descriptor `channel`, and send all printed output to `log`."""
+    os.setpgid(0, 0)
+    os.set_inheritable(channel, False)
+    for stream in (1, 2):
+        os.dup2(log, stream)
+    faulthandler.enable(all_threads=False)
+    connection = Connection(channel)
+    sending = threading.RLock()
+
+    def send(message: Message) -> None:
+        for printed in (sys.stdout, sys.stderr):
+            with contextlib.suppress(Exception):
+                printed.flush()
+        with sending:  # any thread may import a module, which sends a message
+            connection.send(message)
+
+    executor = Executor(send)
+    while True:
+        task = connection.recv()
+        try:
+            send(Done(executor.perform(task)))
+        except BaseException as error:  # sys.exit() in an implementation is that case's error too
+            send(_message_for(error))
+
+
+def _message_for(error: BaseException) -> NotDone | Raised:
+    if is_card_busy(error):
+        return NotDone(CardBusy())
+    if is_our_fault(error):
+        return NotDone(InternalError.of(error))
+    refusal = error if isinstance(error, Refusal) else None
+    if isinstance(error, FactoryNotFound):
+        return Raised("factory_not_found", describe(error), refusal)
+    if is_out_of_memory(error):
+        return Raised("out_of_memory", describe(error), refusal, frames_of(error))
+    return Raised("exception", describe(error), refusal, frames_of(error))

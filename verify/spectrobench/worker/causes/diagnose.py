@@ -12,7 +12,7 @@ from spectrobench.diagnosis.conventions import Aspect
 from spectrobench.diagnosis.first_wrong_stage import first_wrong_stage
 from spectrobench.diagnosis.loss_search import Observed
 from spectrobench.diagnosis.observations import OutOfTime
-from spectrobench.diagnosis.recipe import Recipe, changed, changes_between, front_end_of, reweighted
+from spectrobench.diagnosis.recipe import Recipe, changed, changes_between, recipe_of, reweighted
 from spectrobench.diagnosis.suite_text import suite_keys, terms_named
 from spectrobench.errors import InternalError, Malformed
 from spectrobench.results.check import Picture
@@ -103,7 +103,7 @@ class _Candidate(NamedTuple):
 
 
 def _conventions_of_a_front_end(task: Diagnose) -> Diagnosis | None:
-    expected = front_end_of(own_part(task.case).transform)
+    expected = recipe_of(own_part(task.case).transform)
     failed = _failed_by_the_chain(task)
     values_may_differ = any(CHECKS[name].is_diagnosed and name != GRADIENT_CHECK for name in failed)
     if not expected or not values_may_differ:
@@ -284,7 +284,7 @@ def _cause_of_a_wrong_value(case: Case) -> str | None:
         return _swapped_axes(_in_the_other_layout(case))
     if cause := simple_causes.first_that_holds(trial, "value"):
         return cause
-    if expected := front_end_of(case.transform):
+    if expected := recipe_of(case.transform):
         return first_wrong_stage(box_of(replace(case, mode=PLAIN), CALL_SECONDS), expected)
     return None
 

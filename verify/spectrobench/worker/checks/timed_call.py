@@ -1,15 +1,21 @@
-"""Are value and gradient right on the very call that is timed, and would a small error have been caught?"""
+"""The checks of the very call that is timed.
+
+Are its value and gradient right? Would a small error have been caught? Is it still right once it has been timed?
+"""
 
 import math
+from collections.abc import Iterable
 from dataclasses import replace
 
 import numpy as np
 
 from spectrobench.errors import BadReference
-from spectrobench.results import Check
+from spectrobench.results import Check, Evidence
 from spectrobench.suite.checks import CHECKS
+from spectrobench.worker.checks.evidence import checksum, evidence
 from spectrobench.worker.checks.probes import Findings, named, named_probe
 from spectrobench.worker.checks.trial import TIMED_INPUT, Trial
+from spectrobench.worker.sampling.timed_pass import Pass
 
 DRAWS = 4  # an input that decides nothing, such as a recorded tone, is followed by noise of the same shape
 MOSTLY_DECIDED = 0.9  # if a smaller fraction of the cells is decided, a report gives that fraction even for noise
@@ -77,7 +83,8 @@ def _on_steady_cells(trial: Trial) -> Check:
     g = np.where(steady, trial.g, 0)
     found = {"gradient": trial.run(trial.x, g)["gradient"]}
     (result,) = trial.compare("gradient", found, trial.expected(trial.x, g), trial.label(0))
-    return replace(result, decided=(result.decided or 0.0) * float(steady.mean()))
+    decided_of_steady = result.decided or 0.0
+    return replace(result, decided=decided_of_steady * float(steady.mean()))
 
 
 def _input_label(draw: int) -> str:
@@ -120,3 +127,24 @@ def sensitivity(trial: Trial) -> Findings:
         if declared and min(declared.limit, declared.max_limit) >= ceiling:
             label = f"the tolerance for {name or 'all checks'}"
             yield named(label, Check("fail", declared.limit, ceiling, label, remedy))
+
+
+def after_timing(trial: Trial, passes: Iterable[Pass], verified: Evidence) -> Findings:
+    for timed in passes:
+        for draw, label in enumerate(("the last timed call", "new data after timing")):
+            yield from named_probe(label, _one_more_call(trial, timed, verified, draw, label))
+
+
+def _one_more_call(trial: Trial, timed: Pass, verified: Evidence, draw: int, label: str) -> Findings:
+    timed.time_on(trial.sample(draw))
+    results = {"value": trial.workload.read_output(timed.results["value"], timed.x)}
+    if "gradient" in timed.results:
+        results["gradient"] = trial.workload.read_gradient(timed.results["gradient"], timed.x)
+    if "gradient" in results and draw == 0:  # the parameters' gradients were verified on the timed input alone
+        for quantity, distance in evidence(trial.learned()).distances(verified).items():
+            yield Check.measured(distance, trial.limits.derived[0], f"the {quantity} of {label}", quantity=quantity)
+    # Bits that have already been compared with the oracle need not be again.
+    if all(checksum(draw, quantity, array) in verified.checksums for quantity, array in results.items()):
+        yield Check.measured(0.0, 0.0, f"{label}: the same bits as verified")
+    else:
+        yield from trial.compare("after_timing", results, trial.drawn(draw), label)

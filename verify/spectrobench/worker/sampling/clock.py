@@ -8,7 +8,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TypeVar
 
-from spectrobench.results.sampling_tasks import Reading
+from spectrobench.results.messages import Reading
 
 # On Linux, its second number is the nanoseconds that this thread has spent waiting for a core.
 _SCHEDULER_STATISTICS = Path("/proc/thread-self/schedstat")

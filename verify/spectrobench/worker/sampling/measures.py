@@ -9,7 +9,7 @@ from torch.profiler import ProfilerActivity, profile
 
 from spectrobench.errors import Unsupported
 from spectrobench.results import Measures
-from spectrobench.results.sampling_tasks import Operator, Reading
+from spectrobench.results.messages import Operator, Reading
 from spectrobench.worker.sampling import clock
 from spectrobench.worker.sampling.timed_pass import Pass
 from spectrobench.worker.subjects.devices import Device

@@ -8,9 +8,9 @@ import platform
 from typing import Any
 
 from spectrobench.errors import describe
-from spectrobench.results import Check, Measures, sampling_tasks
+from spectrobench.results import Check, Measures, messages
 from spectrobench.results.measurements import ON_DEVICE
-from spectrobench.results.sampling_tasks import Block, DiskFull, Reading
+from spectrobench.results.messages import Block, DiskFull, Reading
 from spectrobench.suite.case import Case
 from spectrobench.suite.checks import CHECKS
 from spectrobench.worker.checks.asking import ask
@@ -34,7 +34,7 @@ class Sampler:
         self._yardsticks: dict[str, Yardstick] = {}
         self._device_timers: dict[str, measures.DeviceTimer] = {}
 
-    def perform(self, task: sampling_tasks.SamplingTask[Any]) -> Any:
+    def perform(self, task: messages.SamplingTask[Any]) -> Any:
         try:
             return self._perform(task)
         except OSError as error:
@@ -43,11 +43,11 @@ class Sampler:
             raise
 
     @functools.singledispatchmethod
-    def _perform(self, task: sampling_tasks.SamplingTask[Any]) -> Any:
+    def _perform(self, task: messages.SamplingTask[Any]) -> Any:
         raise NotImplementedError(type(task).__name__)
 
     @_perform.register
-    def _prepare_passes(self, task: sampling_tasks.PreparePasses) -> None:
+    def _prepare_passes(self, task: messages.PreparePasses) -> None:
         if self._workload is None:  # `TakeMeasures` may have built it
             self._workload = workload_for(task.case)
         if task.reserve_heap:
@@ -61,7 +61,7 @@ class Sampler:
                 self._yardsticks[name].time_once()  # this creates its FFT plans
 
     @_perform.register
-    def _time_block(self, task: sampling_tasks.TimeBlock) -> dict[str, Block]:
+    def _time_block(self, task: messages.TimeBlock) -> dict[str, Block]:
         def time_yardstick_and_call() -> tuple[dict[str, Reading], dict[str, Reading]]:
             yardstick = self._yardsticks[task.metric].time_call() if task.with_yardstick else {}
             return yardstick, self._time_call(task.metric)
@@ -84,15 +84,15 @@ class Sampler:
         return {metric: self._device_timers[metric].time_once()}
 
     @_perform.register
-    def _time_with_asv(self, task: sampling_tasks.TimeWithAsv) -> dict[str, Any]:
+    def _time_with_asv(self, task: messages.TimeWithAsv) -> dict[str, Any]:
         return asv_runner_hook.run(task.plan, self._passes[task.pass_name], task.arguments)
 
     @_perform.register
-    def _profile(self, task: sampling_tasks.Profile) -> dict[str, sampling_tasks.Operator]:
+    def _profile(self, task: messages.Profile) -> dict[str, messages.Operator]:
         return measures.profile_operators(self._passes[task.pass_name])
 
     @_perform.register
-    def _take_measures(self, task: sampling_tasks.TakeMeasures) -> Measures:
+    def _take_measures(self, task: messages.TakeMeasures) -> Measures:
         devices.get(task.case.device).watch_memory()
         self._workload = workload_for(task.case)
         found, last_pass = measures.take_measures(self._workload)
@@ -100,7 +100,7 @@ class Sampler:
         return found
 
     @_perform.register
-    def _recheck(self, task: sampling_tasks.Recheck) -> Check | None:
+    def _recheck(self, task: messages.Recheck) -> Check | None:
         assert self._workload
         return ask(CHECKS["after_timing"], Trial(self._workload), self._passes.values(), task.verified)
 

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from spectrobench.results.sampling_tasks import Reading
+from spectrobench.results.messages import Reading
 from spectrobench.stages import Fourier
 from spectrobench.suite.case import Case
 from spectrobench.worker.sampling import clock
