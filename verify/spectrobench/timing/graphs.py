@@ -9,10 +9,12 @@ import functools
 import itertools
 import math
 import re
+import statistics
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
+from asv import util
 from asv.graph import Graph, _compute_graph_steps
 from asv.plugins import regressions
 from asv.plugins.regressions import Regressions
@@ -49,22 +51,21 @@ def keep_in_one_series(of_one_machine: Iterable[Results]) -> None:
 @contextlib.contextmanager
 def adjusted(published: Sequence[Results] = ()) -> Iterator[None]:
     """Inside this block, asv uses our search for steps and our regression list, of the `published` results."""
-    iter_results = regressions.iter_results
-    get_data = Graph.get_data
-    detect_steps = Graph.detect_steps
-    publish_regressions = vars(Regressions)["publish"]
-    # asv asks for a graph's data three times, each after the last point was added.
-    Graph.get_data = functools.cache(lambda graph: _get_data(graph, get_data))
-    Graph.detect_steps = functools.partialmethod(_detect_steps, detect_steps)
-    Regressions.publish = functools.partial(_publish_regressions, Regressions.publish)
-    regressions.iter_results = lambda folder: published  # for the dates in its feed, asv would read the files again
-    try:
+    replacements = [
+        # asv asks for a graph's data three times, each after the last point was added.
+        (Graph, "get_data", functools.partialmethod(functools.cache(_get_data), Graph.get_data)),
+        (Graph, "detect_steps", functools.partialmethod(_detect_steps, Graph.detect_steps)),
+        (Regressions, "publish", functools.partial(_publish_regressions, Regressions.publish)),
+        # For the dates in its feed, asv would read the files again, and not see the derived rows.
+        (regressions, "iter_results", lambda folder: published),
+        # asv spells out a graph's path anew for each point.
+        (util, "sanitize_filename", functools.cache(util.sanitize_filename)),
+    ]
+    with contextlib.ExitStack() as restore:
+        for owner, name, replacement in replacements:
+            restore.callback(setattr, owner, name, vars(owner)[name])
+            setattr(owner, name, replacement)
         yield
-    finally:
-        Graph.get_data = get_data
-        Graph.detect_steps = detect_steps
-        Regressions.publish = publish_regressions
-        regressions.iter_results = iter_results
 
 
 def _get_data(graph: Graph, original: Callable[[Graph], list[Any]]) -> list[Any]:
@@ -115,7 +116,7 @@ def _detect_steps(graph: Graph, original: Callable[..., None], pool: Any = None)
 
 def _one_step(revisions: np.ndarray, values: np.ndarray) -> tuple[int, int, float, float, float]:
     """Describe a whole series as one of asv's steps: its first revision, its end, its level, minimum and error."""
-    level = float(np.median(values))
+    level = statistics.median(values.tolist())  # quicker than NumPy's for so few
     return int(revisions[0]), int(revisions[-1]) + 1, level, float(values.min()), float(np.abs(values - level).mean())
 
 
@@ -125,7 +126,7 @@ def is_flat(values: np.ndarray) -> bool:
     if count < FLAT_MIN_POINTS:
         return False
     before_split = np.arange(1, count)
-    noise = 1.05 * np.median(np.abs(np.diff(values)))  # for Gaussian noise, this is its standard deviation
+    noise = 1.05 * statistics.median(np.abs(np.diff(values)).tolist())  # a Gaussian noise's standard deviation
     gaps = np.abs(np.cumsum(values - values.mean())[:-1]) * np.sqrt(count / (before_split * (count - before_split)))
     return bool(gaps.max() <= FLAT_SCORE * noise)
 

@@ -17,7 +17,7 @@ from typing import Any
 
 from asv.machine import Machine
 from asv.results import Results
-from asv.util import UserError, truncate_float_list
+from asv.util import UserError
 
 from spectrobench.report.privacy import PathHider
 from spectrobench.results import WORKING_TREE
@@ -197,16 +197,14 @@ def _entry_as_result(entry: Entry) -> AsvTiming | float | None:
     if not statistics:
         return value
     try:
-        # asv keeps five digits of these when it saves them.
-        low, high, q25, q75 = truncate_float_list(
-            [float(statistics[key]) for key in ("ci_99_a", "ci_99_b", "q_25", "q_75")]
-        )
+        low = float(statistics["ci_99_a"])
+        high = float(statistics["ci_99_b"])
         return AsvTiming(
             median=value,
             low=low if math.isfinite(low) else None,
             high=high if math.isfinite(high) else None,
-            q25=q25,
-            q75=q75,
+            q25=float(statistics["q_25"]),
+            q75=float(statistics["q_75"]),
             calls_per_sample=int(statistics["number"]),
             count=int(statistics["repeat"]),
             samples=tuple(map(float, samples)) if samples else None,
