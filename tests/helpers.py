@@ -62,7 +62,7 @@ NOT_NUMERICAL = STRUCTURAL | {"determinism", "purity", "zero_gradient", "layout"
 
 
 def check_here(case, gradcheck=False, without=STRUCTURAL):
-    """The verdict of the checks that need no second process. Far quicker than an isolated run."""
+    """Verify in this process, without the checks named in `without` and those that need a second process."""
     messages = []
     try:
         with mock.patch.object(asking, "in_tier", lambda tier: [q for q in in_tier(tier) if q.name not in without]):

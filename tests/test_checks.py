@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import soundfile
 
-from helpers import check_fully, check_here, failed, make_case
+from helpers import check_fully, check_here, check_with, failed, make_case
 from spectrobench.report import failures
 from spectrobench.suite.load import load
 from spectrobench.suite.select import select
@@ -188,7 +188,7 @@ def known(check, case="mine"):
 
 
 def test_known_issue_off_the_timed_input_keeps_the_timing():
-    verdict = check_here(make_case("faults:nan_gradient_at_silence", **known("levels")))
+    verdict = check_with(make_case("faults:nan_gradient_at_silence", **known("levels")), "levels")
     assert (verdict.status, verdict.reason, verdict.counts) == ("known", "tracked upstream", True)
 
 

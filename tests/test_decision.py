@@ -65,9 +65,9 @@ def test_the_mean_decides_where_some_calls_are_slower_in_every_process(ratio, sl
 
 def test_first_pair_is_long_and_later_ones_only_where_calls_were_uneven():
     test = SequentialTest(DecisionRule(10, 3), PASSES)
-    assert all(map(test.needs_long_pass, PASSES))
+    assert all(map(test.needs_long_timing, PASSES))
     test.add(even(backward=0.0, forward_backward=0.5) | {"forward": LogRatio(0.0, 0.3)})
-    assert list(filter(test.needs_long_pass, PASSES)) == ["forward"]
+    assert list(filter(test.needs_long_timing, PASSES)) == ["forward"]
 
 
 @pytest.mark.slow

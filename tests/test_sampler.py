@@ -14,7 +14,7 @@ from spectrobench.errors import NotMeasured
 from spectrobench.gate.release import PairedTiming
 from spectrobench.measure import scheduler, speed
 from spectrobench.measure.intervals import DecisionRule, LogRatio, SequentialTest, speedup_interval
-from spectrobench.measure.scheduler import Participant, PassLength, run_round
+from spectrobench.measure.scheduler import Participant, TimingLength, run_round
 from spectrobench.results import Check, Verdict
 from spectrobench.results.messages import Block, DiskFull, PreparePasses, Reading, Recheck, TimeBlock
 from spectrobench.suite.case import PASSES
@@ -161,7 +161,7 @@ def test_even_calls_get_twelve_blocks_in_the_first_round_and_then_only_those_wit
 def test_blocks_go_abba_with_equal_calls_on_a_reserved_heap(monkeypatch):
     machine = SimulatedVerifier(monkeypatch, a=steady(0.01), b=steady(0.03))
     for index in (0, 1):
-        run_round(machine.participants(), {"forward": PassLength(blocks=4)}, index)
+        run_round(machine.participants(), {"forward": TimingLength(blocks=4)}, index)
     blocks = [(name, task.calls) for name, task in machine.tasks if isinstance(task, TimeBlock)]
     assert "".join(name for name, _ in blocks) == "abbaabba" + "baabbaab"
     calls = [count for _, count in blocks]

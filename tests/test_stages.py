@@ -119,7 +119,7 @@ ten_seeds = pytest.mark.parametrize(
 def test_adjoint_identity_holds_and_tangent_and_curvature_match_finite_differences(kind, seeds):
     for seed in seeds:
         chain, x, g, v = draw(kind, seed)
-        assert_derivatives_match_differences(chain.oracle(), x, g, v)
+        assert_derivatives_match_differences(chain.oracle(), x, g, v, about=[(s.word(), s.keys) for s in chain.stages])
 
 
 @every_stage

@@ -2,13 +2,13 @@
 
 import pytest
 
-from helpers import check_here, failed, make_case
+from helpers import check_with, failed, make_case
 from spectrobench.report import failures
 
 
 def waived(factory, **issue):
     known = [{"case": "*", "check": "LEVELS", "reason": "silence", **issue}]
-    return check_here(make_case(f"misbehaving:{factory}", known_issues=known))
+    return check_with(make_case(f"misbehaving:{factory}", known_issues=known), "levels")
 
 
 @pytest.mark.parametrize("factory", ["nan_at_silence_and_clips_integers", "refuses_silence_and_clips_integers"])

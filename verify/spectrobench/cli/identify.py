@@ -147,4 +147,4 @@ def _shows_a_wrong_chain(check: Check) -> bool:
     """Tell a wrong chain from a fault that the code would have under any, such as a NaN gradient or a stale cache."""
     definition = CHECKS[check.name]
     values_differ = any(each.quantity == "value" for each in check.failures)
-    return definition.is_about_the_timed_call or (definition.is_about_the_chain and values_differ)
+    return definition.is_about_the_timed_call or (definition.fails_under_another_chain and values_differ)

@@ -10,7 +10,7 @@ from spectrobench.errors import NotMeasured, SpectrobenchError
 from spectrobench.gate.baseline import BaselineCode, open_python, open_revision
 from spectrobench.gate.outcomes import VerifiedVersions, runs_own_code
 from spectrobench.measure.intervals import DecisionRule, LogRatio, SequentialTest
-from spectrobench.measure.scheduler import BLOCKS_FOR_THE_MEAN, Participant, PassLength, run_round
+from spectrobench.measure.scheduler import BLOCKS_FOR_THE_MEAN, Participant, TimingLength, run_round
 from spectrobench.project import provenance
 from spectrobench.project.project import Project
 from spectrobench.results import Baseline, Comparison, Timing, Verdict
@@ -48,7 +48,7 @@ class PairedTiming:
     def add_round(self) -> None:
         """Time the metrics that look slower, or else all undecided ones. Stop for good if a version goes wrong."""
         lengths = {
-            metric: PassLength(BLOCKS_FOR_THE_MEAN, PASS_SECONDS, is_long=self.test.needs_long_pass(metric))
+            metric: TimingLength(BLOCKS_FOR_THE_MEAN, PASS_SECONDS, is_long=self.test.needs_long_timing(metric))
             for metric in self.test.suspects or self.test.undecided
         }
         found = run_round([self.candidate, self.baseline], lengths, self.test.rounds)

@@ -34,8 +34,9 @@ DEFAULT_LOG_THRESHOLD = math.log(1.1)
 MIN_SPREAD = 0.01
 BORROWED_DEGREES_OF_FREEDOM = 5
 
-# The gate judges a metric only after these numbers of rounds, and once more if the budget ends between two.
+# The gate judges a metric only after these numbers of rounds. Each such judgement is called a look.
 LOOKS = (4, 6, 9, 13, 19, 28, 40)
+MAX_LOOKS = len(LOOKS) + 1  # there is one more if the budget ends between two
 
 
 class LogRatio(NamedTuple):
@@ -162,11 +163,11 @@ class DecisionRule:
         """Judge at least two rounds: by typical calls, or by the mean call where `mean_decides`."""
         means = [each.mean for each in rounds]
         if mean_decides(rounds, self.log_threshold):
-            return replace(self._assess(means), statistic="mean")
-        ratio = self._assess([each.typical for each in rounds])
+            return replace(self._t_test(means), statistic="mean")
+        ratio = self._t_test([each.typical for each in rounds])
         if ratio.outcome != "slower" and self._mean_looks_slower(rounds):
             # More rounds may yet show that the mean differs. Until then, the interval reaches as high as the mean's.
-            return replace(ratio, outcome="inconclusive", high=max(ratio.high, self._assess(means).high))
+            return replace(ratio, outcome="inconclusive", high=max(ratio.high, self._t_test(means).high))
         return ratio
 
     def looks_slower(self, rounds: Sequence[LogRatio]) -> bool:
@@ -175,7 +176,7 @@ class DecisionRule:
     def _mean_looks_slower(self, rounds: Sequence[LogRatio]) -> bool:
         return statistics.median(each.mean for each in rounds) > self.log_threshold
 
-    def _assess(self, log_ratios: Sequence[float]) -> Ratio:
+    def _t_test(self, log_ratios: Sequence[float]) -> Ratio:
         """Apply Student's t, with ALPHA divided among the looks (Bonferroni).
 
         Any of the comparisons can turn a gate red by mistake, so the lower bound also allows for their number. A
@@ -185,19 +186,19 @@ class DecisionRule:
         threshold" would leave every slowdown near the threshold undecided.
         """
         count = len(log_ratios)
-        mean = statistics.fmean(log_ratios)
+        estimate = statistics.fmean(log_ratios)
         noise = statistics.stdev(log_ratios)
-        alpha_per_look = ALPHA / (len(LOOKS) + 1)
-        low = mean - _margin(noise, count, count - 1, alpha_per_look / self.comparisons)
-        high = mean + _margin(noise, count, count - 1, alpha_per_look)
+        alpha_per_look = ALPHA / MAX_LOOKS
+        low = estimate - _margin(noise, count, count - 1, alpha_per_look / self.comparisons)
+        high = estimate + _margin(noise, count, count - 1, alpha_per_look)
         outcome: SpeedOutcome = "inconclusive"
-        if mean > self.log_threshold and low > self.log_threshold / 2:
+        if estimate > self.log_threshold and low > self.log_threshold / 2:
             outcome = "slower"
-        elif mean < -self.log_threshold and high < 0:
+        elif estimate < -self.log_threshold and high < 0:
             outcome = "faster"
         elif high < self.log_threshold:
             outcome = "same"
-        return Ratio(outcome, math.exp(mean), math.exp(low), math.exp(high), count, noise)
+        return Ratio(outcome, math.exp(estimate), math.exp(low), math.exp(high), count, noise)
 
 
 class SequentialTest:
@@ -220,7 +221,7 @@ class SequentialTest:
             return []
         return [metric for metric in self.undecided if self.rule.looks_slower(self._log_ratios[metric])]
 
-    def needs_long_pass(self, metric: str) -> bool:
+    def needs_long_timing(self, metric: str) -> bool:
         """The first round is long in order to meet rare slow calls, and so is every round after some were met."""
         rounds = self._log_ratios[metric]
         return not rounds or any(abs(each.gap) > self.rule.log_threshold for each in rounds)

@@ -30,11 +30,11 @@ from spectrobench.verification.verifier import Verified, Verifier
 BLOCK_SECONDS = 0.001
 # This many blocks meet a slowdown that comes on every tenth call, however long a call takes.
 BLOCKS_FOR_THE_MEAN = WARM_UP_BLOCKS + 10
-# A long pass looks for rarer slow calls. It ends after this many calls, or this many seconds.
+# A long timing looks for rarer slow calls. It ends after this many calls, or this many seconds.
 LONG_CALLS = 100
 LONG_SECONDS = 1.0
 # A slow call that comes regularly would fall on the same blocks in every round. All rounds would then meet one too
-# many or too few, and agree on a wrong mean. So a long pass first skips these numbers of calls, round by round.
+# many or too few, and agree on a wrong mean. So a long timing first skips these numbers of calls, round by round.
 SKIPPED_CALLS = (0, 3, 6, 9, 2, 5, 8, 1, 4, 7)
 
 # A block with the yardstick lasts this long, so that a short call is not judged by its first run after a switch.
@@ -103,12 +103,12 @@ class TimingProcess:
                 return {}
 
 
-class PassLength(NamedTuple):
+class TimingLength(NamedTuple):
     """How long a round goes on timing one metric, at least."""
 
     blocks: int = 0  # for each process
     seconds: float = 0.0
-    is_long: bool = False
+    is_long: bool = False  # then it goes on to LONG_CALLS or LONG_SECONDS, to meet rare slow calls
 
 
 Blocks = dict[Participant, list[Block]]  # of one metric in one round. Blocks at the same index were neighbours
@@ -129,7 +129,7 @@ def fresh_processes(participants: Sequence[Participant], second_server: bool = F
 
 
 def run_round(
-    participants: Sequence[Participant], lengths: Mapping[str, PassLength], index: int, with_yardstick: bool = False
+    participants: Sequence[Participant], lengths: Mapping[str, TimingLength], index: int, with_yardstick: bool = False
 ) -> dict[str, Blocks] | None:
     """Time the metrics that `lengths` names, and return their blocks. Return None if a process stopped.
 
@@ -158,20 +158,24 @@ def run_round(
     return found
 
 
-def _with_forward_backward_taken_from_backward(lengths: Mapping[str, PassLength]) -> dict[str, PassLength]:
+def _with_forward_backward_taken_from_backward(lengths: Mapping[str, TimingLength]) -> dict[str, TimingLength]:
     """On the CPU, timing backward yields forward_backward too. So time only that, for the longer of their lengths."""
     merged = dict(lengths)
     if "forward_backward" in merged:
-        merged["backward"] = max(merged.pop("forward_backward"), merged.get("backward", PassLength()))
+        both = merged.pop("forward_backward")
+        backward = merged.get("backward", both)
+        merged["backward"] = TimingLength(
+            max(both.blocks, backward.blocks), max(both.seconds, backward.seconds), both.is_long or backward.is_long
+        )
     return merged
 
 
-def _passes_for(case: Case, lengths: Mapping[str, PassLength]) -> list[str]:
+def _passes_for(case: Case, lengths: Mapping[str, TimingLength]) -> list[str]:
     return [pass_name for pass_name in case.passes if pass_name in lengths or pass_name + ON_DEVICE in lengths]
 
 
 def _interleave(
-    processes: Sequence[TimingProcess], metric: str, length: PassLength, round_index: int, with_yardstick: bool
+    processes: Sequence[TimingProcess], metric: str, length: TimingLength, round_index: int, with_yardstick: bool
 ) -> dict[str, Blocks]:
     """Time one metric in all processes that have its pass: first beside the yardstick, and then for `length`."""
     processes = [each for each in processes if metric.removesuffix(ON_DEVICE) in each.participant.case.passes]
@@ -185,7 +189,7 @@ def _interleave(
     while with_yardstick and interleaving.needs_yardstick_block():
         interleaving.add_blocks(TimeBlock(metric, seconds=YARDSTICK_BLOCK_SECONDS, with_yardstick=True))
     while not interleaving.has_reached(length):
-        for _ in ("AB", "BA"):
+        for _ in range(2):  # `add_blocks` reverses the order each time, so two of them complete one ABBA
             # All make the same number of calls, so that work which recurs every so many calls meets them alike.
             if not interleaving.add_blocks(TimeBlock(metric, calls=interleaving.calls_for_a_block())):
                 return {}
@@ -227,7 +231,7 @@ class _Interleaving:
             return True
         return self._count < MAX_YARDSTICK_BLOCKS and self._elapsed() < YARDSTICK_PASS_SECONDS * len(self._processes)
 
-    def has_reached(self, length: PassLength) -> bool:
+    def has_reached(self, length: TimingLength) -> bool:
         if self._count < length.blocks or self._elapsed() < length.seconds:
             return False
         return not length.is_long or self._calls_after_warm_up() >= LONG_CALLS or self._elapsed() >= LONG_SECONDS

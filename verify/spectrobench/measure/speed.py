@@ -13,7 +13,7 @@ from typing import Any
 from spectrobench.errors import SpectrobenchError
 from spectrobench.measure import intervals
 from spectrobench.measure.intervals import LogRatio
-from spectrobench.measure.scheduler import BLOCKS_FOR_THE_MEAN, Participant, PassLength, fresh_processes, run_round
+from spectrobench.measure.scheduler import BLOCKS_FOR_THE_MEAN, Participant, TimingLength, fresh_processes, run_round
 from spectrobench.results import Interval, Measures, Timing, Verdict, worst_state
 from spectrobench.results.measurements import YARDSTICK
 from spectrobench.results.messages import Block, PreparePasses, TakeMeasures, TimeBlock, TimeWithAsv
@@ -233,7 +233,7 @@ class TimingGroup:
         """Time the passes that need it. If a process stops, start again without its case."""
         while pass_names := list(self.wide_margins()):
             members = self.members
-            lengths = dict.fromkeys(pass_names, self._pass_length())
+            lengths = dict.fromkeys(pass_names, self._timing_length())
             found = run_round(members, lengths, self.rounds, with_yardstick=True)
             if found is None:
                 continue
@@ -245,17 +245,17 @@ class TimingGroup:
             self.rounds += 1
             return
 
-    def _pass_length(self) -> PassLength:
+    def _timing_length(self) -> TimingLength:
         """The few blocks beside the yardstick are enough for typical calls, but a speed-up also needs the mean.
 
         So the first round goes on until it has met any slowdown on every tenth call, and later rounds are long while
         calls look uneven. All passes are lengthened together, since they run the same code.
         """
         if any(each.looks_uneven() for each in self.members):
-            return PassLength(BLOCKS_FOR_THE_MEAN, is_long=True)
+            return TimingLength(BLOCKS_FOR_THE_MEAN, is_long=True)
         if self.rounds == 0 and self.others:
-            return PassLength(BLOCKS_FOR_THE_MEAN)
-        return PassLength()
+            return TimingLength(BLOCKS_FOR_THE_MEAN)
+        return TimingLength()
 
 
 def _spend_rounds(groups: list[TimingGroup], budget: float | None) -> None:

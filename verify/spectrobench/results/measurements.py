@@ -163,7 +163,8 @@ class Ratio:
     high: float
     pairs: int  # of processes
     noise: float  # the standard deviation of the pairs' log ratios
-    statistic: Literal["median", "mean"] = "median"  # whether it compares typical calls or the mean of all
+    # "median" is the stored name for a comparison of typical calls, and "mean" for one of the mean call.
+    statistic: Literal["median", "mean"] = "median"
 
 
 @dataclass(frozen=True)

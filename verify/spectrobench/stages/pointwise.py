@@ -98,7 +98,7 @@ class Log(Stage):
     def adjoint(self, x: Array, g: Array) -> Array:
         return g * self._derivative(x, lambda s: self.factor / s)
 
-    tangent = adjoint
+    tangent = adjoint  # the Jacobian is diagonal, and so its own transpose
 
     def curvature(self, x: Array, dx: Array, g: Array) -> Array:
         return g * dx * self._derivative(x, lambda s: -self.factor / s**2)
@@ -138,7 +138,7 @@ class Affine(Stage):
     def adjoint(self, x: Array, g: Array) -> Array:
         return self.scale * g
 
-    tangent = adjoint
+    tangent = adjoint  # the Jacobian is diagonal, and so its own transpose
 
 
 def _dot(a: Array, b: Array) -> Array:

@@ -44,11 +44,14 @@ class Stage(ABC):
     takes: ClassVar[tuple[Kind, ...]] = ("waveform", *FRAMED)
     takes_complex: ClassVar[bool] = False
     required: ClassVar[tuple[str, ...]] = ()  # the keys that a suite must give, although they have defaults here
-    cancels: ClassVar[bool] = False  # whether it subtracts, which can magnify the rounding errors of its input
+    # Whether it subtracts nearly equal values. A disturbed oracle then adds rounding errors to the stage's input.
+    cancels: ClassVar[bool] = False
     joins_branch: ClassVar[bool] = False  # whether each frame of x has the result of an earlier `branch` appended
 
     given: Port = WAVEFORM  # describes its input. The chain sets it
-    rounding: Rounding | None = None  # is set by an oracle that is to be disturbed
+    # The tolerances are found by running the oracle again with this set. Where float32 code would round a value of
+    # the stage's own and then magnify that error, pass the value through `rounding.jitter`, as `Log` does.
+    rounding: Rounding | None = None
     clip_length: int = 0  # the samples of the row's audio, without a batch's padding. `for_clip` sets it
 
     @property

@@ -70,7 +70,7 @@ class CheckDefinition:
     timed_quantity: str = ""  # "value" or "gradient", if it compares that very result of the timed call
     is_about_the_timed_call: bool = False  # if it fails, even a known issue withholds the timing
     is_about_parameters: bool = False  # the same, but only where the timed call makes the parameters' gradients
-    is_about_the_chain: bool = False  # it can fail because the suite describes another function
+    fails_under_another_chain: bool = False  # right code fails it too, if the suite describes another function
     is_diagnosed: bool = False  # a failure starts the search for a cause
     shows_randomness: bool = False  # a random result, as from dither, fails it
     shows_floors: bool = False  # it runs at every loudness, so a chain that passes has the right floors
@@ -101,7 +101,7 @@ _CHECKS = (
         runs_on=RunsOn.TIMED_CALL,
         timed_quantity="value",
         is_about_the_timed_call=True,
-        is_about_the_chain=True,
+        fails_under_another_chain=True,
         is_diagnosed=True,
         stops_the_rest=True,
         also_waives=("gradient",),
@@ -115,7 +115,7 @@ _CHECKS = (
         needs=("backward",),
         timed_quantity="gradient",
         is_about_the_timed_call=True,
-        is_about_the_chain=True,
+        fails_under_another_chain=True,
         is_diagnosed=True,
         stops_the_rest=True,
     ),
@@ -155,7 +155,7 @@ _CHECKS = (
         runs_on=RunsOn.BOTH,
         needs=("backward", "second_order"),
         hint="second_order",
-        is_about_the_chain=True,
+        fails_under_another_chain=True,
     ),
     CheckDefinition(
         name="finite_differences",
@@ -166,14 +166,14 @@ _CHECKS = (
     CheckDefinition(
         name="levels",
         asks="Is it finite and right at every loudness?",
-        is_about_the_chain=True,
+        fails_under_another_chain=True,
         is_diagnosed=True,
         shows_floors=True,
     ),
     CheckDefinition(
         name="layout",
         asks="Do strides and clip length leave it right?",
-        is_about_the_chain=True,
+        fails_under_another_chain=True,
     ),
     CheckDefinition(
         name="ranks",
@@ -181,18 +181,18 @@ _CHECKS = (
         file="shapes",
         needs=("ranks",),
         silently_lacked="ranks",
-        is_about_the_chain=True,
+        fails_under_another_chain=True,
     ),
     CheckDefinition(
         name="lengths",
         asks="Is each row of a ragged batch right, whatever lies in the padding?",
-        is_about_the_chain=True,
+        fails_under_another_chain=True,
         shows_masking=True,
     ),
     CheckDefinition(
         name="target",
         asks="Is a loss right for every kind of target?",
-        is_about_the_chain=True,
+        fails_under_another_chain=True,
     ),
     CheckDefinition(
         name="parameters",
@@ -204,21 +204,21 @@ _CHECKS = (
         asks="Is each cell right for its own size?",
         needs=("full_precision",),
         compares_each_cell=True,
-        is_about_the_chain=True,
+        fails_under_another_chain=True,
         is_diagnosed=True,
     ),
     CheckDefinition(
         name="shapes",
         asks="Is it right where tiles end and plans change?",
         needs=("other_shapes",),
-        is_about_the_chain=True,
+        fails_under_another_chain=True,
     ),
     CheckDefinition(
         name="views",
         asks="Is it right for views of other tensors?",
         file="layout",
         needs=("other_calls",),
-        is_about_the_chain=True,
+        fails_under_another_chain=True,
     ),
     CheckDefinition(
         name="live_results",
@@ -270,7 +270,7 @@ _CHECKS = (
         asks="Is a tone that decays through the subnormal range handled?",
         file="levels",
         tier=Tier.OPT_IN,
-        is_about_the_chain=True,
+        fails_under_another_chain=True,
     ),
     CheckDefinition(
         name="second_order_at_silence",

@@ -91,7 +91,7 @@ def _randomness(task: Diagnose) -> Diagnosis | None:
 
 def _failed_by_the_chain(task: Diagnose) -> list[str]:
     """List the failed checks that another transform might pass."""
-    return [name for name in task.failed if CHECKS[name].is_about_the_chain]
+    return [name for name in task.failed if CHECKS[name].fails_under_another_chain]
 
 
 # Conventions of a front end
@@ -248,7 +248,7 @@ def _failed_on_short_clips(trial: Trial) -> list[str]:
 
 def _observed(trial: Trial, quantity: str, gains: Sequence[float] = (1,)) -> Observed:
     """Call the implementation on short noise, whose rows have these gains."""
-    noise = trial.noise("conventions", trial.probe_shape(len(gains), 0))
+    noise = trial.noise_input("conventions", trial.probe_shape(len(gains), 0))
     x = np.array([row * gain for row, gain in zip(noise, np.resize(gains, len(noise)))], noise.dtype)
     if quantity == "value":
         return Observed(trial.expected(x).inputs, trial.signals, quantity, output_of(trial.workload, x))

@@ -36,14 +36,14 @@ def second_order(timed: Trial, front_end: Trial) -> Findings:
             yield from _second_order_probe(double, "second_order", x, f"{label} in float64")
     # One loss sums many errors, and a long clip holds worse cells. The front end on a short clip is a tighter check.
     if has_network or (is_undecided and not transform.has_target):
-        x = front_end.noise("x", front_end.probe_shape(2))
+        x = front_end.noise_input("x", front_end.probe_shape(2))
         yield from _second_order_probe(front_end, "second_order", x, "noise")
 
 
 def _first_input(trial: Trial) -> tuple[np.ndarray, str]:
     """Return noise of the timed length, or short noise for a loss, with its label."""
     if trial.transform.has_target:  # each of its terms costs as much as a front end
-        return trial.noise("x", trial.probe_shape(2)), "noise"
+        return trial.noise_input("x", trial.probe_shape(2)), "noise"
     x = trial.sample(trial.first_noise_draw)
     if trial.has("other_shapes") and not trial.case.ragged:  # more rows would show no more
         x = x[:2]

@@ -32,7 +32,7 @@ def _slope(function: Callable[[np.ndarray], np.ndarray], x: np.ndarray, v: np.nd
 
 
 def _along_directions(trial: Trial) -> Findings:
-    x = trial.noise("differences", trial.probe_shape(1))
+    x = trial.noise_input("differences", trial.probe_shape(1))
     g = trial.upstream_gradient(x.shape)
     gradient = trial.run(x, g)["gradient"]
     exact = trial.expected(x, g).stacked("gradient")

@@ -58,7 +58,7 @@ def _lengths(trial: Trial) -> Findings:
     padded_and_cut = [each for fixed in fixed_lengths for each in (2 * fixed // 3, fixed + 3 * transform.hop)]
     for length in (*sorted(fitting), long, *padded_and_cut):
         if length >= transform.shortest():
-            x = trial.noise("long", (1, length))
+            x = trial.noise_input("long", (1, length))
             yield from trial.probe("layout", f"a clip of {length:,} samples", x, feature="other_shapes")
 
 
@@ -87,7 +87,7 @@ def views(trial: Trial) -> Findings:
 
 def _permuted(trial: Trial, label: str) -> Findings:
     """The tensors are dense and have time innermost, so that only the order of the rows is unusual."""
-    x = trial.noise("permuted", (3, 2, trial.probe_shape(1, at_least=1000)[1]))
+    x = trial.noise_input("permuted", (3, 2, trial.probe_shape(1, at_least=1000)[1]))
     g = trial.upstream_gradient(x.shape)
 
     def permuted(array: np.ndarray) -> Tensor:

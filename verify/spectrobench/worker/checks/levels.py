@@ -32,13 +32,13 @@ def levels(trial: Trial) -> Findings:
         label = "very quiet and integer-scale audio"
         yield named(label, Check.not_run(label, f"outside {mode.name}'s range"))
     for label, audio in _audio(trial, has_narrow_range).items():
-        x = trial.transform.as_input(audio.astype(trial.case.dtype, "C"))
+        x = trial.input_for(audio)
         for result in trial.probe("levels", label, x):
             yield _with_kink(trial, result)
     if not has_narrow_range:
         yield from _at_each_guard(trial)
     if trial.has("backward"):
-        noise = trial.noise("levels", trial.probe_shape(2))
+        noise = trial.noise_input("levels", trial.probe_shape(2))
         yield from named_probe("a zero upstream gradient on silence", _nothing_on_silence(trial, np.zeros_like(noise)))
         if not has_narrow_range:
             yield from named_probe("scaled upstream gradients", _scaled_upstream_gradients(trial, noise))

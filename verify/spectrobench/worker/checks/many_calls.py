@@ -32,7 +32,7 @@ def live_results(trial: Trial) -> Findings:
     """Hold many results at once. Code that returns buffers from a pool is right only while a few are held."""
     count = HELD if trial.has("other_shapes") else HELD_AT_THE_TIMED_SHAPE
     shape = trial.probe_shape(1, at_least=1000)
-    xs = [trial.noise(f"live {index % DISTINCT_INPUTS}", shape) for index in range(count)]
+    xs = [trial.noise_input(f"live {index % DISTINCT_INPUTS}", shape) for index in range(count)]
     g = trial.upstream_gradient(xs[0].shape)
     alone = [trial.run(x, g) for x in xs[:DISTINCT_INPUTS]]
     workload = trial.workload
@@ -128,7 +128,7 @@ def _calls(trial: Trial, shapes: Iterable[tuple[int, int]], compared_every: int 
 
 
 def _one_length(trial: Trial, index: int, shape: tuple[int, int], is_compared: bool) -> Findings:
-    x = trial.noise(f"endurance {index} {is_compared} {shape}", shape)
+    x = trial.noise_input(f"endurance {index} {is_compared} {shape}", shape)
     if is_compared:
         yield from trial.compare_on("endurance", "one of hundreds of lengths", x)
     else:

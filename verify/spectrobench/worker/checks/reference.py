@@ -21,7 +21,7 @@ def reference(trial: Trial) -> Findings:
     transform = trial.transform
     if not isinstance(transform, MeasuredReference):
         return
-    x = trial.noise("reference", trial.probe_shape(2))
+    x = trial.noise_input("reference", trial.probe_shape(2))
     try:
         result = _on_noise(trial, f"the reference {transform.factory}", x)
     except BadReference as error:
@@ -51,7 +51,7 @@ def against_own_differences(trial: Trial, order: int) -> float:
 
     Return the worst error along a few random directions, relative to the typical slope.
     """
-    x = trial.noise("reference", trial.probe_shape(2)).astype(float)
+    x = trial.noise_input("reference", trial.probe_shape(2)).astype(float)
     g = trial.upstream_gradient(x.shape)
     error_at = _first_order_error if order == 1 else _second_order_error
     errors = []

@@ -36,7 +36,9 @@ def shapes(trial: Trial) -> Findings:
     is_cheap = transform.footprint(three_frames + 100 * transform.hop).inner <= 105 * CHEAP_FRAME
     yield from _batches(trial, BATCHES + FURTHER_BATCHES if is_cheap else BATCHES, three_frames)
     for label, samples in _lengths(transform, FRAME_COUNTS + FURTHER_FRAME_COUNTS if is_cheap else FRAME_COUNTS):
-        yield from _shape_probe(trial, label, trial.compare_on("shapes", label, trial.noise("shapes", (1, samples))))
+        yield from _shape_probe(
+            trial, label, trial.compare_on("shapes", label, trial.noise_input("shapes", (1, samples)))
+        )
     for samples in transform.lengths_with(MANY_FRAMES)[:1]:
         label = f"{MANY_FRAMES:,} frames"
         yield from _shape_probe(trial, label, _many_frames(trial, label, samples))
@@ -47,7 +49,7 @@ def _shape_probe(trial: Trial, label: str, findings: Findings) -> Findings:
 
 
 def _batches(trial: Trial, sizes: tuple[int, ...], samples: int) -> Findings:
-    x = trial.noise("rows", (DISTINCT_ROWS, samples))
+    x = trial.noise_input("rows", (DISTINCT_ROWS, samples))
     g = trial.upstream_gradient(x.shape)
     of_distinct_rows = functools.cache(lambda: trial.expected(x, g))
 
@@ -78,7 +80,7 @@ def _many_frames(trial: Trial, label: str, samples: int) -> Findings:
     if frame > LARGEST_FRAME:
         yield Check.not_run(label, "left to `huge_clip` at this size")
         return
-    x = trial.noise("shapes", (1, samples))
+    x = trial.noise_input("shapes", (1, samples))
     if frame > LARGEST_WITH_BACKWARD:
         yield from trial.compare("shapes", {"value": trial.infer(x)}, trial.expected(x), label)
     else:
@@ -90,7 +92,7 @@ def ranks(trial: Trial) -> Findings:
     samples = trial.probe_shape(1, at_least=1000)[1]
     for rank, sizes in LEADING_SIZES.items():
         leading = rng.permutation(sizes)[: rank - 1]
-        x = trial.noise("rank", (*leading.tolist(), samples))
+        x = trial.noise_input("rank", (*leading.tolist(), samples))
         yield from trial.probe("ranks", f"shape {x.shape}", x, feature="ranks")
 
 
@@ -99,7 +101,7 @@ def huge_clip(trial: Trial) -> Findings:
     needed = BYTES_PER_FRAMED_SAMPLE * trial.transform.footprint(HUGE_CLIP).inner
     if needed > trial.case.memory_limit / 2:
         raise Unsupported(f"{label} would take about {needed / 1e9:.0f} GB, over half of the memory limit")
-    findings = trial.compare_on("huge_clip", label, trial.noise("huge", (1, HUGE_CLIP)))
+    findings = trial.compare_on("huge_clip", label, trial.noise_input("huge", (1, HUGE_CLIP)))
     try:
         yield from _shape_probe(trial, label, findings)
     except Exception as error:

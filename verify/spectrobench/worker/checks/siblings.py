@@ -76,7 +76,7 @@ def _looks_spoiled(trial: Trial, sibling: Sibling) -> bool:
         if not case.definition.params:
             return np.array_equal(trial.rebuilt(case).infer(trial.short.x), trial.infer(trial.short.x))
         other = Trial(Workload(case))
-        x = other.noise("sibling", trial.probe_shape(1))
+        x = other.noise_input("sibling", trial.probe_shape(1))
         return other.expected(x).compare("siblings", "value", other.infer(x), "").status == "fail"
     except Exception:
         return True

@@ -21,8 +21,8 @@ def target(trial: Trial) -> Findings:
     if not targets:
         return
     tensor = trial.workload.tensor
-    x = trial.noise("prediction", trial.probe_shape(2))
-    noise = trial.noise("another target", x.shape)
+    x = trial.noise_input("prediction", trial.probe_shape(2))
+    noise = trial.noise_input("another target", x.shape)
     tone = np.sin(2 * np.pi * np.arange(x.shape[1]) / 16.1).astype(x.dtype)
     pairs = {
         "a silent target": (x, 0 * x),

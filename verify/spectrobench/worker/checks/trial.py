@@ -105,7 +105,7 @@ class Trial:
 
     @cached_property
     def short(self) -> Short:
-        x = self.noise("short", self.probe_shape(3))
+        x = self.noise_input("short", self.probe_shape(3))
         g = self.upstream_gradient(x.shape)
         return Short(x, g, self.expected(x, g))
 
@@ -124,8 +124,15 @@ class Trial:
             return self.case.batch, self.case.samples
         return rows, self.transform.probe_length(at_least)
 
-    def noise(self, purpose: str, audio_shape: Shape) -> np.ndarray:
-        """Return an input of noise that stands for audio of this shape. `purpose` seeds it."""
+    def input_for(self, audio: np.ndarray) -> np.ndarray:
+        """Return the input for this audio: the audio itself in the case's dtype, or for an inverse its spectrum."""
+        return self.transform.as_input(audio.astype(self.case.dtype, "C"))
+
+    def noise_input(self, purpose: str, audio_shape: Shape) -> np.ndarray:
+        """Return an input of noise, as large as audio of this shape gives. `purpose` seeds it.
+
+        For an inverse this is a complex spectrum. For audio to work on, use `signals.noise` and then `input_for`.
+        """
         return self.noise_like(purpose, self.transform.input_shape(audio_shape))
 
     def noise_like(self, purpose: str, input_shape: Shape) -> np.ndarray:
