@@ -87,7 +87,7 @@ def check_only(case, name):
 
 
 def check_seed(case):
-    """One of twenty. The first two get every check."""
+    """Verify one of many seeds. The first two get every check, and the rest those where rounding matters."""
     return check_here(case, without=NOT_NUMERICAL if case.seed > 1 else ())
 
 

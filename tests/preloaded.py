@@ -23,10 +23,19 @@ from pathlib import Path
 SOCKETS = "PRELOADED_SERVERS"
 # These act when Python or torch starts. A command that changes one gets servers that start in the usual way.
 READ_AT_START = ("PYTHON", "LD_", "OMP_", "MKL_", "MALLOC_", "TORCH", "SIMULATED_", "CUDA_", "SPECTROBENCH_LAUNCH")
+# A forked server can follow PYTHONPATH, unless that would replace one of these, which are imported already.
+IMPORTED = ("spectrobench", "torch", "numpy", "sitecustomize.py")
+
+
+def import_path(environment):
+    return [os.path.abspath(folder) for folder in environment.get("PYTHONPATH", "").split(os.pathsep) if folder]
 
 
 def variables_read_at_start(environment):
-    return {name: value for name, value in environment.items() if name.startswith(READ_AT_START)}
+    variables = {name: value for name, value in environment.items() if name.startswith(READ_AT_START)}
+    if not any(Path(folder, name).exists() for folder in import_path(environment) for name in IMPORTED):
+        variables.pop("PYTHONPATH", None)
+    return variables
 
 
 def listen(listener):
@@ -49,6 +58,7 @@ def listen(listener):
 def become_a_server(connection, own_variables, serve, work):
     _, (control, log), _, _ = socket.recv_fds(connection, 1, 2)
     folder, environment = json.loads(connection.makefile().readline())
+    os.chdir(folder)
     if variables_read_at_start(environment) != own_variables:
         return
     os.setsid()
@@ -56,9 +66,9 @@ def become_a_server(connection, own_variables, serve, work):
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(log, 1)
     os.dup2(log, 2)
-    os.chdir(folder)
     os.environ.clear()
     os.environ.update(environment)
+    sys.path[:0] = import_path(environment)
     tempfile.tempdir = None
     connection.sendall(b"%d\n" % os.getpid())
     os.register_at_fork(after_in_child=connection.close)

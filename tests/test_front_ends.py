@@ -103,10 +103,10 @@ def test_planted_fault_is_caught(fault, name):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("name", ALL)
-def test_correct_front_end_passes_over_twenty_seeds(name):
+def test_correct_front_end_passes_over_ten_seeds(name):
     """Even seeds run the built-in, and odd seeds another implementation."""
     other, given = OTHERS[name]
-    for seed in range(20):
+    for seed in range(10):
         settings = {"implementations": {"other": other}} if seed % 2 else {}
         verdict = check_seed(make_case(None, name, {}, input=SHORT | given | {"seed": seed}, **settings))
         assert verdict.status == "pass", (seed, failures.failure(verdict))

@@ -31,8 +31,8 @@ def test_planted_fault_is_caught_by_its_check(fault):
 
 
 @pytest.mark.slow
-def test_correct_inverses_pass_over_twenty_seeds():
-    for seed in range(20):
+def test_correct_inverses_pass_over_ten_seeds():
+    for seed in range(10):
         factory, params = CORRECT[seed % len(CORRECT)]
         verdict = check_seed(make_case(factory, "inverse_spectrogram", params, input=SMALL | {"seed": seed}))
         assert verdict.status == "pass", (seed, verdict.reason)

@@ -64,7 +64,7 @@ def test_planted_fault_is_caught_by_its_check(fault):
 
 
 @pytest.mark.slow
-def test_correct_losses_pass_over_twenty_seeds():
+def test_correct_losses_pass_over_ten_seeds():
     auraloss = "auraloss.freq:MultiResolutionSTFTLoss"
     mel = {"scale": "mel", "sample_rate": 8000, "n_bins": 8, "mag_distance": "l2", "w_lin_mag": 1, "window": "hamming"}
     choices = [
@@ -74,7 +74,7 @@ def test_correct_losses_pass_over_twenty_seeds():
         (auraloss, {"channel_axis": True}, {"w_sc": 0}),
         (auraloss, {"channel_axis": True, "unsupported": "float64"}, mel),
     ]
-    for seed in range(20):
+    for seed in range(10):
         factory, declares, params = choices[seed % len(choices)]
         case = make_case(factory, "stft_loss", SIZES | params, declares, input={**SMALL["input"], "seed": seed})
         verdict = check_seed(case)

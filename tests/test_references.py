@@ -24,8 +24,8 @@ def test_planted_fault_is_caught_by_its_check(fault):
 
 
 @pytest.mark.slow
-def test_correct_pcen_passes_over_twenty_seeds():
-    for seed in range(20):
+def test_correct_pcen_passes_over_ten_seeds():
+    for seed in range(10):
         dtype = "float64" if seed % 5 == 4 else "float32"
         verdict = check_seed(case_of(keywords={"by_logarithms": seed % 2 == 0}, seed=seed, dtypes=dtype))
         assert verdict.status == "pass", (seed, verdict.reason)

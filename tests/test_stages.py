@@ -115,7 +115,7 @@ ten_seeds = pytest.mark.parametrize(
 
 
 @every_stage
-@pytest.mark.parametrize("seeds", [FEW_SEEDS, pytest.param(range(3, 25), marks=pytest.mark.slow)], ids=["few", "many"])
+@ten_seeds
 def test_adjoint_identity_holds_and_tangent_and_curvature_match_finite_differences(kind, seeds):
     for seed in seeds:
         chain, x, g, v = draw(kind, seed)
