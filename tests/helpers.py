@@ -111,7 +111,7 @@ def preloaders():
     folder = tempfile.mkdtemp()
     atexit.register(shutil.rmtree, folder)
     paths = [os.path.join(folder, name) for name in ("first", "second")]
-    environment = client.ALLOCATOR | client.SINGLE_CORE | _ENVIRONMENT | {"CUDA_VISIBLE_DEVICES": ""}
+    environment = client.ALLOCATOR | client.SINGLE_CORE | _ENVIRONMENT
     for path in paths:
         with socket.create_server(path, family=socket.AF_UNIX) as listener:
             command = [sys.executable, "-P", preloaded.__file__, "listen", str(listener.fileno())]

@@ -22,7 +22,7 @@ from pathlib import Path
 
 SOCKETS = "PRELOADED_SERVERS"
 # These act when Python or torch starts. A command that changes one gets servers that start in the usual way.
-READ_AT_START = ("PYTHON", "LD_", "OMP_", "MKL_", "MALLOC_", "TORCH", "SIMULATED_", "CUDA_", "SPECTROBENCH_LAUNCH")
+READ_AT_START = ("PYTHON", "LD_", "OMP_", "MKL_", "MALLOC_", "TORCH", "SIMULATED_", "SPECTROBENCH_LAUNCH")
 # A forked server can follow PYTHONPATH, unless that would replace one of these, which are imported already.
 IMPORTED = ("spectrobench", "torch", "numpy", "sitecustomize.py")
 

@@ -35,8 +35,8 @@ def test_planted_fault_is_caught_and_its_parameter_named(fault, unsupported):
 
 
 @pytest.mark.slow
-def test_correct_modules_pass_over_ten_seeds():
-    for seed in range(10):
+def test_correct_modules_pass_in_each_combination_of_transform_guard_and_dtype():
+    for seed in range(12):
         transform, guard = ["mel_spectrogram", "log_mel"][seed // 2 % 2], ["none", "relu", "abs"][seed % 3]
         verdict = check_seed(case_of(transform, ["float64"][: seed % 2], seed, guard=guard))
         assert (verdict.status, verdict.check("parameters").status) == ("pass", "pass"), (seed, verdict.reason)
