@@ -4,6 +4,7 @@ FOR_PYTHON ?= 3.12
 FOR_MACHINE ?= x86_64
 BIN := .venv/bin
 BIOME := .venv/node_modules/.bin/biome
+MEYDA := .venv/node_modules/meyda/package.json
 PYTEST := OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadgroup
 
 .PHONY: run lint test test-quick browser bench gpu-wheels gpu-check
@@ -11,7 +12,7 @@ PYTEST := OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadgroup
 run: .venv/installed
 	$(BIN)/spectrobench run $(SUITE)
 
-test: lint browser
+test: lint browser $(MEYDA)
 	$(PYTEST)
 
 # For every commit: all linters, and the tests that are not marked slow.
@@ -46,8 +47,9 @@ browser: .venv/installed-test
 		|| { [ "$$(id -u)" = 0 ] && apt-get update -qq && apt-get install -y -qq chromium; } \
 		|| $(BIN)/playwright install chromium
 
-$(BIOME): | $(BIN)/python
-	npm install --silent --no-save --no-package-lock --prefix .venv @biomejs/biome@2.3.11
+# One command installs both, since npm removes the unsaved packages that it is not given.
+$(BIOME) $(MEYDA): | $(BIN)/python
+	npm install --silent --no-save --no-package-lock --ignore-scripts --prefix .venv @biomejs/biome@2.3.11 meyda@5.6.3
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
