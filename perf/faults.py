@@ -54,7 +54,7 @@ def assert_close(case: Case) -> None:
 
 def objections(check: Callable[[Case], None]) -> Callable[[list[Suite]], int]:
     def ask(suite: Suite) -> bool:
-        if "crash" in suite.cases[0].implementation.factory:  # it would end this process; none of them reach it
+        if "crash" in suite.cases[0].implementation.source:  # it would end this process; none of them reach it
             return False
         try:
             check(suite.cases[0])

@@ -78,7 +78,7 @@ def test_other_spellings_give_the_same_cases(loaded, old, new):
         ("tile: 8", ", ".join(f"p{i}: 1" for i in range(64)), ":8: benchmarks.mine.params: 65 names; the limit is 64"),
         ("tile: 8", "a b: 8", "should be a name of letters, digits and _"),
         ("{n_fft: [512, 1024], tile: 8}", "[]", ":8: benchmarks.mine.params: the list is empty"),
-        ('build"', 'build", function: "a:b"', ':9: benchmarks.mine.implementations.mine: give either "factory" or'),
+        ('build"', 'build", function: "a:b"', ":9: benchmarks.mine.implementations.mine: give exactly one of: fac"),
         ('build"', 'build", keywords: {a: [$b]}', ":9: benchmarks.mine.implementations.mine.keywords.a.0: $b is not"),
         ('build"', 'build", peak_over: batch', "peak_over: the transform has no below_peak stage"),
     ],

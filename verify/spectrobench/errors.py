@@ -85,6 +85,14 @@ class CannotRun(Refusal):
     """The device cannot run the case's dtype or mode, which makes the whole case unsupported."""
 
 
+class MissingRuntime(Refusal):
+    """The package that runs this kind of implementation is not installed."""
+
+
+class DeviceAbsent(Refusal):
+    """torch has the case's device, but the implementation's own runtime does not."""
+
+
 class Malformed(Exception):
     """A result has the wrong type, shape, dtype or device. That fails the check which found it."""
 

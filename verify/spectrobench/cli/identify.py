@@ -107,7 +107,7 @@ def _identity(case: Case, python: Interpreter, sources: Sources) -> Identity:
         for frame in error.frames:
             console.tell(f"  {frame}")
         why = error.refusal if isinstance(error.refusal, FactoryNotFound | Unsupported) else error
-        raise SpectrobenchError(f"cannot identify {case.implementation.factory}: {why}") from None
+        raise SpectrobenchError(f"cannot identify {case.implementation.source}: {why}") from None
 
 
 def _verified(draft: Draft, python: Interpreter, sources: Sources) -> tuple[Draft, Verdict]:

@@ -103,7 +103,7 @@ def find_predecessors(current: Sequence[Case], in_baseline: Sequence[Case]) -> d
             found[case.id] = (same,)
     # A renamed case is recognised by what it still has in common with a dropped one. The surest sign comes first.
     signs: list[Callable[[Case], Hashable]] = [
-        lambda case: (_nameless_identity(case), case.implementation.factory, repr(case.implementation.convention)),
+        lambda case: (_nameless_identity(case), case.implementation.source, repr(case.implementation.convention)),
         lambda case: (_nameless_identity(case), case.implementation.name),
         lambda case: (_nameless_identity(case), case.benchmark),
         lambda case: case.point,

@@ -157,7 +157,7 @@ def _name(case: Case) -> str:
 
 def _has_new_name_and_factory(case: Case, predecessor: Case) -> bool:
     old = predecessor.implementation
-    return old.name != case.implementation.name and old.factory != case.implementation.factory
+    return old.name != case.implementation.name and old.source != case.implementation.source
 
 
 def _lost_feature(case: Case, verdict: Verdict) -> str:

@@ -203,7 +203,7 @@ def _with_origins(summary: Baseline, baseline: BaselineCode) -> Baseline:
         if not (verifier.sources.commit and verified.verdict.counts):
             continue
         files = provenance.of_implementation(verified.case, verifier.ledger.of(verified.case))
-        factory = verified.case.implementation.factory
+        factory = verified.case.implementation.source
         if provenance.borrowed(files, verifier.sources):
             notes.append(f"the baseline lacks the module of {factory}, so that came from the working tree")
         elif not any(file.place == "checkout" for file in files):

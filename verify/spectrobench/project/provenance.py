@@ -72,7 +72,7 @@ def _not_the_verified_code(file: Imported, event: str) -> Unproven:
 
 def origins(case: Case, files: Sequence[Imported], sources: Sources) -> dict[str, str]:
     """Return the path of the factory's package, and of each of the project's own, by name."""
-    factory_package = _module_of(case.implementation.factory).partition(".")[0]
+    factory_package = _module_of(case.implementation.source).partition(".")[0]
     found: dict[str, str] = {}
     for file in files:
         if not file.module or not (file.package == factory_package or file.place in ("tree", "checkout")):
@@ -106,7 +106,7 @@ def of_implementation(case: Case, files: Sequence[Imported]) -> list[Imported]:
             return False
         return f"{_module_of(target)}.".startswith(f"{file.module}.")
 
-    factory = case.implementation.factory
+    factory = case.implementation.source
     return [file for file in files if holds(file, factory) or not holds(file, case.transform.reference)]
 
 

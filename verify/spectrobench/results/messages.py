@@ -36,6 +36,7 @@ class Proof:
     checksums: frozenset[str]  # of all results that agreed with the oracle
     strict_mode: str | None  # whether torch's strict deterministic mode accepts the case
     reference: Evidence  # the answers of a user's reference for the timed input; empty if there is none
+    remarks: tuple[str, ...]  # what the subject asks every report to say
 
 
 @dataclass(frozen=True)

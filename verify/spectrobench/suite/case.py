@@ -7,7 +7,7 @@ import hashlib
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from spectrobench.stages import BelowPeak, PeakOver, Power, Reach, Stage
 from spectrobench.suite.kinds import KINDS, SubjectKind
@@ -30,29 +30,35 @@ WITH_PARAMETERS = "the timed backward includes the gradients of a module's train
 class CallingConvention:
     """How an implementation is called, and how its result is read. All fields but the first are keys of the suite."""
 
-    is_function: bool = False
+    key: str = "factory"  # the one of `SOURCE_KEYS` under which the suite names it
     keywords: dict[str, Any] | None = None
+    call_keywords: dict[str, Any] | None = None
     layout: str = "bands_frames"
     select: int | str | None = None
-    one_clip: bool = False
+    one_clip: bool | Literal["flat"] = False
     channel_axis: bool = False
     arrays: str = "torch"
+
+    @property
+    def is_function(self) -> bool:
+        return self.key == "function"
 
 
 @dataclass(frozen=True)
 class Implementation:
     name: str
-    factory: str  # or its function
+    source: str  # "module:name" of its factory or function, its ONNX file, or its command
     unsupported: tuple[str, ...] = ()
     floor_add: float = 0.0
     floor_clamp: float = 0.0
     takes_log: bool = False
     peak_over: PeakOver | None = None
     convention: CallingConvention = CallingConvention()
+    folder: str = "."  # the suite's folder in the working tree, to which a file or a command is relative
 
     @property
     def kind(self) -> SubjectKind:
-        return KINDS[self.convention.arrays]
+        return KINDS.get(self.convention.key) or KINDS[self.convention.arrays]
 
     def as_declared(self, stage: Stage) -> Stage:
         """Return the stage with the floor or peak that the implementation declares."""
@@ -147,9 +153,16 @@ class Case:
         return resolved(own, self.sample_rate, self.definition.variables(self.keywords))
 
     @property
+    def call_keywords(self) -> dict[str, Any]:
+        """The keywords that each call gets beside its input."""
+        own = self.implementation.convention.call_keywords or {}
+        return resolved(own, self.sample_rate, self.definition.variables(self.keywords))
+
+    @property
     def factories(self) -> tuple[str, ...]:
-        """The implementation's factory, followed by the reference's if there is one."""
-        return tuple(filter(None, [self.implementation.factory, self.transform.reference]))
+        """The Python code that the case names: the implementation's factory, and the reference's if there is one."""
+        own = self.implementation.source if self.implementation.kind.is_python else None
+        return tuple(filter(None, [own, self.transform.reference]))
 
     @property
     def signals(self) -> Signals:
@@ -182,6 +195,9 @@ class Case:
 
     @property
     def passes(self) -> tuple[str, ...]:
+        """The passes that are timed."""
+        if self.implementation.kind.why_not_timed:
+            return ()
         return PASSES if self.supports("backward") else PASSES[:1]
 
     @property
@@ -203,7 +219,8 @@ class Case:
     def small(self) -> "Case":
         """The case that gradcheck runs: a few frames of one clip, with tiny parameters where that is safe."""
         keywords = dict(self.keywords)
-        if self.definition.shrinks and self.implementation.convention.keywords is None:
+        convention = self.implementation.convention
+        if self.definition.shrinks and convention.keywords is None and not convention.call_keywords:
             if "n_fft" in keywords:
                 keywords = {key: SMALL.get(key, value) for key, value in keywords.items()}
             if "pad" in keywords:

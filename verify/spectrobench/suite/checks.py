@@ -28,6 +28,8 @@ IMPLICIT_FEATURES = (
     "second_backward",  # its graph survives one backward
     "autograd.grad",  # its graph works with `torch.autograd.grad`, and not only with `backward`
     "module_moves",  # if it is a module, it computes in the dtype that the module is moved to
+    "training",  # it can run inside a training step
+    "device_measures",  # on a GPU, torch's events and allocator see its work
 )
 ALL = "all"  # under `extra_checks`, this stands for every opt-in check
 

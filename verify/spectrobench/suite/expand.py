@@ -24,11 +24,11 @@ DEFAULT_RATE = 16000  # where neither a stage, the input nor a recording gives o
 
 
 def expand(suite: schema.SuiteSection, folder: Path) -> tuple[Case, ...]:
-    """Return all cases of the suite. Recordings are looked for in `folder`."""
+    """Return all cases of the suite. The files that it names are looked for in `folder`."""
     benchmarks = []
     for name in suite.benchmarks:
         with _errors_located_in(suite, name):
-            benchmarks.append(_Benchmark(suite, name))
+            benchmarks.append(_Benchmark(suite, name, folder))
     totals = list(itertools.accumulate(benchmark.size for benchmark in benchmarks))
     for benchmark, so_far in zip(benchmarks, totals):
         if so_far > MAX_CASES:
@@ -37,7 +37,7 @@ def expand(suite: schema.SuiteSection, folder: Path) -> tuple[Case, ...]:
     cases: dict[str, Case] = {}
     for benchmark in benchmarks:
         with _errors_located_in(suite, benchmark.name):
-            for case in benchmark.cases(folder):
+            for case in benchmark.cases():
                 if case.id in cases:
                     raise BadValue((), f"two cases are named {case.id}. Rename one.")
                 cases[case.id] = case
@@ -67,10 +67,11 @@ def _is_in_the_suites_input(error: BadValue, suite: schema.SuiteSection, benchma
 class _Benchmark:
     """One benchmark, with the suite-wide settings filled in. Its `size` is known before any case is made."""
 
-    def __init__(self, suite: schema.SuiteSection, name: str) -> None:
+    def __init__(self, suite: schema.SuiteSection, name: str, folder: Path) -> None:
         own = suite.benchmarks[name]
         inherited = {key: getattr(suite, key) for key in schema.Settings.model_fields.keys() - own.model_fields_set}
         self.name = name
+        self.folder = folder
         self.section = own.model_copy(update=inherited)
         self.tolerances = [*suite.tolerances, *own.tolerances]
         self.input = _merged_input(suite, own)
@@ -78,7 +79,7 @@ class _Benchmark:
         rules.check_benchmark(own, self.input, self.reader.definition)
         self.points = Points(self.reader, own.params)
         entries = self.section.implementations or self._default_implementation()
-        self.implementations = [_implementation(name, entry) for name, entry in entries.items()]
+        self.implementations = [_implementation(name, entry, folder) for name, entry in entries.items()]
         self.length_key = "seconds" if self.input.seconds else "samples"
         # An id shows each of these only if it has several values.
         self.sizes: dict[str, list[Any]] = {
@@ -93,8 +94,8 @@ class _Benchmark:
         lists = [self.implementations, *self.sizes.values(), section.devices, section.dtypes, section.modes]
         return self.points.count * math.prod(map(len, lists))
 
-    def cases(self, folder: Path) -> list[Case]:
-        clips = [] if self.input.file is None else recording.find(folder, os.path.expanduser(self.input.file))
+    def cases(self) -> list[Case]:
+        clips = [] if self.input.file is None else recording.find(self.folder, os.path.expanduser(self.input.file))
         recorded_rate = recording.rate(clips[0]) if clips else None
         points = self.points.at(self.input.sample_rate or recorded_rate or DEFAULT_RATE)
         cases = list(self._product(points))
@@ -194,25 +195,28 @@ def _default_timeout(samples: int, mode: Mode) -> float:
     return max(mode.timeout, round(20e-6 * samples))
 
 
-def _implementation(name: str, entry: schema.ImplementationSection) -> Implementation:
+def _implementation(name: str, entry: schema.ImplementationSection, folder: Path) -> Implementation:
+    ((key, source),) = entry.sources.items()
     floor = entry.floor or schema.FloorSection()
     return Implementation(
         name=name,
-        factory=str(entry.factory or entry.function),
+        source=source,
         unsupported=tuple(entry.unsupported),
         floor_add=floor.add,
         floor_clamp=floor.clamp,
         takes_log=entry.takes_log,
         peak_over=entry.peak_over,
         convention=CallingConvention(
-            is_function=not entry.factory,
+            key=key,
             keywords=entry.keywords,
+            call_keywords=entry.call_keywords,
             layout=entry.layout,
             select=entry.select,
-            one_clip=entry.one_clip,
+            one_clip="flat" if key == "command" else entry.one_clip,
             channel_axis=entry.channel_axis,
             arrays=entry.arrays,
         ),
+        folder=str(folder.resolve()),
     )
 
 
@@ -242,7 +246,7 @@ def _version_hash(case: Case, fixed: dict[str, str]) -> str:
         f"({', '.join(map(str, network.widths))})" if network else "()",
         repr(case.l2_cache),
     ]
-    text = f"(({', '.join(benchmark)}), {case.implementation.factory!r}, {case.dtype!r}, {case.mode.name!r})"
+    text = f"(({', '.join(benchmark)}), {case.implementation.source!r}, {case.dtype!r}, {case.mode.name!r})"
     return hashlib.sha256(text.encode()).hexdigest()[:16]
 
 
@@ -258,4 +262,6 @@ def _convention_text(convention: CallingConvention) -> str:
         convention.channel_axis,
         convention.arrays,
     ]
+    if convention.call_keywords:
+        parts.append(convention.call_keywords)
     return json.dumps(parts, sort_keys=True, default=repr)

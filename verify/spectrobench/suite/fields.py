@@ -135,6 +135,15 @@ def _factory(value: str) -> str:
     return value
 
 
+def _one_clip(value: Any, as_flag: Callable[[Any], bool]) -> bool | str:
+    if _word(value) == "flat":
+        return "flat"
+    try:
+        return as_flag(value)
+    except ValidationError:
+        raise ValueError("should be true, false or flat") from None
+
+
 def _name(value: str) -> str:
     if not value.isprintable() or not 0 < len(value) <= 80:
         raise ValueError("should be a name of 1 to 80 printable characters")
@@ -207,6 +216,7 @@ Text = Annotated[str, AfterValidator(_text)]
 Name = Annotated[str, AfterValidator(_name)]
 Factory = Annotated[str, AfterValidator(_factory), Field(examples=["mylib.features:build_mel"])]
 DeviceName = Annotated[str, AfterValidator(device_name), Field(examples=["cpu", "cuda", "cuda:1", "mps"])]
+OneClip = Annotated[bool, WrapValidator(_one_clip, json_schema_input_type=bool | Literal["flat"])]
 Dtype = Annotated[Literal["float32", "float64"], Word]
 ModeName = Annotated[str, one_of(MODES), Word]
 NameOrChain = Annotated[Any, BeforeValidator(_name_or_chain)]

@@ -5,27 +5,88 @@ To add a kind, write a subclass of `Subject` in a file of its own in `worker/sub
 
 from dataclasses import dataclass, field
 
-from spectrobench.suite.modes import MODES
+from spectrobench.suite.modes import MODES, PLAIN
 
 
 @dataclass(frozen=True)
 class SubjectKind:
-    name: str  # as a suite writes it under `arrays`
+    name: str  # as a suite writes it: under `arrays` for Python code, and otherwise as a key in place of `factory`
     subject: str  # the class that builds and calls it, as file:Class in `worker/subjects`
+    is_python: bool = True  # its source is "module:name"
+    runtime: str = ""  # the optional package that runs it, by the name under which it is imported and installed
+    why_not_timed: str = ""
     # The features, devices and modes that no implementation of this kind has, each with the reason.
     lacks: dict[str, str] = field(default_factory=dict)
+    # The keys of an implementation that mean nothing for this kind, each with the reason.
+    refused_keys: dict[str, str] = field(default_factory=dict)
 
 
-_NUMPY_LACKS = {
-    "backward": "NumPy code has no gradient",
-    "cuda": "NumPy code runs on the CPU",
-    "mps": "NumPy code runs on the CPU",
-    "module_moves": "NumPy code does not follow a module to another dtype",
-    **{mode.name: f"{mode.name} mode acts only on torch code" for mode in MODES.values() if mode.compiles or mode.eps},
-}
+def _torchs_modes(*besides: str) -> dict[str, str]:
+    return {name: f"{name} mode acts only on torch code" for name in MODES if name not in (PLAIN.name, *besides)}
+
+
+def _not_torch(what: str) -> dict[str, str]:
+    return {
+        "mps": f"{what} does not run on MPS",
+        "module_moves": f"{what} does not follow a module to another dtype",
+        "training": f"a training step is torch code, and cannot run {what}",
+        "device_measures": f"torch's events do not see the work of {what}",
+    }
+
+
+_STRICT_MODES = [mode.name for mode in MODES.values() if mode.is_strict]
+_COMPILING_MODES = [mode.name for mode in MODES.values() if mode.compiles]
 
 _KINDS = (
     SubjectKind(name="torch", subject="torch_subject:TorchSubject"),
-    SubjectKind(name="numpy", subject="numpy_subject:NumpySubject", lacks=_NUMPY_LACKS),
+    SubjectKind(
+        name="numpy",
+        subject="numpy_subject:NumpySubject",
+        lacks={
+            **_not_torch("NumPy code"),
+            **_torchs_modes(*_STRICT_MODES),
+            "backward": "NumPy code has no gradient",
+            "cuda": "NumPy code runs on the CPU",
+        },
+    ),
+    SubjectKind(
+        name="jax",
+        subject="jax_subject:JaxSubject",
+        runtime="jax",
+        lacks={**_not_torch("JAX code"), **_torchs_modes(*_COMPILING_MODES)},
+    ),
+    SubjectKind(
+        name="onnx",
+        subject="onnx_subject:OnnxSubject",
+        is_python=False,
+        runtime="onnxruntime",
+        lacks={**_not_torch("an ONNX model"), **_torchs_modes(), "backward": "an ONNX model has no gradient"},
+        refused_keys={
+            "arrays": "ONNX Runtime runs the model",
+            "keywords": "a model is not built, and takes further inputs from `call_keywords`",
+        },
+    ),
+    SubjectKind(
+        name="command",
+        subject="command_subject:CommandSubject",
+        is_python=False,
+        why_not_timed="a command is not timed, since that would time the start of a process",
+        lacks={
+            **_not_torch("a command"),
+            **_torchs_modes(),
+            "backward": "a command has no gradient",
+            "cuda": "a command reads and writes files, whatever device it uses",
+        },
+        refused_keys={
+            "arrays": "a command reads and writes files",
+            "select": "a command writes one output",
+            "channel_axis": "a command gets one mono clip",
+            "keywords": "a command takes a parameter as `$name` in its text",
+            "call_keywords": "a command takes a parameter as `$name` in its text",
+        },
+    ),
 )
 KINDS = {kind.name: kind for kind in _KINDS}
+ARRAYS = tuple(kind.name for kind in _KINDS if kind.is_python)  # what `arrays` may say
+# The keys that say what to run. An implementation has exactly one of them.
+SOURCE_KEYS = ("factory", "function", *(kind.name for kind in _KINDS if not kind.is_python))

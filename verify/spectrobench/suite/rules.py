@@ -4,10 +4,11 @@ Each check raises `BadValue`, with a location relative to the benchmark.
 """
 
 from spectrobench.stages import BelowPeak
+from spectrobench.suite import command
 from spectrobench.suite.case import Case
-from spectrobench.suite.kinds import KINDS
-from spectrobench.suite.schema import BenchmarkSection, InputSection
-from spectrobench.suite.values import BadValue, resolved
+from spectrobench.suite.kinds import KINDS, SOURCE_KEYS
+from spectrobench.suite.schema import BenchmarkSection, ImplementationSection, InputSection
+from spectrobench.suite.values import BadValue, Location, resolved
 from spectrobench.transforms.named import BUILTIN, NAMED, Definition
 from spectrobench.transforms.training import front_end_of
 from spectrobench.transforms.transform import Transform
@@ -34,13 +35,23 @@ def check_benchmark(section: BenchmarkSection, given: InputSection, definition: 
         if getattr(given, key) and given.file is None:
             raise BadValue(("input", key), "it applies to a recording. Add `file`, or remove it.")
     for name, implementation in (section.implementations or {}).items():
-        if bool(implementation.factory) == bool(implementation.function):
-            raise BadValue(("implementations", name), 'give either "factory" or "function".')
+        _check_keys(implementation, ("implementations", name))
         if implementation.takes_log and not definition.log:
             remedy = f"Remove it: only {' and '.join(with_log)} leave the log to spectrobench."
             raise BadValue(("implementations", name, "takes_log"), f"{definition.name} adds no log. {remedy}")
-        if "backward" in KINDS[implementation.arrays].lacks and definition.network:
-            raise BadValue(("implementations", name, "arrays"), "a training step needs a gradient. Remove it.")
+
+
+def _check_keys(implementation: ImplementationSection, entry: Location) -> None:
+    """An implementation names one thing to run, and has only the keys that apply to that."""
+    if len(implementation.sources) != 1:
+        raise BadValue(entry, f"give exactly one of: {', '.join(SOURCE_KEYS)}.")
+    (source_key,) = implementation.sources
+    if source_key in KINDS:
+        for key, reason in KINDS[source_key].refused_keys.items():
+            if key in implementation.given:
+                raise BadValue((*entry, key), f"{reason}. Remove it.")
+    if implementation.one_clip == "flat" and implementation.channel_axis:
+        raise BadValue((*entry, "channel_axis"), "`one_clip: flat` passes (samples,), with no other axis. Remove one.")
 
 
 def check_rates(case: Case, stated: int | None, recorded: int | None) -> None:
@@ -82,8 +93,14 @@ def _check_implementation(case: Case) -> None:
     implementation = case.implementation
     convention = implementation.convention
     entry = ("implementations", implementation.name)
-    if convention.keywords:  # resolving them raises if a `$name` is unknown
-        resolved(convention.keywords, case.sample_rate, case.definition.variables(case.keywords), (*entry, "keywords"))
+    for key in ("keywords", "call_keywords"):
+        if getattr(convention, key):  # resolving them raises if a `$name` is unknown
+            variables = case.definition.variables(case.keywords)
+            resolved(getattr(convention, key), case.sample_rate, variables, (*entry, key))
+    if case.definition.network and "training" in implementation.kind.lacks:
+        raise BadValue(entry, f"{implementation.kind.lacks['training']}. Verify the front end alone.")
+    if convention.key == "command":
+        command.check(case)
     if implementation.peak_over and not any(isinstance(stage, BelowPeak) for stage in transform.every_stage):
         raise BadValue((*entry, "peak_over"), "the transform has no below_peak stage. Remove it.")
     if convention.one_clip and case.has_coupled_clips:

@@ -26,7 +26,7 @@ from spectrobench.suite.fields import (
     Word,
     read,
 )
-from spectrobench.suite.kinds import KINDS
+from spectrobench.suite.kinds import ARRAYS, SOURCE_KEYS
 from spectrobench.suite.modes import PLAIN
 from spectrobench.suite.values import BadValue, Location, resolved
 from spectrobench.transforms.loss_oracle import DISTANCES
@@ -67,16 +67,24 @@ class FloorSection(Section):
 class ImplementationSection(Section):
     factory: fields.Factory | None = Field(default=None, description="Builds the callable.")
     function: fields.Factory | None = Field(default=None, description="Is called with the input and the keywords.")
+    onnx: fields.Text | None = Field(default=None, description="A model's file, or package:file.")
+    command: fields.Text | None = Field(default=None, description="A program with its arguments, run once a clip.")
     keywords: Annotated[dict[str, fields.Plain] | None, Field(description="In place of params.")] = None
+    call_keywords: Annotated[dict[str, fields.Plain] | None, Field(description="Passed at each call.")] = None
     layout: Annotated[Literal["bands_frames", "frames_bands"], Word] = "bands_frames"
     select: Annotated[int | str | None, BeforeValidator(fields.plain)] = None
-    one_clip: bool = False
+    one_clip: fields.OneClip = False
     channel_axis: bool = False
-    arrays: Annotated[str, fields.one_of(KINDS), Word] = "torch"
+    arrays: Annotated[str, fields.one_of(ARRAYS), Word] = "torch"
     peak_over: Annotated[PeakOver | None, Word] = None
     unsupported: Many[fields.Feature] = []
     floor: FloorSection | None = None
     takes_log: bool = False
+
+    @property
+    def sources(self) -> dict[str, str]:
+        """The keys that say what to run, with their values. A valid entry has exactly one."""
+        return {key: getattr(self, key) for key in SOURCE_KEYS if getattr(self, key)}
 
 
 class LogSection(Section):
@@ -137,12 +145,18 @@ Tolerances = Annotated[
         _tolerance_list, json_schema_input_type=list[ToleranceSection] | dict[fields.ToleranceCheck, float]
     ),
 ]
+
+
+def _implementation_entry(value: Any) -> Any:
+    """Expand the short form, which is just a factory or an ONNX file."""
+    if not isinstance(value, str):
+        return value
+    return {"onnx": value} if value.lower().endswith(".onnx") else {"factory": value}
+
+
 ImplementationEntry = Annotated[
     ImplementationSection,
-    BeforeValidator(
-        lambda value: {"factory": value} if isinstance(value, str) else value,
-        json_schema_input_type=fields.Factory | ImplementationSection,
-    ),
+    BeforeValidator(_implementation_entry, json_schema_input_type=fields.Factory | ImplementationSection),
 ]
 
 

@@ -134,7 +134,7 @@ class AsvBenchmark:
         case = self.cases[0]
         title = " / ".join([case.benchmark, case.implementation.name, *_variant(case), last_part(self.name)])
         title = title.translate(HTML_SAFE)
-        source = f"{title}: {case.definition.name} from {case.implementation.factory}"
+        source = f"{title}: {case.definition.name} from {case.implementation.source}"
         if case.transform.reference:
             source += f"; {BY_REFERENCE.format(case.transform.reference)}"
         attributes = {

@@ -10,8 +10,8 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
 
-from spectrobench.errors import CannotRun, InternalError
-from spectrobench.results import Check, Evidence, Picture, Verdict
+from spectrobench.errors import CannotRun, DeviceAbsent, InternalError, MissingRuntime
+from spectrobench.results import Check, Evidence, Picture, Verdict, VerdictKind
 from spectrobench.results.messages import (
     CheckSiblings,
     FollowSibling,
@@ -30,6 +30,8 @@ from spectrobench.verification.judgement import Crash, judge, worst_of_each
 
 StartWorker = Callable[[], AbstractContextManager[Worker]]  # each call starts a fresh process for the case
 
+# The refusals that are about the environment, and so say nothing about the implementation.
+SKIPPED_FOR: dict[type, VerdictKind] = {MissingRuntime: "broken_installation", DeviceAbsent: "device_absent"}
 KEEPS_INFERENCE_TENSORS = (
     "it keeps what it made under inference_mode. Make that when it is built, or under `torch.inference_mode(False)`"
 )
@@ -95,6 +97,9 @@ def verify_case(case: Case, start_first: StartWorker, start_second: StartWorker,
     first = _run_checks(Verify(case), start_first)
     if first.error and isinstance(first.error.refusal, CannotRun):
         return Verified(case, Verdict.of(case, "unsupported", str(first.error.refusal), kind="refused"))
+    if first.error and type(first.error.refusal) in SKIPPED_FOR:
+        kind = SKIPPED_FOR[type(first.error.refusal)]
+        return Verified(case, Verdict.of(case, "skipped", str(first.error.refusal), kind=kind))
     if not first.proof:  # its value or gradient is wrong, and further checks would only repeat that
         return Verified(case, judge(case, first.checks, first.crash, picture=first.picture), output=first.output)
 
@@ -107,6 +112,7 @@ def verify_case(case: Case, start_first: StartWorker, start_second: StartWorker,
         else:
             checks.append(result)
     verdict = judge(case, worst_of_each(checks) + small.checks, crash, first.proof.strict_mode, first.picture)
+    verdict = replace(verdict, warnings=(*verdict.warnings, *first.proof.remarks))
     evidence = replace(first.proof.first_run, checksums=first.proof.checksums)
     return Verified(case, verdict, evidence, first.output, first.proof.reference)
 

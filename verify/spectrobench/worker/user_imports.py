@@ -12,6 +12,22 @@ from typing import Any
 
 from spectrobench.results import Imported, Sources, fingerprint
 
+# `watch` sets these. A process in which it has not run uses the working tree, and reports nothing.
+_sources = Sources(".", ())
+_report: Callable[[Imported], None] | None = None
+
+
+def in_project(path: str | Path) -> Path:
+    """Return the version of a path in the working tree that this worker runs: the checkout's, if there is one."""
+    return _sources.translate(str(path))
+
+
+def note_file(path: str | Path) -> None:
+    """Report a file that counts as code although Python does not import it, such as a model or a program."""
+    if _report:
+        place = _sources.place(str(path))
+        _report(Imported("", os.path.realpath(path), place, fingerprint(str(path), place)))
+
 
 def enter(sources: Sources, factories: Sequence[str]) -> None:
     """Set the working directory and the import path to those of the working tree, or of a commit's checkout."""
@@ -62,6 +78,8 @@ class _CheckoutFinder:
 
 def watch(sources: Sources, report: Callable[[Imported], None]) -> None:
     """From now on, report each module and shared library just before it is loaded."""
+    global _sources, _report
+    _sources, _report = sources, report
     preloaded = {name.partition(".")[0] for name in sys.modules} | sys.stdlib_module_names  # by the fork server
     worker = os.getpid()
 

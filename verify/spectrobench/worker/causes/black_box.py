@@ -19,7 +19,6 @@ from spectrobench.results.messages import Identity
 from spectrobench.stages import Valid
 from spectrobench.suite.case import Case
 from spectrobench.suite.checks import CHECKS
-from spectrobench.suite.kinds import KINDS
 from spectrobench.transforms.chain import Chain
 from spectrobench.worker.checks.asking import ask
 from spectrobench.worker.checks.trial import Trial
@@ -140,7 +139,7 @@ def _with_a_way_to_call(case: Case) -> Case:
     _require_a_build(case)
     errors = []
     flags = (False, True)
-    for arrays, one_clip, channel_axis, ragged in itertools.product(KINDS, flags, flags, flags):
+    for arrays, one_clip, channel_axis, ragged in itertools.product(("torch", "numpy"), flags, flags, flags):
         candidate = called_with(case, arrays=arrays, one_clip=one_clip, channel_axis=channel_axis)
         try:
             return _with_its_output_selected(replace(candidate, ragged=ragged))
@@ -164,7 +163,7 @@ def _require_a_build(case: Case) -> None:
 def _lacks_an_argument(case: Case) -> bool:
     given = factory.keywords_for(case, torch.device(case.device))
     variadic = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
-    parameters = factory.parameters_of(factory.find(case.implementation.factory)).values()
+    parameters = factory.parameters_of(factory.find(case.implementation.source)).values()
     return any(
         each.default is each.empty and each.kind not in variadic and each.name not in given for each in parameters
     )

@@ -120,7 +120,7 @@ def _debug(exception: BaseException | None, arrays: dict[str, Any], trial: Trial
 
 def _how_to_call(case: Case) -> Replayed:
     try:
-        function = factory.find(case.implementation.factory)
+        function = factory.find(case.implementation.source)
     except Exception:  # the script then fails on that import too
         return Replayed("{}", None)
     keywords = factory.keywords_for(case, torch.device(case.device))

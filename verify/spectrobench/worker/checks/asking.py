@@ -78,7 +78,7 @@ def verify(case: Case, send: Send) -> Proof | None:
     reference = _answers_of_the_reference(trial)
     opted = [check for check in in_tier(Tier.OPT_IN) if check.name in case.extra_checks or ALL in case.extra_checks]
     _ask_all(in_tier(Tier.DEFAULT) + opted, trial, send)
-    return Proof(first_run, frozenset(trial.checksums), strict_mode, reference)
+    return Proof(first_run, frozenset(trial.checksums), strict_mode, reference, tuple(trial.subject.remarks))
 
 
 def verify_small(case: Case, send: Send) -> None:
@@ -123,7 +123,7 @@ def _failure_in_its_mode(trial: Trial) -> Check | None:
             raise
         with trial.variant(replace(trial.case, mode=PLAIN)) as plain:
             plain.run(plain.x, plain.g)
-        if is_deliberate(error, trial.case.implementation.factory):
+        if is_deliberate(error, trial.case.implementation.source):
             raise CannotRun(describe(error)) from None
         mode = trial.case.mode.name
         failure = named(TIMED_INPUT, not_a_refusal(error, f", in {mode} mode", mode))

@@ -72,7 +72,7 @@ def refusable_probe(label: str, findings: Iterable[Check], subject: Subject, fea
             raise
         if subject.lacks(feature):
             yield replace(refused(label, error), refused=())  # the suite has said so
-        elif is_deliberate(error, subject.case.implementation.factory):
+        elif is_deliberate(error, subject.case.implementation.source):
             yield refused(label, error)
         else:
             yield named(label, not_a_refusal(error, f", on {label}", feature))

@@ -94,7 +94,7 @@ def _siblings(case: Case, samples: int) -> Iterator[Sibling]:
     hints = _type_hints(case.definition.params) if case.definition.params else {}
     accepted = [key for key in reversed(hints) if key in values]
     if case.implementation.convention.keywords is None:
-        signature = factory.parameters_of(factory.find(case.implementation.factory))
+        signature = factory.parameters_of(factory.find(case.implementation.source))
         accepted = [key for key in accepted if case.definition.naming.path(key)[0] in signature]
     for key in dict.fromkeys([*case.keywords, *accepted]):
         candidates = (Sibling(key, other) for other in _other_values(values[key], hints.get(key)))

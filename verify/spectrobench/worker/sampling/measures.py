@@ -11,7 +11,7 @@ from spectrobench.errors import Unsupported
 from spectrobench.results import Measures
 from spectrobench.results.messages import Operator, Reading
 from spectrobench.worker.sampling import clock
-from spectrobench.worker.sampling.timed_pass import Pass
+from spectrobench.worker.sampling.timed_pass import NativePass, Pass, pass_of
 from spectrobench.worker.subjects.devices import Device
 from spectrobench.worker.subjects.workload import Workload
 
@@ -36,18 +36,19 @@ OUTSIDE_OPERATORS = "(outside operators: Python, other libraries, waiting)"
 def take_measures(workload: Workload) -> tuple[Measures, Pass]:
     """Measure every pass of a workload that has never been called. Also return the pass that ran last."""
     device = workload.device
-    passes = [Pass(workload, name) for name in workload.case.passes]
+    passes = [pass_of(workload, name) for name in workload.case.passes]
     whole_call = passes[-1]
     by_pass: dict[str, dict[str, float]] = {timed.name: {} for timed in passes}
     by_pass[whole_call.name]["first_call"] = whole_call.time_once().wall
     bandwidth = _copy_bandwidth(device)
+    is_visible = device.is_host or not workload.subject.lacks("device_measures")
     notes = []
     for timed in passes:
         figures = by_pass[timed.name]
         timed.time_once()
         figures["floor"] = _bytes_moved(timed) / bandwidth  # the bandwidth bound
         timed.prepare()
-        peak_memory = None if timed.name == "backward" else device.peak_memory(timed.run)
+        peak_memory = device.peak_memory(timed.run) if is_visible and timed.name != "backward" else None
         if peak_memory is not None:
             figures["peak_memory"] = peak_memory
         if device.has_events:
@@ -56,7 +57,7 @@ def take_measures(workload: Workload) -> tuple[Measures, Pass]:
                 figures |= {"device_time": _median(timer.time_once), "launch_time": timer.launch_time}
             except Unsupported as reason:
                 notes.append(f"{timed.name} has no device time: {reason}")
-        if not device.is_host:
+        if is_visible and not device.is_host:
             figures["with_copies"] = _median(_timer_with_copies(timed))
     whole_call.time_once()
     return Measures(by_pass, tuple(notes)), whole_call
@@ -115,6 +116,8 @@ class DeviceTimer:
     """
 
     def __init__(self, timed: Pass) -> None:
+        if reason := timed.workload.subject.lacks("device_measures"):
+            raise Unsupported(reason)
         self._timed = timed
         self._flush_buffer = None
         if timed.workload.case.l2_cache == "flushed":
@@ -168,6 +171,8 @@ def profile_operators(timed: Pass) -> dict[str, Operator]:
     activities = [ProfilerActivity.CPU]
     if timed.device.has_events:
         activities.append(ProfilerActivity.CUDA)
+    if isinstance(timed, NativePass):  # it runs none of torch's operators
+        return {OUTSIDE_OPERATORS: Operator(1, statistics.fmean(timed.time_once().wall for _ in range(calls)))}
     with profile(activities=activities) as recorded:
         wall = statistics.fmean(clock.read(timed.run, timed.device.is_host).wall for _ in range(calls))
     operators = {}

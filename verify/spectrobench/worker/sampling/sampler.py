@@ -16,7 +16,7 @@ from spectrobench.suite.checks import CHECKS
 from spectrobench.worker.checks.asking import ask
 from spectrobench.worker.checks.trial import Trial
 from spectrobench.worker.sampling import asv_runner_hook, clock, measures
-from spectrobench.worker.sampling.timed_pass import Pass, Yardstick
+from spectrobench.worker.sampling.timed_pass import Pass, Yardstick, pass_of
 from spectrobench.worker.subjects import devices
 from spectrobench.worker.subjects.workload import Workload, workload_for
 
@@ -52,7 +52,7 @@ class Sampler:
             self._workload = workload_for(task.case)
         if task.reserve_heap:
             _reserve_heap(task.case)
-        self._passes = {name: Pass(self._workload, name) for name in task.pass_names}
+        self._passes = {name: pass_of(self._workload, name) for name in task.pass_names}
         for timed in self._passes.values():
             timed.warm_up()
         if task.with_yardstick:

@@ -3,6 +3,7 @@
 import itertools
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import torch
@@ -13,6 +14,7 @@ from spectrobench.stages import Fourier
 from spectrobench.suite.case import Case
 from spectrobench.worker.sampling import clock
 from spectrobench.worker.subjects import devices
+from spectrobench.worker.subjects.array_subject import Array, ArraySubject
 from spectrobench.worker.subjects.workload import Workload
 
 # Gains between 0.99 and 1. Steps of the golden ratio never repeat, and keep consecutive gains far apart.
@@ -85,30 +87,35 @@ class Pass(TimedCall):
         sample = workload.sample(0)
         self.x = workload.tensor(sample)
         self.g = workload.tensor(workload.upstream_gradient(sample.shape))
-        self.results: dict[str, Tensor] = {}
+        self._results: dict[str, Tensor] = {}
         inputs = [self.x] if name == "forward" else [self.x, self.g]
         self._operands = [each.detach() for each in (*inputs, *workload.other_operands)]
         self._originals = [*(each.clone() for each in inputs), *workload.originals]
         self._gains = _GAINS
 
+    @property
+    def results(self) -> dict[str, Tensor]:
+        """The last call's value and, unless the pass is forward, its gradient."""
+        return self._results
+
     def refresh(self) -> None:
         """Scale the operands by a new gain, so that an implementation gains nothing by remembering its results."""
-        self.results = {}
+        self._results = {}
         gain = next(self._gains)
         for operand, original in zip(self._operands, self._originals):
             torch.mul(original, gain, out=operand)
 
     def record_graph(self) -> None:
-        self.results["value"] = self.workload.record(self.x)
+        self._results["value"] = self.workload.record(self.x)
 
     def launch(self) -> None:
         if self.name == "forward":
-            self.results["value"] = self.workload.forward(self.x)
+            self._results["value"] = self.workload.forward(self.x)
             return
         if self.name == "forward_backward":
             self.record_graph()
         # Under autocast the output may be narrower than the upstream gradient, which autograd then casts.
-        self.results["gradient"] = self.workload.backward(self.x, self.results["value"], self.g)
+        self._results["gradient"] = self.workload.backward(self.x, self._results["value"], self.g)
 
     def warm_up(self) -> None:
         """Make the calls that create FFT plans, compile, and bring the allocator to its working size."""
@@ -120,6 +127,71 @@ class Pass(TimedCall):
         self._originals[0] = self.workload.tensor(x)
         self._gains = itertools.repeat(1.0)
         self.time_once()
+
+
+class NativePass(Pass):
+    """A pass of an implementation that does not take torch tensors.
+
+    Its operands are converted before the clock starts, and its results only if a check asks for them. So the clock
+    sees the runtime's own calls and its wait for the result, and nothing else.
+    """
+
+    def __init__(self, workload: Workload, name: str, subject: ArraySubject) -> None:
+        super().__init__(workload, name)
+        self._subject = subject
+        self._calls: list[list[Array]] = []  # the arguments of each
+        self._upstream_gradients: list[Array] = []
+        self._output_shape: tuple[int, ...] | None = None  # the implementation's own, known after the first call
+        self._outputs: list[Array] = []
+        self._pullbacks: list[Any] = []
+        self._gradients: list[Array] = []
+
+    @property
+    def results(self) -> dict[str, Tensor]:
+        found = {"value": self._subject.joined([self._subject.to_tensor(y) for y in self._outputs], self.x)}
+        if self._gradients:
+            rows = [self._subject.gradient_to_tensor(gradient) for gradient in self._gradients]
+            found["gradient"] = torch.stack(rows).reshape(self.x.shape)
+        return found
+
+    def refresh(self) -> None:
+        super().refresh()
+        subject = self._subject
+        self._outputs, self._pullbacks, self._gradients = [], [], []
+        self._calls = [list(map(subject.to_array, arguments)) for arguments in subject.arguments_for(self.x)]
+        if self.name != "forward":
+            parts = [g.reshape(self._output_shape or g.shape) for g in subject.upstream_gradients_for(self.g)]
+            self._upstream_gradients = [subject.upstream_gradient_to_array(g) for g in parts]
+        subject.wait([self._calls, self._upstream_gradients])
+
+    def record_graph(self) -> None:
+        self._record()
+        self._subject.wait([self._outputs, self._pullbacks])
+
+    def launch(self) -> None:
+        """Run the pass. Only the runtime can wait for its own work, so this includes the wait."""
+        subject = self._subject
+        if self.name == "forward":
+            self._outputs = [subject.forward(arguments) for arguments in self._calls]
+            subject.wait(self._outputs)
+            return
+        if self.name == "forward_backward":
+            self._record()
+        for y, pullback, g in zip(self._outputs, self._pullbacks, self._upstream_gradients):
+            self._gradients.append(subject.pull_back(pullback, g if g.shape == y.shape else g.reshape(y.shape)))
+        subject.wait(self._gradients)
+
+    def _record(self) -> None:
+        for arguments in self._calls:
+            y, pullback = self._subject.record(arguments)
+            self._outputs.append(y)
+            self._pullbacks.append(pullback)
+        self._output_shape = self._outputs[0].shape
+
+
+def pass_of(workload: Workload, name: str) -> Pass:
+    subject = workload.subject
+    return NativePass(workload, name, subject) if isinstance(subject, ArraySubject) else Pass(workload, name)
 
 
 class Yardstick(TimedCall):

@@ -30,20 +30,23 @@ def find(factory: str) -> Callable[..., Any]:
         raise FactoryNotFound(f"module {module_name} has no {name}") from None
 
 
-def build(case: Case, device: torch.device) -> Callable[..., Any]:
-    """Return the callable that takes the input: what the factory makes, or the function with its keywords bound."""
-    found = find(case.implementation.factory)
-    keywords = keywords_for(case, device)
+def build(case: Case, device: Any, dtype: Any = None) -> Callable[..., Any]:
+    """Return the callable that takes the input: what the factory makes, or the function with its keywords bound.
+
+    `device` and `dtype` are in the terms of the implementation's runtime. The default is torch's dtype.
+    """
+    found = find(case.implementation.source)
+    keywords = keywords_for(case, device, dtype)
     if case.implementation.convention.is_function:
         name = input_keyword(found)
         if name:
-            return lambda x, *lengths: found(*lengths, **{name: x}, **keywords)
+            return lambda x, *lengths, **at_call: found(*lengths, **{name: x}, **keywords | at_call)
         return functools.partial(found, **keywords)
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "At least one mel filterbank")  # said once, when the suite loads
         built = found(**keywords)
     if not callable(built):
-        raise TypeError(f"{case.implementation.factory} returned {type(built).__name__}, not a callable")
+        raise TypeError(f"{case.implementation.source} returned {type(built).__name__}, not a callable")
     return built.to(device) if isinstance(built, torch.nn.Module) else built
 
 
@@ -53,14 +56,15 @@ def input_keyword(function: Callable[..., Any]) -> str | None:
     return first.name if first and first.kind is first.KEYWORD_ONLY else None
 
 
-def keywords_for(case: Case, device: torch.device) -> dict[str, Any]:
+def keywords_for(case: Case, device: Any, dtype: Any = None) -> dict[str, Any]:
     """Return the suite's keywords. A factory also gets those of spectrobench's that its signature names."""
     keywords = _with_torchs_windows(case.arguments)
     if case.implementation.convention.is_function:
         return keywords
     stages = tuple(case.transform.every_stage)
     added = case.definition.added
-    available: dict[str, Any] = {"device": device, "dtype": getattr(torch, case.dtype), "spectrobench_stages": stages}
+    dtype = getattr(torch, case.dtype) if dtype is None else dtype
+    available: dict[str, Any] = {"device": device, "dtype": dtype, "spectrobench_stages": stages}
     if case.implementation.takes_log:
         available |= {f"{stage.word()}_{key}": value for stage in added for key, value in stage.keys.items()}
     else:
@@ -69,7 +73,7 @@ def keywords_for(case: Case, device: torch.device) -> dict[str, Any]:
         available["spectrobench_terms"] = [
             (t.distance, t.weight, t.of.stages) for t in case.transform.terms if t.weight
         ]
-    named = parameters_of(find(case.implementation.factory))
+    named = parameters_of(find(case.implementation.source))
     return {name: value for name, value in available.items() if name in named} | keywords
 
 

@@ -1,23 +1,25 @@
 """The base class of every kind of implementation."""
 
 import contextlib
+import functools
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 
 from spectrobench.errors import Malformed
-from spectrobench.stages import Reach
+from spectrobench.stages import Log, Reach, Stage
 from spectrobench.suite.case import Case
 from spectrobench.transforms.transform import Shape, Transform
 from spectrobench.worker.subjects import factory
 from spectrobench.worker.subjects.devices import Device
 from spectrobench.worker.subjects.process_state import watched
+from spectrobench.worker.subjects.targets import Targets
 
-KEPT_TARGETS = 4  # the targets of this many recent shapes are kept, besides that of the timed shape
+Function = Callable[[Tensor], Tensor]
 
 
 class Subject(ABC):
@@ -32,7 +34,10 @@ class Subject(ABC):
         self.case = case
         self.transform = transform
         self.device = device
-        self._convention = case.implementation.convention
+        self.convention = case.implementation.convention  # `build` may refine it, as a model with fixed shapes does
+        self.call_keywords = case.call_keywords
+        self.added_stages = () if case.implementation.takes_log else case.definition.added
+        self.remarks: list[str] = []  # what every report should say, such as that `threads` could not be bound
         self._timed_shape = case.signals.shape
         self._is_scalar = not transform.output.axes
 
@@ -46,7 +51,7 @@ class Subject(ABC):
         # What the timed call needs is made now, so that neither a timer nor a compiler sees it made.
         self._output_shapes: dict[Shape, Shape] = {}
         rows, *rest = transform.input_shape(self._timed_shape)
-        self._output_shape((1 if self._convention.one_clip else rows, *rest))
+        self._output_shape((1 if self.convention.one_clip else rows, *rest))
         self.targets = Targets(case, device.torch) if transform.has_target else None
         self.returned_lengths: list[Any] = []  # what the last call returned beside its output, for a ragged batch
         self.set_lengths(case.signals.lengths or ())
@@ -54,9 +59,13 @@ class Subject(ABC):
     # What a kind of implementation defines.
 
     @classmethod
-    def load(cls, source: str) -> None:
+    def load(cls, case: Case) -> None:
         """Import the implementation and its runtime, but build nothing yet."""
-        factory.find(source)
+        factory.find(case.implementation.source)
+
+    @classmethod  # noqa: B027
+    def set_flags(cls, case: Case) -> None:
+        """Set what the case decides for the whole of this kind's runtime. torch's own flags are set already."""
 
     def build(self) -> Callable[..., Any]:
         """Return the implementation's own callable, which is kept as `function`."""
@@ -68,6 +77,18 @@ class Subject(ABC):
 
         A result that cannot be made a tensor is returned as it is, so that a check can say what it is.
         """
+
+    def in_mode(self, function: Function) -> Function:
+        """Return a function that makes the calls of this one in the case's mode."""
+        return function
+
+    def steps(self) -> dict[str, Function]:
+        """Return the steps that make up the transform. Each goes by the name of the last stage that it computes."""
+        last_own_stage = "whole"
+        if self.transform.chains:
+            last_own_stage = self.transform.every_stage[-1 - len(self.added_stages)].word()
+        added = {stage.word(): functools.partial(self._added_step, stage) for stage in self.added_stages}
+        return {last_own_stage: self.call, **added}
 
     def gradients(self, y: Any, leaves: list[Tensor], g: Any, create_graph: bool, retain: bool) -> Sequence[Any]:
         """Backpropagate g from one output or a list of them. A leaf that no gradient reaches gets None."""
@@ -93,6 +114,10 @@ class Subject(ABC):
 
     def call(self, x: Tensor) -> Tensor:
         """Map (..., samples) to (..., bands, frames), whatever the implementation's own convention is."""
+        return self.joined([self.invoke(arguments) for arguments in self.arguments_for(x)], x)
+
+    def arguments_for(self, x: Tensor) -> list[list[Tensor]]:
+        """Return the arguments of each call that this input takes: one call, or with `one_clip` one for each row."""
         arguments = [x, self.targets.tensor(x.shape)] if self.targets else [x]
         if self.lengths:
             self.returned_lengths = []
@@ -100,20 +125,36 @@ class Subject(ABC):
                 arguments.append(self.given_lengths)
             else:
                 arguments.append(x.new_full(x.shape[:1], x.shape[1], dtype=torch.long))
-        if not self._convention.one_clip:
-            return self._call_once(*arguments)
-        rows = [self._call_once(*row) for row in zip(*(argument.split(1) for argument in arguments))]
+        if self.convention.channel_axis:
+            arguments = [each[:, None] if each.ndim > 1 else each for each in arguments]
+        if not self.convention.one_clip:
+            return [arguments]
+        is_flat = self.convention.one_clip == "flat"
+        rows = [each.unbind() if is_flat else each.split(1) for each in arguments]
+        return [list(row) for row in zip(*rows)]
+
+    def joined(self, outputs: list[Any], x: Tensor) -> Any:
+        """Make one output, with bands before frames, of what the calls for x returned."""
+        if not self.convention.one_clip:
+            return self._in_our_layout(outputs[0], tuple(x.shape))
+        rows = [self._in_our_layout(y, (1, *x.shape[1:])) for y in outputs]
         return torch.cat(rows) if isinstance(rows[0], Tensor) else rows[0]
+
+    def upstream_gradients_for(self, g: Tensor) -> Sequence[Tensor]:
+        """Split an upstream gradient into that of each call, in the implementation's own layout."""
+        if self.convention.layout == "frames_bands":
+            g = g.mT
+        return g.split(1) if self.convention.one_clip else [g]
 
     def selected(self, result: Any) -> Any:
         """Pick the output from what the implementation returned, as the suite's `select` says."""
-        select = self._convention.select
+        select = self.convention.select
         if self.lengths and select in (None, 0) and isinstance(result, tuple | list) and len(result) == 2:
             self.returned_lengths.append(result[1])
             return result[0]
         if select is None:
             return result
-        if not isinstance(result, Tensor | np.ndarray):  # indexing one of these would pick a row
+        if not hasattr(result, "__array__"):  # indexing an array would pick a row
             if select in getattr(result, "_fields", ()):
                 return getattr(result, str(select))
             try:
@@ -142,24 +183,27 @@ class Subject(ABC):
         finally:
             self.function = own
 
-    def _call_once(self, x: Tensor, *others: Tensor) -> Any:
-        convention = self._convention
-        arguments = [x, *others]
-        if convention.channel_axis:
-            arguments = [each[:, None] if each.ndim > 1 else each for each in arguments]
-        y = self.invoke(arguments)
+    def _added_step(self, stage: Stage, x: Tensor) -> Tensor:
+        if self.case.mode.autocasts:  # an offset of 1e-8 is zero in float16
+            x = x.float()
+        return added_log(stage, x, torch)
+
+    def _in_our_layout(self, y: Any, input_shape: Shape) -> Any:
         if not isinstance(y, Tensor):
             return y
-        shape = self._output_shape(tuple(x.shape))
+        convention = self.convention
+        shape = self._output_shape(input_shape)
         if y.ndim > len(shape) or convention.one_clip or self._is_scalar:
             y = _without_extra_axes(y, shape)
+        if convention.one_clip and y.ndim == len(shape) - 1:  # its shape is wrong, and a check will say how
+            y = y[None]
         return y.mT if convention.layout == "frames_bands" and y.ndim > 1 else y
 
     def _output_shape(self, input_shape: Shape) -> Shape:
         """Return the shape that the output should have, in the implementation's own layout."""
         if input_shape not in self._output_shapes:
             shape = self.transform.output_shape(input_shape)
-            if self._convention.layout == "frames_bands":
+            if self.convention.layout == "frames_bands":
                 shape = (*shape[:-2], *shape[:-3:-1])
             self._output_shapes[input_shape] = shape
         return self._output_shapes[input_shape]
@@ -167,8 +211,8 @@ class Subject(ABC):
     def _why_only_batches(self) -> str | None:
         """Say why an input of another rank than (batch, samples) means nothing to the subject, if that is so."""
         reasons = {
-            "it is called with one clip at a time": self._convention.one_clip,
-            "it is called with (batch, 1, samples)": self._convention.channel_axis,
+            "it is called with one clip at a time": self.convention.one_clip,
+            "it is called with (batch, 1, samples)": self.convention.channel_axis,
             "a ragged batch has one length a row": self.case.ragged,
             "its peak spans one batch": self.case.has_coupled_clips,
             "a loss is taken over one batch": self.transform.has_target,
@@ -183,40 +227,14 @@ def _without_extra_axes(y: Tensor, shape: Shape) -> Tensor:
     return y.reshape(shape) if fits else y
 
 
-class Targets:
-    """The second argument of a loss: noise of the input's shape, unless a probe gives its own.
+def added_log(stage: Stage, x: Any, library: Any) -> Any:
+    """Apply the stage that a transform adds after the implementation, with torch, NumPy or JAX. It is always a log.
 
-    The implementation gets a tensor. The oracle gets a separate array, which no call can change.
+    It is not taken from `builtin`. The fork server imports this file, and would so fix the built-in implementation at
+    one version for every commit.
     """
-
-    def __init__(self, case: Case, device: torch.device) -> None:
-        self._transform = case.transform
-        self._signals = case.signals
-        self._device = device
-        self._by_shape: dict[Shape, tuple[np.ndarray, Tensor]] = {}
-        self.tensor(self._signals.shape)
-
-    def array(self, shape: Sequence[int]) -> np.ndarray:
-        return self._pair(tuple(shape))[0]
-
-    def tensor(self, shape: Sequence[int]) -> Tensor:
-        return self._pair(tuple(shape))[1]
-
-    @contextlib.contextmanager
-    def given(self, array: np.ndarray, tensor: Tensor) -> Iterator[None]:
-        """Within the block, use this target for inputs of its shape."""
-        usual = self._pair(array.shape)
-        self._by_shape[array.shape] = array, tensor
-        try:
-            yield
-        finally:
-            self._by_shape[array.shape] = usual
-
-    def _pair(self, shape: Shape) -> tuple[np.ndarray, Tensor]:
-        if shape not in self._by_shape:
-            for old in list(self._by_shape)[1:-KEPT_TARGETS]:
-                del self._by_shape[old]
-            array = self._transform.target(self._signals, shape)
-            with torch.inference_mode(False):
-                self._by_shape[shape] = array, torch.tensor(array, device=self._device)
-        return self._by_shape[shape]
+    assert isinstance(stage, Log)
+    if stage.offset:
+        x = x + stage.offset
+    y = library.log(library.clip(x, stage.floor, None) if stage.floor else x)
+    return y if stage.base == math.e else y / math.log(stage.base)

@@ -1,27 +1,24 @@
 """What is timed of a case: its subject in its mode, with whatever spectrobench adds around it."""
 
 import importlib
-import math
-from collections.abc import Callable, Mapping, Sequence
-from functools import cache, cached_property
+import importlib.util
+from collections.abc import Mapping, Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from spectrobench.errors import CannotRun, Malformed
-from spectrobench.stages import Log, Stage
+from spectrobench.errors import CannotRun, Malformed, MissingRuntime
 from spectrobench.suite.case import Case
 from spectrobench.suite.kinds import KINDS, SubjectKind
-from spectrobench.suite.modes import PLAIN, Mode
+from spectrobench.suite.modes import PLAIN
 from spectrobench.transforms.training import TrainingStep, front_end_of
 from spectrobench.transforms.transform import Shape, Transform
 from spectrobench.worker.subjects import devices, process_state
 from spectrobench.worker.subjects.reference import transform_of
-from spectrobench.worker.subjects.subject import Subject
-
-Function = Callable[[Tensor], Tensor]
+from spectrobench.worker.subjects.subject import Function, Subject
 
 
 def _import_subject_class(kind: SubjectKind) -> type[Subject]:
@@ -31,19 +28,21 @@ def _import_subject_class(kind: SubjectKind) -> type[Subject]:
 
 # The fork server imports every kind, so a kind's file must not import its own runtime before `load` is called.
 _SUBJECT_CLASSES = {name: _import_subject_class(kind) for name, kind in KINDS.items()}
+_changed_by_importing: dict[tuple[str, str], frozenset[str]] = {}  # by kind and source
 
 
 def load(case: Case) -> frozenset[str]:
     """Import the implementation, once in a process. Return the names of the process-wide state that this changed."""
-    return _load(case.implementation.kind.name, case.implementation.factory)
-
-
-@cache
-def _load(kind: str, source: str) -> frozenset[str]:
-    changes: set[str] = set()
-    with process_state.watched(changes):
-        _SUBJECT_CLASSES[kind].load(source)
-    return frozenset(changes)
+    kind = case.implementation.kind
+    key = kind.name, case.implementation.source
+    if key not in _changed_by_importing:
+        if kind.runtime and not importlib.util.find_spec(kind.runtime):
+            raise MissingRuntime(f"{kind.runtime} is not installed. Install it with `pip install {kind.runtime}`")
+        changes: set[str] = set()
+        with process_state.watched(changes):
+            _SUBJECT_CLASSES[kind.name].load(case)
+        _changed_by_importing[key] = frozenset(changes)
+    return _changed_by_importing[key]
 
 
 def workload_for(case: Case) -> "Workload":
@@ -67,17 +66,13 @@ class Workload:
         self.set_flags()
         self.subject: Subject = _SUBJECT_CLASSES[case.implementation.kind.name](case, self.transform, self.device)
         self.set_flags()  # and so may building
-
-        # Each step of the call goes by the name of the last stage that it computes.
-        added = () if case.implementation.takes_log else case.definition.added
-        last_own_stage = self.transform.every_stage[-1 - len(added)].word() if self.transform.chains else "whole"
-        self._steps: dict[str, Function] = {last_own_stage: self.subject.call}
-        self._steps |= {stage.word(): _added_stage(stage, case.mode) for stage in added}
-        self.function = _in_mode(self._call_all_steps, case)
+        self._steps = self.subject.steps()
+        self.function = self.subject.in_mode(self._call_all_steps)
 
     def set_flags(self) -> None:
         """Set the process's flags to the case's, whatever has changed them since."""
         process_state.set_flags(self.case, self.device)
+        _SUBJECT_CLASSES[self.case.implementation.kind.name].set_flags(self.case)
 
     # Inputs.
 
@@ -134,7 +129,7 @@ class Workload:
         """Return the steps of the call by name, to be run one by one. They are under autocast, but never compiled."""
         if not self.case.mode.autocasts:
             return self._steps
-        return {name: _in_mode(step, self.case) for name, step in self._steps.items()}
+        return {name: self.subject.in_mode(step) for name, step in self._steps.items()}
 
     def _call_all_steps(self, x: Tensor) -> Tensor:
         for step in self._steps.values():
@@ -228,54 +223,3 @@ def _require_support(case: Case, device: devices.Device) -> None:
         raise CannotRun(mode.no_device)
     if mode.rounds_products and case.transform.upset_by_rounded_products:
         raise CannotRun(f"{mode.name.upper()} {case.transform.upset_by_rounded_products}")
-
-
-def _in_mode(function: Function, case: Case) -> Function:
-    if case.mode.autocasts:
-        return torch.autocast(case.device_type, getattr(torch, case.mode.name))(function)
-    return _compiled(function) if case.mode.compiles else function
-
-
-def _compiled(function: Function) -> Function:
-    """Compile the function into one graph. torch falls back silently, so each call checks that the kernel ran."""
-    kernel_calls = 0
-
-    def counting_inductor(graph: Any, inputs: Any) -> Callable[..., Any]:
-        kernel = torch._dynamo.lookup_backend("inductor")(graph, inputs)
-
-        def counted(*arguments: Any) -> Any:
-            nonlocal kernel_calls
-            kernel_calls += 1
-            return kernel(*arguments)
-
-        return counted
-
-    compiled = torch.compile(lambda x: function(x), backend=counting_inductor, fullgraph=True, dynamic=False)
-
-    def checked(x: Tensor) -> Tensor:
-        before = kernel_calls
-        y = compiled(x)
-        if kernel_calls == before:
-            raise CannotRun(f"torch.compile fell back to {PLAIN.name}")
-        return y
-
-    return checked
-
-
-def _added_stage(stage: Stage, mode: Mode) -> Function:
-    """Return the torch version of a stage that a transform adds after the implementation. Only a log is ever added.
-
-    It is not taken from `builtin`. The fork server imports this file, and would so fix the built-in implementation at
-    one version for every commit.
-    """
-    assert isinstance(stage, Log)
-
-    def log(x: Tensor) -> Tensor:
-        if mode.autocasts:  # an offset of 1e-8 is zero in float16
-            x = x.float()
-        if stage.offset:
-            x = x + stage.offset
-        y = (x.clamp(min=stage.floor) if stage.floor else x).log()
-        return y if stage.base == math.e else y / math.log(stage.base)
-
-    return log
