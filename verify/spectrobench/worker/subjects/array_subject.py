@@ -20,6 +20,7 @@ class ArraySubject(Subject):
 
     # What a kind of implementation defines.
 
+    result_type = "an array"
     library: Any  # a module with NumPy's `log` and `clip` for its arrays
 
     @abstractmethod

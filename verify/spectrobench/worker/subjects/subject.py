@@ -58,6 +58,8 @@ class Subject(ABC):
 
     # What a kind of implementation defines.
 
+    result_type = "a tensor"  # what a message calls the result that it should give
+
     @classmethod
     def load(cls, case: Case) -> None:
         """Import the implementation and its runtime, but build nothing yet."""

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from spectrobench.errors import CannotRun, Malformed, MissingRuntime
 from spectrobench.suite.case import Case
-from spectrobench.suite.kinds import KINDS, SubjectKind
+from spectrobench.suite.kinds import ARRAYS, KINDS, SubjectKind
 from spectrobench.suite.modes import PLAIN
 from spectrobench.transforms.training import TrainingStep, front_end_of
 from spectrobench.transforms.transform import Shape, Transform
@@ -158,17 +158,28 @@ class Workload:
         parts = [each.detach().to_dense().flatten().cpu() for each in self.learned if each is not None]
         return torch.cat(parts).resolve_conj().numpy()[None] if parts else None
 
+    def _how_to_read(self, result: Any) -> str:
+        """Say what a result should have been, and which key of the suite would read it."""
+        wanted = f"not {self.subject.result_type}"
+        if isinstance(result, tuple | list | Mapping):
+            return f"{wanted}. Name its element under `select`"
+        if hasattr(result, "__array_namespace__"):
+            library = result.__array_namespace__().__name__.partition(".")[0]
+            if library in ARRAYS:
+                return f"{wanted}. If it takes such arrays too, declare `arrays: {library}`"
+        return wanted
+
     def _read(self, what: str, tensor: Any, shape: Shape, dtypes: list[torch.dtype]) -> np.ndarray:
         """Accept any of the dtypes, and return the first."""
         device = self.device.torch
         if not isinstance(tensor, Tensor):
-            hint = ". Name its element under `select`" if isinstance(tensor, Sequence | Mapping) else ""
-            raise Malformed(f"the {what} is a {type(tensor).__name__}, not a tensor{hint}")
+            raise Malformed(f"the {what} is a {type(tensor).__name__}, {self._how_to_read(tensor)}")
         if tuple(tensor.shape) != shape:
             wanted = "a scalar" if what == "output" and shape == (1, 1) else shape
             raise Malformed(f"the {what} has shape {tuple(tensor.shape)}, expected {wanted}")
         if tensor.dtype not in dtypes:
-            raise Malformed(f"the {what} has dtype {tensor.dtype}, expected {dtypes[0]}")
+            found, wanted = (str(dtype).removeprefix("torch.") for dtype in (tensor.dtype, dtypes[0]))
+            raise Malformed(f"the {what} has dtype {found}, expected {wanted}")
         if tensor.device.type != device.type or (tensor.device.index or 0) != (device.index or 0):
             raise Malformed(f"the {what} is on {tensor.device}, expected {device}")
         self.device.synchronize()
