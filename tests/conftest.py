@@ -9,6 +9,7 @@ import simulated_cuda
 from helpers import SOURCES, Folder, Runtime, preloaders, shared_interpreter, verify_on
 from spectrobench.suite.load import load
 
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # before any test imports ONNX Runtime
 torch.set_num_threads(1)
 preloaded.use(preloaders)
 

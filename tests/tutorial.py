@@ -10,11 +10,11 @@ from pathlib import Path
 PAGE = Path(__file__).parents[1] / "docs/tutorial.md"
 
 
-def follow(folder, programs, variables):
+def follow(folder, programs, variables, page=PAGE):
     """A block of code is saved under the name in its first line. A block of text must be in the last output."""
     identity = {f"GIT_{who}_{what}": "test" for who in ("AUTHOR", "COMMITTER") for what in ("NAME", "EMAIL")}
     variables, output = {**variables, **identity, "PATH": f"{programs}{os.pathsep}{variables['PATH']}"}, ""
-    for kind, block in re.findall(r"```(\w+)\n(.*?)```", PAGE.read_text(), re.DOTALL):
+    for kind, block in re.findall(r"```(\w+)\n(.*?)```", page.read_text(), re.DOTALL):
         if kind == "sh":
             done = subprocess.run(["bash", "-ec", block], cwd=folder, env=variables, capture_output=True, text=True)
             output = done.stdout + done.stderr

@@ -4,9 +4,12 @@ import os
 import re
 import traceback
 from enum import IntEnum
+from typing import Literal
 
-# How torch, cuFFT, cuBLAS and cuDNN say that memory ran out. Most of them have no exception type for it.
-_OUT_OF_MEMORY = re.compile(r"out of memory|MemoryError|can't allocate memory|_ALLOC(ATION)?_FAILED")
+# How torch, cuFFT, cuBLAS, cuDNN and ONNX Runtime say that memory ran out. Most of them have no exception type for it.
+_OUT_OF_MEMORY = re.compile(
+    r"out of memory|MemoryError|(can't|Failed to) allocate memory|_ALLOC(ATION)?_FAILED|std::bad_alloc"
+)
 
 
 class Exit(IntEnum):
@@ -85,8 +88,12 @@ class CannotRun(Refusal):
     """The device cannot run the case's dtype or mode, which makes the whole case unsupported."""
 
 
+class BadInput(CannotRun):
+    """The suite cannot be run as it is written, for a reason that only a worker can see."""
+
+
 class MissingRuntime(Refusal):
-    """The package that runs this kind of implementation is not installed."""
+    """A package or a program that runs the implementation is not installed."""
 
 
 class DeviceAbsent(Refusal):
@@ -95,6 +102,25 @@ class DeviceAbsent(Refusal):
 
 class Malformed(Exception):
     """A result has the wrong type, shape, dtype or device. That fails the check which found it."""
+
+
+class ProgramStopped(BaseException):
+    """A program hung or wrote without end, and was killed.
+
+    No check catches this, so it ends the case. Ending the case's worker then kills the program's children too.
+    """
+
+    def __init__(self, message: str, kind: Literal["timeout", "crash"]) -> None:
+        super().__init__(message)
+        self.kind = kind
+
+
+class ProgramCrashed(Exception):
+    """A signal ended a program. That is never a refusal."""
+
+
+class ProgramFailed(Exception):
+    """A program exited with a status other than 0. Where a probe may be refused, this counts as deliberate."""
 
 
 def is_out_of_memory(error: BaseException) -> bool:

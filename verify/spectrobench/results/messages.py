@@ -160,6 +160,7 @@ class Replayed:
     is_scalar: bool = False
     picture: Picture | None = None
     raised: str = ""  # the name of the exception's type, if the check met one
+    calling: dict[str, Any] = field(default_factory=dict)  # what else its kind's script needs, such as a model's inputs
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,7 @@ from typing import Any
 
 from spectrobench.suite import recording, rules, schema
 from spectrobench.suite.case import CallingConvention, Case, Implementation, Tolerance
+from spectrobench.suite.kinds import SubjectKind
 from spectrobench.suite.modes import MODES, Mode
 from spectrobench.suite.params import Point, Points, axes_of, go_together, label
 from spectrobench.suite.transform import WrittenReference, reader_for
@@ -151,7 +152,7 @@ class _Benchmark:
                 known_issues=(),
                 extra_checks=tuple(section.extra_checks),
                 repeats=section.repeats,
-                timeout=section.timeout or _default_timeout(batch * samples, mode),
+                timeout=section.timeout or _default_timeout(batch * samples, mode, implementation.kind),
                 memory_limit=memory_limit,
                 parameter_gradients=section.parameter_gradients,
             )
@@ -190,9 +191,9 @@ def _merged_input(suite: schema.SuiteSection, benchmark: schema.BenchmarkSection
     return schema.InputSection.model_construct(**(inherited | own))
 
 
-def _default_timeout(samples: int, mode: Mode) -> float:
+def _default_timeout(samples: int, mode: Mode, kind: SubjectKind) -> float:
     """The slowest check of a correct implementation takes about 4 s for a million samples on one core."""
-    return max(mode.timeout, round(20e-6 * samples))
+    return max(mode.timeout, kind.timeout, round(20e-6 * samples))
 
 
 def _implementation(name: str, entry: schema.ImplementationSection, folder: Path) -> Implementation:

@@ -5,7 +5,7 @@ To add a kind, write a subclass of `Subject` in a file of its own in `worker/sub
 
 from dataclasses import dataclass, field
 
-from spectrobench.suite.modes import MODES, PLAIN
+from spectrobench.suite.modes import FLOAT16, MODES, PLAIN
 
 
 @dataclass(frozen=True)
@@ -15,6 +15,8 @@ class SubjectKind:
     is_python: bool = True  # its source is "module:name"
     runtime: str = ""  # the optional package that runs it, by the name under which it is imported and installed
     why_not_timed: str = ""
+    timeout: int = 0  # seconds for one check, where the mode's default is too short for this kind
+    starts_programs: bool = False  # each call is a process of its own, to which the subject applies `timeout`
     # The features, devices and modes that no implementation of this kind has, each with the reason.
     lacks: dict[str, str] = field(default_factory=dict)
     # The keys of an implementation that mean nothing for this kind, each with the reason.
@@ -29,6 +31,7 @@ def _not_torch(what: str) -> dict[str, str]:
     return {
         "mps": f"{what} does not run on MPS",
         "module_moves": f"{what} does not follow a module to another dtype",
+        "torch_tensors": f"it is about torch's own tensors, which {what} does not take",
         "training": f"a training step is torch code, and cannot run {what}",
         "device_measures": f"torch's events do not see the work of {what}",
     }
@@ -53,14 +56,21 @@ _KINDS = (
         name="jax",
         subject="jax_subject:JaxSubject",
         runtime="jax",
-        lacks={**_not_torch("JAX code"), **_torchs_modes(*_COMPILING_MODES)},
+        timeout=300,  # each new shape is compiled
+        lacks={**_not_torch("JAX code"), **_torchs_modes(*_COMPILING_MODES), "strided": "a JAX array has no strides"},
     ),
     SubjectKind(
         name="onnx",
         subject="onnx_subject:OnnxSubject",
         is_python=False,
         runtime="onnxruntime",
-        lacks={**_not_torch("an ONNX model"), **_torchs_modes(), "backward": "an ONNX model has no gradient"},
+        lacks={
+            **_not_torch("an ONNX model"),
+            **_torchs_modes(FLOAT16.name),  # that mode judges a model which computes in float16
+            "backward": "an ONNX model has no gradient",
+            "factory": "a model has its parameters built in, so there is no sibling to build",
+            "peak_memory": "ONNX Runtime keeps its memory between calls",
+        },
         refused_keys={
             "arrays": "ONNX Runtime runs the model",
             "keywords": "a model is not built, and takes further inputs from `call_keywords`",
@@ -71,11 +81,18 @@ _KINDS = (
         subject="command_subject:CommandSubject",
         is_python=False,
         why_not_timed="a command is not timed, since that would time the start of a process",
+        starts_programs=True,
         lacks={
             **_not_torch("a command"),
             **_torchs_modes(),
             "backward": "a command has no gradient",
             "cuda": "a command reads and writes files, whatever device it uses",
+            "float64": "a command gets its clip in float32",
+            "batches": "a command is started once for each clip",
+            "strided": "a command reads its clip from a file",
+            "other_calls": "a command reads its clip from a file, in a new process each time",
+            "shared_process": "a command runs in a new process for each clip",
+            "factory": "a command runs in a new process for each clip",
         },
         refused_keys={
             "arrays": "a command reads and writes files",

@@ -31,6 +31,14 @@ _COMPILED_LACKS = {
 _REDUCED_LACKS = {"full_precision": "products of a few digits lose quiet cells by design"}
 
 PLAIN = Mode(name="eager")
+FLOAT16 = Mode(
+    name="float16",
+    spellings=("fp16", "autocast_float16"),
+    autocasts=True,
+    eps=2.0**-10,
+    smallest=2.0**-24,
+    lacks=_REDUCED_LACKS,
+)
 _MODES = (
     PLAIN,
     Mode(name="compile", compiles=True, timeout=300, lacks=_COMPILED_LACKS),
@@ -42,14 +50,7 @@ _MODES = (
         ceiling=0.1,  # its own rounding is almost 1%
         lacks=_REDUCED_LACKS,
     ),
-    Mode(
-        name="float16",
-        spellings=("fp16", "autocast_float16"),
-        autocasts=True,
-        eps=2.0**-10,
-        smallest=2.0**-24,
-        lacks=_REDUCED_LACKS,
-    ),
+    FLOAT16,
     Mode(
         name="tf32",
         rounds_products=True,

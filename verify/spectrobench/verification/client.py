@@ -31,6 +31,7 @@ ALLOCATOR = {"MALLOC_MMAP_THRESHOLD_": str(32 * 2**20), "MALLOC_TRIM_THRESHOLD_"
 SINGLE_CORE = {"OPENBLAS_NUM_THREADS": "1", "TORCHINDUCTOR_COMPILE_THREADS": "1"}
 START_TIMEOUT = 300  # seconds for a server to import torch
 POLL_SECONDS = 0.05  # between two looks at a busy worker's time and memory
+MOST_STARTS = 100  # of a program in one step of a worker. Each start has its own time limit
 KEPT_BYTES = 16384  # from each end of what a worker prints
 
 
@@ -68,7 +69,8 @@ class Server:
             self._process = launch(python, environment, servers_end.fileno(), self._log.fileno(), attached)
 
     def worker_for(self, case: Case, sources: Sources) -> contextlib.AbstractContextManager["Worker"]:
-        return self.worker(sources, case.timeout, case)
+        calls = MOST_STARTS if case.implementation.kind.starts_programs else 1
+        return self.worker(sources, calls * case.timeout, case)
 
     @contextlib.contextmanager
     def worker(self, sources: Sources, timeout: float, case: Case | None = None) -> Iterator["Worker"]:
@@ -80,7 +82,7 @@ class Server:
             memory_limit = math.inf
             enter = Enter(sources)
         with self._server_for_one_worker() as server:
-            worker = Worker(server, timeout, memory_limit)
+            worker = Worker(server, timeout, memory_limit, bool(case and case.implementation.kind.starts_programs))
             with contextlib.closing(worker):
                 worker.call(enter)
                 yield worker
@@ -160,8 +162,9 @@ def _workers_share_a_server() -> bool:
 class Worker:
     """One fresh process, which carries out tasks."""
 
-    def __init__(self, server: Server, timeout: float, memory_limit: float) -> None:
+    def __init__(self, server: Server, timeout: float, memory_limit: float, starts_programs: bool) -> None:
         self._server = server
+        self._starts_programs = starts_programs
         self._timeout = timeout
         self._memory_limit = memory_limit
         self._log = tempfile.TemporaryFile()  # noqa: SIM115
@@ -223,6 +226,9 @@ class Worker:
         if time.monotonic() > deadline:
             raise WorkerError("timeout", f"timed out after {self._timeout:g} s. If it needs longer, raise `timeout`")
         held = self.process.memory_info().rss
+        if self._starts_programs:
+            with contextlib.suppress(psutil.Error):  # a program may end at any moment
+                held += sum(child.memory_info().rss for child in self.process.children(recursive=True))
         # When the machine is nearly full, stop a large worker before the kernel picks a victim of its own.
         machine = host.memory()
         fills_the_machine = machine.available < 0.03 * machine.total and held > 0.25 * machine.total

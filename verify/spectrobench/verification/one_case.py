@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
 
-from spectrobench.errors import CannotRun, DeviceAbsent, InternalError, MissingRuntime
+from spectrobench.errors import BadInput, CannotRun, DeviceAbsent, InternalError, MissingRuntime
 from spectrobench.results import Check, Evidence, Picture, Verdict, VerdictKind
 from spectrobench.results.messages import (
     CheckSiblings,
@@ -95,6 +95,8 @@ class SmallCases:
 def verify_case(case: Case, start_first: StartWorker, start_second: StartWorker, small_cases: SmallCases) -> Verified:
     """Run all checks of a case. The causes of its failures are not looked for here."""
     first = _run_checks(Verify(case), start_first)
+    if first.error and isinstance(first.error.refusal, BadInput):
+        raise first.error.refusal
     if first.error and isinstance(first.error.refusal, CannotRun):
         return Verified(case, Verdict.of(case, "unsupported", str(first.error.refusal), kind="refused"))
     if first.error and type(first.error.refusal) in SKIPPED_FOR:
@@ -150,7 +152,7 @@ def _check_in_second_process(case: Case, proof: Proof, start: StartWorker) -> It
 
     One process answers both questions. Only if it disagrees does one more process tell which of them is the reason.
     """
-    after_inference = "other_calls" not in case.mode.lacks
+    after_inference = "other_calls" not in case.mode.lacks and case.supports("other_calls")
     second = _run_second_process(Repeat(case, proof.first_run, after_inference), start)
     if after_inference and not second.agrees:
         with_inference = second

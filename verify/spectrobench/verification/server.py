@@ -8,9 +8,11 @@ import contextlib
 import gc
 import importlib.util
 import os
+import shutil
 import signal
 import socket
 import sys
+import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
@@ -48,7 +50,7 @@ def serve(control: socket.socket, work: Work) -> None:
     A request of 0, sent with two descriptors, starts a worker, and the reply is its process id. Any other request is
     the process id of a worker to end, and the reply is its exit code.
     """
-    workers: set[int] = set()
+    workers: dict[int, str] = {}  # the scratch folder of each, by process id
     try:
         while True:
             request, descriptors, _, _ = socket.recv_fds(control, 8, 2)
@@ -56,24 +58,25 @@ def serve(control: socket.socket, work: Work) -> None:
                 return
             pid = int.from_bytes(request, "little")
             if pid:
-                workers.remove(pid)
-                reply = _end_worker(pid)
+                reply = _end_worker(pid, workers.pop(pid))
             else:
-                reply = _start_worker(control, work, descriptors)
-                workers.add(reply)
+                scratch = tempfile.mkdtemp(prefix="spectrobench-")
+                reply = _start_worker(control, work, descriptors, scratch)
+                workers[reply] = scratch
             control.sendall(reply.to_bytes(8, "little", signed=True))
     except ConnectionError:
         return
     finally:  # this also runs when the client was killed outright
-        for pid in workers:
-            _end_worker(pid)
+        for pid, scratch in workers.items():
+            _end_worker(pid, scratch)
 
 
-def _start_worker(control: socket.socket, work: Work, descriptors: list[int]) -> int:
+def _start_worker(control: socket.socket, work: Work, descriptors: list[int], scratch: str) -> int:
     pid = os.fork()
     if pid == 0:
         try:
             control.close()
+            os.environ["SPECTROBENCH_SCRATCH"] = scratch  # for files that must go even if the worker is killed
             work(*descriptors)
         finally:
             os._exit(0)
@@ -82,12 +85,13 @@ def _start_worker(control: socket.socket, work: Work, descriptors: list[int]) ->
     return pid
 
 
-def _end_worker(pid: int) -> int:
-    """Kill a worker and whatever it started, and return its exit code."""
+def _end_worker(pid: int, scratch: str) -> int:
+    """Kill a worker and whatever it started, remove its scratch folder, and return its exit code."""
     for kill in (os.kill, os.killpg):
         with contextlib.suppress(ProcessLookupError, PermissionError):
             kill(pid, signal.SIGKILL)
     _, status = os.waitpid(pid, 0)
+    shutil.rmtree(scratch, ignore_errors=True)
     return os.waitstatus_to_exitcode(status)
 
 

@@ -9,7 +9,7 @@ from dataclasses import replace
 from functools import partial
 
 from spectrobench.diagnosis.suite_text import described
-from spectrobench.errors import CardBusy, InternalError, Unproven
+from spectrobench.errors import BadInput, CardBusy, InternalError, SuiteError, Unproven
 from spectrobench.project import provenance
 from spectrobench.project.project import Project
 from spectrobench.results import Check, Failure, Links, RunInfo, Sources, Verdict
@@ -128,6 +128,10 @@ class Verifier:
         except InternalError as error:
             verdict = Verdict.of(case, "skipped", str(error), kind="internal_error", failure=Failure("spectrobench"))
             result = Verified(case, verdict)
+        except BadInput as error:
+            if not self.sources.commit:  # the files of a commit are not the user's to mend
+                raise SuiteError(f"{case.benchmark}/{case.implementation.name}: {error}") from None
+            result = Verified(case, Verdict.of(case, "unsupported", str(error), kind="refused"))
         run = RunInfo(seconds=round(time.monotonic() - start, 3))
         return replace(result, verdict=replace(result.verdict, run=run))
 

@@ -19,6 +19,7 @@ from spectrobench.errors import (
     CardBusy,
     FactoryNotFound,
     InternalError,
+    ProgramStopped,
     Refusal,
     describe,
     is_card_busy,
@@ -151,6 +152,8 @@ def work(channel: int, log: int) -> None:
 def _message_for(error: BaseException) -> NotDone | Raised:
     if is_card_busy(error):
         return NotDone(CardBusy())
+    if isinstance(error, ProgramStopped):
+        return Raised(error.kind, str(error), None)
     if is_our_fault(error):
         return NotDone(InternalError.of(error))
     refusal = error if isinstance(error, Refusal) else None

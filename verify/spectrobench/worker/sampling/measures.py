@@ -42,13 +42,14 @@ def take_measures(workload: Workload) -> tuple[Measures, Pass]:
     by_pass[whole_call.name]["first_call"] = whole_call.time_once().wall
     bandwidth = _copy_bandwidth(device)
     is_visible = device.is_host or not workload.subject.lacks("device_measures")
+    has_peak_memory = is_visible and not workload.subject.lacks("peak_memory")
     notes = []
     for timed in passes:
         figures = by_pass[timed.name]
         timed.time_once()
         figures["floor"] = _bytes_moved(timed) / bandwidth  # the bandwidth bound
         timed.prepare()
-        peak_memory = device.peak_memory(timed.run) if is_visible and timed.name != "backward" else None
+        peak_memory = device.peak_memory(timed.run) if has_peak_memory and timed.name != "backward" else None
         if peak_memory is not None:
             figures["peak_memory"] = peak_memory
         if device.has_events:

@@ -18,8 +18,8 @@ STRICT_MODE = "deterministic mode"
 GENERATORS = {TORCHS_GENERATOR, "the GPU's random generator", "NumPy's random generator", "Python's random generator"}
 PRECISION_FLAGS = {"the precision of float32 products", "cuDNN's allow_tf32", "fp32_precision"}
 
-# How to read each piece of state, by the name that a report gives it.
-_READERS: dict[str, Callable[[], object]] = {
+# How to read each piece of state, by the name that a report gives it. A kind may add those of its runtime.
+READERS: dict[str, Callable[[], object]] = {
     "torch's seed": torch.initial_seed,
     TORCHS_GENERATOR: lambda: torch.get_rng_state().numpy().tobytes(),
     "the GPU's random generator": lambda: torch.cuda.is_initialized() and torch.cuda.get_rng_state().tolist(),
@@ -70,8 +70,8 @@ def _read() -> dict[str, object]:
 
     torch refuses to read an older precision flag once a newer one was set. That reads as None, and so as a change.
     """
-    found = dict.fromkeys(_READERS)
-    for name, reader in _READERS.items():
+    found = dict.fromkeys(READERS)
+    for name, reader in READERS.items():
         with contextlib.suppress(RuntimeError):
             found[name] = reader()
     return found

@@ -59,6 +59,8 @@ class Subject(ABC):
     # What a kind of implementation defines.
 
     result_type = "a tensor"  # what a message calls the result that it should give
+    # A version of `function` that finds garbage in newly allocated memory, if the kind can arrange that.
+    on_dirty_memory: Callable[..., Any] | None = None
 
     @classmethod
     def load(cls, case: Case) -> None:
@@ -67,7 +69,7 @@ class Subject(ABC):
 
     @classmethod  # noqa: B027
     def set_flags(cls, case: Case) -> None:
-        """Set what the case decides for the whole of this kind's runtime. torch's own flags are set already."""
+        """Set what the case decides for the whole of this kind's runtime. This is also called before `load`."""
 
     def build(self) -> Callable[..., Any]:
         """Return the implementation's own callable, which is kept as `function`."""

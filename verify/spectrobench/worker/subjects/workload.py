@@ -38,6 +38,7 @@ def load(case: Case) -> frozenset[str]:
     if key not in _changed_by_importing:
         if kind.runtime and not importlib.util.find_spec(kind.runtime):
             raise MissingRuntime(f"{kind.runtime} is not installed. Install it with `pip install {kind.runtime}`")
+        _SUBJECT_CLASSES[kind.name].set_flags(case)
         changes: set[str] = set()
         with process_state.watched(changes):
             _SUBJECT_CLASSES[kind.name].load(case)
