@@ -57,7 +57,12 @@ _KINDS = (
         subject="jax_subject:JaxSubject",
         runtime="jax",
         timeout=300,  # each new shape is compiled
-        lacks={**_not_torch("JAX code"), **_torchs_modes(*_COMPILING_MODES), "strided": "a JAX array has no strides"},
+        lacks={
+            **_not_torch("JAX code"),
+            **_torchs_modes(*_COMPILING_MODES),
+            "strided": "a JAX array has no strides",
+            "many_lengths": "JAX compiles and keeps a program for each new length",
+        },
     ),
     SubjectKind(
         name="onnx",
