@@ -43,10 +43,23 @@ def _with_counterparts(choice: Choice, against: str | None) -> Choice:
         raise SpectrobenchError(f"--against {against}: the implementations are {', '.join(names)}.")
     counterparts = compared_with(choice.suite.cases, against)
     if not counterparts:
-        raise SpectrobenchError("there is nothing to compare. Give a benchmark two implementations.")
+        raise SpectrobenchError(_why_nothing_to_compare(choice.suite.cases, against))
     wanted = {case.id for case in choice.cases}
     wanted |= {counterparts[case.id].id for case in choice.cases if case.id in counterparts}
     return Choice(choice.suite, [case for case in choice.suite.cases if case.id in wanted])
+
+
+def _why_nothing_to_compare(cases: Sequence[Case], against: str | None) -> str:
+    untimed = {case.implementation.name: case.implementation.kind.why_not_timed for case in cases if not case.passes}
+    if against in untimed:
+        return f"--against {against}: there is no ratio to it: {untimed[against]}. Name another implementation."
+    if not untimed:
+        return "there is nothing to compare. Give a benchmark two implementations."
+    name, reason = next(iter(untimed.items()))
+    return (
+        f"there is nothing to compare, and {name} has no ratio: {reason}. "
+        "Give a benchmark two implementations that can be timed, or check these with `spectrobench verify`."
+    )
 
 
 def gate(options: Namespace, choice: Choice) -> int:

@@ -7,11 +7,12 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from spectrobench.cli.choice import Choice
-from spectrobench.errors import NotMeasured, SpectrobenchError
+from spectrobench.errors import NotMeasured, SpectrobenchError, printable
 from spectrobench.gate.baseline import open_python, open_revision
 from spectrobench.measure.scheduler import Participant, fresh_processes
 from spectrobench.project.project import Project
 from spectrobench.report import terminal
+from spectrobench.results import Verdict
 from spectrobench.results.messages import Operator, PreparePasses, Profile
 from spectrobench.suite.case import Case
 from spectrobench.verification.client import WorkerError
@@ -30,17 +31,27 @@ class Profiled(NamedTuple):
     name: str
 
     @property
-    def counts(self) -> bool:
-        return self.verifier.verified[self.case.id].verdict.counts
+    def verdict(self) -> Verdict:
+        return self.verifier.verified[self.case.id].verdict
 
 
 def rival(
     options: Namespace, choice: Choice, project: Project, verifier: Verifier, stack: contextlib.ExitStack
 ) -> Profiled | None:
-    """Find and verify the case to show beside the chosen one. By default it is the first other one at its point."""
+    """Find and verify the case to show beside the chosen one."""
     (case,) = choice.cases
+    found: Profiled | None
     if options.baseline or options.baseline_python:
-        return _in_the_baseline(options, case, project, verifier, stack)
+        found = _in_the_baseline(options, case, project, verifier, stack)
+    else:
+        found = _another_implementation(options, case, choice, verifier)
+    if found and found.verdict.was_prevented:
+        raise NotMeasured(f"{found.name} is skipped: {found.verdict.reason}")
+    return found
+
+
+def _another_implementation(options: Namespace, case: Case, choice: Choice, verifier: Verifier) -> Profiled | None:
+    """Take the one that `--against` names, or else the first other one at the case's point that can be timed."""
     at_the_point = [each for each in choice.suite.cases if each.point == case.point and each is not case]
     others = {each.implementation.name: each for each in at_the_point}
     if options.against and options.against not in others:
@@ -48,7 +59,7 @@ def rival(
         raise SpectrobenchError(f"--against {options.against}: the other implementations are: {names}.")
     if not others:
         return None
-    name = options.against or next(iter(others))
+    name = options.against or min(others, key=lambda name: not others[name].passes)
     verifier.verify([others[name]], title=None)
     return Profiled(verifier, others[name], name)
 
@@ -70,19 +81,23 @@ def _in_the_baseline(
 def table(chosen: Profiled, other: Profiled | None) -> str:
     """Profile both cases, and render the result. A profile is a timing, so a case that has not passed gets none."""
     columns = [chosen, other] if other else [chosen]
-    if not chosen.counts:
+    if not chosen.verdict.is_timed:
         return _not_profiled(chosen)
-    passed = [each for each in columns if each.counts]
+    passed = [each for each in columns if each.verdict.is_timed]
     pass_name = min((each.case.passes for each in passed), key=len)[-1]  # the last pass that all of them have
     profiles = _profile(passed, pass_name)
-    if not chosen.counts:  # the check after timing failed
+    if not chosen.verdict.is_timed:  # the check after timing failed
         return _not_profiled(chosen)
-    shown = {each.name: operators for each, operators in zip(passed, profiles) if each.counts}
-    notes = [_not_profiled(each) for each in columns if not each.counts]
+    shown = {each.name: operators for each, operators in zip(passed, profiles) if each.verdict.is_timed}
+    notes = [_not_profiled(each) for each in columns if not each.verdict.is_timed]
     return "\n".join([terminal.operators(pass_name, shown), *notes])
 
 
 def _not_profiled(profiled: Profiled) -> str:
+    verdict = profiled.verdict
+    reason = verdict.case.why_not_timed if verdict.ran else verdict.reason
+    if reason:
+        return printable(f"{profiled.name} is not profiled: {reason}.")
     return f"{profiled.name} is not profiled, since it has not passed."
 
 

@@ -41,7 +41,7 @@ class VerifiedVersions:
 
     def can_be_timed(self, case: Case) -> bool:
         old = self.in_baseline(case)
-        return old is not None and old.verdict.counts and self.in_candidate(case).verdict.counts
+        return old is not None and old.verdict.is_timed and self.in_candidate(case).verdict.is_timed
 
     def dropped(self) -> tuple[str, ...]:
         """List the ids of the baseline's cases that no current case continues."""
@@ -53,7 +53,7 @@ class VerifiedVersions:
                 continued.add(predecessor.id)
         return tuple(case.id for case in self.baseline.cases if case.id not in continued)
 
-    def why_not_timed(self, case: Case) -> Comparison | None:
+    def without_timing(self, case: Case) -> Comparison | None:
         """Give the outcome of a case that cannot be timed in both versions, or None if its own verdict says it all."""
         new = self.in_candidate(case).verdict
         old = self.in_baseline(case)
@@ -66,16 +66,24 @@ class VerifiedVersions:
             return None
         possible = self.baseline.predecessors.get(case.id, ())
         if len(possible) > 1 and runs_own_code(self.candidate, case):
-            reason = f"it may be any of {', '.join(each.id for each in possible)} under another name"
-            return _blocking_unless_accepted(case, "not compared", reason)
+            return _not_compared(case, f"it may be any of {', '.join(each.id for each in possible)} under another name")
         if not old or old.case.declared_unsupported:
             return Comparison("new", "the baseline's suite does not have it")
+        if lacking := provenance.missing_from_commit(self.baseline.verifier.ledger.of(case)):
+            return Comparison("new", f"the baseline does not have {lacking.written_as}")
         if old.verdict.kind == "not_in_commit" or self._is_all_new_code(case):
             return Comparison("new", "it uses none of the baseline's code")
         if _gave_a_wrong_result(old.verdict):
             return Comparison("wrong in baseline", old.verdict.reason)
+        if old.verdict.counts and new.case.why_not_timed:
+            return self.with_other_changes(case, Comparison("not timed"))
+        if old.verdict.counts:
+            reason = f"the baseline has no timing of it: {old.verdict.case.why_not_timed}"
+            return self.with_other_changes(case, Comparison("new", reason))
+        if old.verdict.was_prevented:
+            return _blocking_unless_accepted(case, "not compared", f"skipped in the baseline: {old.verdict.reason}")
         status = "an error" if old.verdict.faulty else old.verdict.status
-        return _blocking_unless_accepted(case, "not compared", f"{status} in the baseline: {old.verdict.reason}")
+        return _not_compared(case, f"{status} in the baseline: {old.verdict.reason}")
 
     def with_other_changes(self, case: Case, comparison: Comparison) -> Comparison:
         """Add to a comparison of speed what else changed: the case's name, its results, and the probes that it runs."""
@@ -149,6 +157,13 @@ def _blocking_unless_accepted(
     if case.accepted:
         return Comparison("accepted", f"{case.accepted} ({reason})")
     return Comparison(outcome, f"{reason}. {remedy}")
+
+
+def _not_compared(case: Case, reason: str) -> Comparison:
+    """A case that is never timed needs no baseline, because its own verdict is all the evidence that is asked of it."""
+    if not case.passes:
+        return Comparison("not timed", f"its results were not compared with the baseline's: {reason}")
+    return _blocking_unless_accepted(case, "not compared", reason)
 
 
 def _name(case: Case) -> str:

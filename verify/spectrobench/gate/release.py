@@ -52,7 +52,7 @@ class PairedTiming:
             for metric in self.test.suspects or self.test.undecided
         }
         found = run_round([self.candidate, self.baseline], lengths, self.test.rounds)
-        if found is None or not (self.baseline.counts and self.candidate.counts):
+        if found is None or not (self.baseline.is_timed and self.candidate.is_timed):
             self.test.stop()
             return
         log_ratios = {}
@@ -141,7 +141,7 @@ def _compare(cases: Sequence[Case], versions: VerifiedVersions, settings: GateSe
             pair = pairs[case.id]
             verdicts.append(pair.verdict(versions.with_other_changes(case, pair.comparison())))
         else:
-            verdicts.append(replace(versions.in_candidate(case).verdict, comparison=versions.why_not_timed(case)))
+            verdicts.append(replace(versions.in_candidate(case).verdict, comparison=versions.without_timing(case)))
     return verdicts
 
 
@@ -187,9 +187,10 @@ def _spend_rounds(pairs: list[PairedTiming], budget: float) -> None:
 
 
 def _own_cases(cases: Sequence[Case], verdicts: Sequence[Verdict], candidate: Verifier) -> tuple[str, ...]:
-    """List the ids of the cases that run the project's code, except any that the suite lets go uncompared."""
+    """List the ids of the timed cases that run the project's code, except any that the suite lets go uncompared."""
     compared = {verdict.id for verdict in verdicts if verdict.comparison and verdict.comparison.passes}
-    own = [case for case in cases if candidate.verified[case.id].verdict.ran and runs_own_code(candidate, case)]
+    ran = [case for case in cases if case.passes and candidate.verified[case.id].verdict.ran]
+    own = [case for case in ran if runs_own_code(candidate, case)]
     return tuple(case.id for case in own if case.id in compared or not case.accepted)
 
 
@@ -197,8 +198,10 @@ def _with_origins(summary: Baseline, baseline: BaselineCode) -> Baseline:
     """Add where the baseline's packages were imported from, and a note on any code that was not its commit's."""
     verifier = baseline.verifier
     origins: dict[str, str] = {}
+    runtimes: dict[str, str] = {}
     notes = []
     for verified in verifier.verified.values():
+        runtimes |= verified.verdict.run.runtimes
         origins |= verified.verdict.run.origins
         if not (verifier.sources.commit and verified.verdict.counts):
             continue
@@ -208,4 +211,4 @@ def _with_origins(summary: Baseline, baseline: BaselineCode) -> Baseline:
             notes.append(f"the baseline lacks the module of {factory}, so that came from the working tree")
         elif not any(file.place == "checkout" for file in files):
             notes.append(f"{factory} uses no code of this repository, so both sides ran the same code")
-    return replace(summary, origins=origins, notes=summary.notes + tuple(dict.fromkeys(notes)))
+    return replace(summary, origins=origins, runtimes=runtimes, notes=summary.notes + tuple(dict.fromkeys(notes)))

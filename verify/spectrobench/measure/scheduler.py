@@ -61,8 +61,8 @@ class Participant:
         return self.verifier.verified[self.case.id]
 
     @property
-    def counts(self) -> bool:
-        return self.verified.verdict.counts
+    def is_timed(self) -> bool:
+        return self.verified.verdict.is_timed
 
     def read_gpu_state(self, own_processes: int) -> None:
         now = self.verifier.interpreter.gpu_state(self.case.device, own_processes)

@@ -40,7 +40,7 @@ class SpeedMeter:
     """
 
     def __init__(self, verifier: Verifier, against: str | None = None) -> None:
-        """Speed-ups compare with the implementation called `against`, or else with each benchmark's first."""
+        """Speed-ups compare with the implementation called `against`, or else with each benchmark's first timed one."""
         self._verifier = verifier
         self._compared_with = compared_with(verifier.suite.cases, against)
         self._alone: dict[str, Participant] = {}  # for all that a case does with the machine to itself
@@ -51,7 +51,7 @@ class SpeedMeter:
     def take_measures(self, case: Case) -> None:
         """Take the measures of a case that counts, unless that has been done."""
         participant = self._participant(case)
-        if participant.counts and case.id not in self._measures:
+        if participant.is_timed and case.id not in self._measures:
             with contextlib.suppress(WorkerError), fresh_processes([participant]) as (process,):
                 self._measures[case.id] = process.call(TakeMeasures(case))
 
@@ -75,7 +75,7 @@ class SpeedMeter:
     def ensure_samples(self, case: Case, pass_name: str, seconds: float) -> None:
         """Time a pass for some seconds, unless asv has done so. Throughput, for example, needs a wall time."""
         participant = self._participant(case)
-        if not participant.counts or pass_name not in case.passes or pass_name in self._samples[case.id]:
+        if not participant.is_timed or pass_name not in case.passes or pass_name in self._samples[case.id]:
             return
         with contextlib.suppress(WorkerError), fresh_processes([participant]) as (process,):
             process.call(PreparePasses(case, [pass_name]))
@@ -87,7 +87,7 @@ class SpeedMeter:
     ) -> None:
         """Measure `relative` and `speedup` for those of the cases that count, within a budget of seconds."""
         everyone = [InterleavedCase(self._verifier, case) for case in cases]
-        self._interleaved = {each.case.id: each for each in everyone if each.counts}
+        self._interleaved = {each.case.id: each for each in everyone if each.is_timed}
         _link_nearby_sizes(self._interleaved.values())
         groups = list(_groups(self._interleaved, self._compared_with, pass_names))
         _spend_rounds(groups, _budget_from_environment() if budget is None else budget)
@@ -102,7 +102,7 @@ class SpeedMeter:
         verdict = verified.verdict
         if case_id in self._compared_with:
             verdict = verdict.with_speed(against=self._compared_with[case_id].implementation.name)
-        if not verdict.counts:
+        if not verdict.is_timed:
             return verdict
         timings = self._timings(case_id)
         measures = self._measures.get(case_id, Measures({}))
@@ -127,10 +127,11 @@ class SpeedMeter:
 def compared_with(cases: Sequence[Case], against: str | None = None) -> dict[str, Case]:
     """Map the id of each case that gets a speed-up to the case that it is compared with. Give a whole suite's cases."""
     by_point: dict[tuple[str, ...], Case] = {}
-    for case in cases:
+    timed = [case for case in cases if case.passes]
+    for case in timed:
         if against in (None, case.implementation.name):
             by_point.setdefault(case.point, case)
-    return {case.id: by_point[case.point] for case in cases if by_point.get(case.point, case) is not case}
+    return {case.id: by_point[case.point] for case in timed if by_point.get(case.point, case) is not case}
 
 
 def _with_derived_figures(measures: Measures, timings: dict[str, Timing], case: Case) -> dict[str, dict[str, float]]:
@@ -213,7 +214,7 @@ class TimingGroup:
     @property
     def members(self) -> list[InterleavedCase]:
         """These are the cases that still count."""
-        return [each for each in (self.first, *self.others) if each.counts]
+        return [each for each in (self.first, *self.others) if each.is_timed]
 
     def wide_margins(self) -> dict[str, float]:
         """Map each pass that should get more rounds to the widest margin among its ratios."""

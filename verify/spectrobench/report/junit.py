@@ -60,8 +60,12 @@ def _add_outcome(test: Element, verdict: Verdict, report: Report) -> None:
         _add_problem(test, "error", Exit.NOT_MEASURED, reasons[0], [*reasons, *ratios])
     elif verdict.status != "pass":
         SubElement(test, "skipped", message=printable(f"{verdict.status}: {verdict.reason}"))
-    elif comparison:
-        SubElement(test, "system-out").text = f"{comparison.outcome}: {'; '.join(ratios) or comparison.reason}"
+    else:
+        lines = [verdict.case.why_not_timed] if verdict.case.why_not_timed else []
+        if comparison and (ratios or comparison.reason):
+            lines.append(f"{comparison.outcome}: {'; '.join(ratios) or comparison.reason}")
+        if lines:
+            SubElement(test, "system-out").text = _lines(lines)
 
 
 def _add_problem(test: Element, tag: str, code: Exit, message: str, lines: Iterable[str]) -> None:

@@ -4,6 +4,7 @@ import re
 
 from spectrobench.report import failures, tables, wording
 from spectrobench.results import Report, Verdict
+from spectrobench.results.ranking import Ranking, rankings
 from spectrobench.results.speedup import SpeedupSummary, speedup_summaries
 
 # GitHub refuses a comment of more than 65,536 characters.
@@ -24,6 +25,7 @@ def render(report: Report) -> str:
         f"{wording.tally(report)}." if report.baseline else "",
         _cases(report),
         "Each pass is compared with the baseline's, with a confidence interval." if report.baseline else "",
+        *map(_ranking, rankings(report.cases)[:MOST_ITEMS]),
         *map(_speedups, speedup_summaries(report.cases)[:MOST_ITEMS]),
         *map(_code_block, failure_texts[:MOST_ITEMS]),
         _bullets(wording.notes(report)),
@@ -55,6 +57,12 @@ def _speedups(summary: SpeedupSummary) -> str:
     sides = f"{_code_span(summary.implementation)} against {_code_span(summary.against)}"
     rows = table.rows[-MOST_ITEMS:]  # the last row is the mean, which must not be cut off
     return f"### {sides}, in {_code_span(summary.title)}\n\n{_table(table.titles, rows)}"
+
+
+def _ranking(ranking: Ranking) -> str:
+    table = tables.ranking(ranking)
+    title = f"All against {_code_span(ranking.against.name)}, in {_code_span(ranking.title)}, {wording.RANKED_BY}"
+    return f"### {title}\n\n{_table(table.titles, table.rows[:MOST_ITEMS])}"
 
 
 def _table(titles: list[str], rows: list[list[str]]) -> str:

@@ -161,6 +161,7 @@ def _case(verdict: Verdict) -> Data:
         "status": verdict.status,
         "reason": verdict.reason,
         "warnings": verdict.warnings,
+        "why_not_timed": case.why_not_timed,
         "strict_mode": verdict.strict_mode,
         "checks": {check.name: _check(check) for check in verdict.checks},
         "failure": failures.failure(verdict) if verdict.faulty else None,
@@ -168,6 +169,7 @@ def _case(verdict: Verdict) -> Data:
         "graph": verdict.links.graph,
         "gpu": verdict.run.gpu,
         "origins": verdict.run.origins,
+        "runtimes": verdict.run.runtimes,
         "against": speed.against,
         "gpu_state": speed.gpu_state,
         "launch_bound": speed.launch_bound,
@@ -251,6 +253,7 @@ def _case_in_gate(verdict: Verdict, threshold: float) -> Data:
     data: Data = {
         "id": verdict.id,
         "status": verdict.status,
+        "why_not_timed": verdict.case.why_not_timed,
         "rerun": verdict.links.rerun,
         "failure": failures.failure(verdict) if verdict.faulty else None,
         "passes": {},

@@ -51,7 +51,8 @@ def over_size(verdicts: Sequence[Verdict]) -> Iterator[Gallery]:
     def title_of(verdict: Verdict) -> str:
         return _title(verdict.case, by_size[verdict.case.benchmark, _size(verdict.case)])
 
-    shown = [verdict for verdict in verdicts if verdict.speed.timings or verdict.faulty]
+    to_be_timed = [verdict for verdict in verdicts if not verdict.case.why_not_timed]
+    shown = [verdict for verdict in to_be_timed if verdict.speed.timings or verdict.faulty]
     for title, group in _group_by(shown, title_of).items():
         timed_passes = [pass_name for pass_name in PASSES if any(verdict.speed.timing(pass_name) for verdict in group)]
         in_order = sorted(group, key=lambda verdict: _size(verdict.case))

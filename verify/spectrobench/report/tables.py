@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from spectrobench.report import wording
 from spectrobench.results import Comparison, Report, Verdict, speedup
 from spectrobench.results.measurements import ON_DEVICE
+from spectrobench.results.ranking import RankedImplementation, Ranking
 from spectrobench.results.speedup import Speedup, SpeedupSummary
 from spectrobench.suite.case import PASSES, join_axes
 
@@ -96,6 +97,8 @@ def _timing_columns(verdicts: Sequence[Verdict]) -> Columns:
 
 
 def _time(verdict: Verdict, pass_name: str) -> str:
+    if verdict.case.why_not_timed and pass_name == PASSES[0]:
+        return wording.NOT_TIMED
     timing = verdict.speed.timing(pass_name)
     return wording.sign(verdict, timing) + wording.seconds(timing.median) if timing else "-"
 
@@ -142,6 +145,34 @@ def _speedup_or_why_not(ours: Verdict, theirs: Verdict | None, pass_name: str) -
     if not ours.counts:
         return f"no ratio: {ours.status}"
     return "-" if theirs and theirs.counts else "no ratio: the other has no timing"
+
+
+def ranking(found: Ranking) -> Table:
+    """Return a row for each implementation, fastest first, with the geometric means of its speed-ups."""
+    rows = found.implementations
+    columns = {"implementation": [each.name for each in rows], "rank": [str(each.rank or "-") for each in rows]}
+    has_backward = any(each.verdicts[0].case.has_backward for each in rows)
+    shown_passes = PASSES if has_backward else PASSES[:1]
+    for pass_name in shown_passes:
+        columns[PASS_TITLES[pass_name]] = [_mean_or_why_not(each, found.against, pass_name) for each in rows]
+    return Table(columns, text_columns=len(columns))
+
+
+def _mean_or_why_not(ours: RankedImplementation, against: RankedImplementation, pass_name: str) -> str:
+    first = ours.verdicts[0]
+    is_forward = pass_name == PASSES[0]
+    if first.case.why_not_timed:
+        return wording.NOT_TIMED if is_forward else "-"
+    if not (is_forward or first.case.has_backward):
+        return "no backward"
+    if ours is against:
+        return "1.00"
+    if ours.summary and (mean := ours.summary.mean(pass_name)):
+        extent = f", at {ours.summary.compared} of {wording.plural(len(ours.verdicts), 'size')}"
+        return wording.speedup(mean) + (extent if ours.summary.compared < len(ours.verdicts) else "")
+    if not any(verdict.counts for verdict in ours.verdicts):
+        return f"no ratio: {first.status}"
+    return "-" if is_forward or against.verdicts[0].case.has_backward else "no ratio: the other has no backward"
 
 
 def _peak_memory(verdict: Verdict | None, pass_name: str) -> str:

@@ -8,6 +8,7 @@ from spectrobench.errors import Exit, printable
 from spectrobench.report import failures, tables, wording
 from spectrobench.results import Report, Verdict, speedup
 from spectrobench.results.messages import Operator
+from spectrobench.results.ranking import Ranking, rankings
 from spectrobench.results.speedup import SpeedupSummary, speedup_summaries
 
 MOST_OPERATORS = 15  # rows of a profile. The other operators are added up in one row
@@ -25,6 +26,7 @@ def render(report: Report, gate: bool = False) -> str:
         _aligned(table.titles, table.rows, table.text_columns) if verdicts else "",
         RELATIVE_LEGEND if tables.has_relative_times(verdicts) and not report.baseline else "",
         *map(_speedups, speedup_summaries(report.cases)),
+        *map(_ranking, rankings(report.cases)),
         _crossovers(report),
         "\n".join(f"note: {note}" for note in wording.notes(report)),
         *failures.by_cause(verdict for verdict in report.cases if verdict.faulty),
@@ -52,6 +54,12 @@ def _summary(report: Report, gate: bool) -> str:
 def _speedups(summary: SpeedupSummary) -> str:
     table = tables.speedups(summary)
     title = f"{summary.title}: {summary.implementation} against {summary.against}, interleaved, with 95% intervals"
+    return f"{title}\n{_aligned(table.titles, table.rows, table.text_columns)}"
+
+
+def _ranking(ranking: Ranking) -> str:
+    table = tables.ranking(ranking)
+    title = f"{ranking.title}: all against {ranking.against.name}, {wording.RANKED_BY}"
     return f"{title}\n{_aligned(table.titles, table.rows, table.text_columns)}"
 
 

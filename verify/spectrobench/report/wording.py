@@ -12,6 +12,9 @@ from spectrobench.suite.modes import PLAIN
 UNCERTAIN = 0.10  # a ratio with a wider margin could hide a change as large as the gate's default threshold
 BUSY = 0.10  # a machine counts as busy if other work took more than this fraction of the wall time
 MOST_NAMED = 5  # names in each list of what was left out
+TIMING_COMMANDS = ("run", "compare", "gate")
+NOT_TIMED = "not timed"  # stands in a table where a time or a ratio would
+RANKED_BY = "ranked by forward, in geometric means over the sizes"
 STATUS_WORDS = {
     "pass": "passed",
     "fail": "failed",
@@ -116,7 +119,7 @@ def tally(report: Report) -> str:
         "waived": sum(map(_is_waived, verdicts)),
         "skipped": sum(not verdict.ran and not verdict.comparison for verdict in verdicts),
     }
-    if_any = {outcome: outcomes[outcome] for outcome in ("wrong in baseline", *WITHOUT_EVIDENCE)}
+    if_any = {outcome: outcomes[outcome] for outcome in ("not timed", "wrong in baseline", *WITHOUT_EVIDENCE)}
     if_any["failed"] = sum(verdict.wrong for verdict in verdicts)
     shown = always | {name: count for name, count in if_any.items() if count}
     text = ", ".join(f"{count} {name}" for name, count in shown.items())
@@ -141,9 +144,15 @@ def omissions(report: Report) -> list[str]:
         "not run on": sorted(devices),
         "never run:": sorted(implementations),
         "cases unsupported in": sorted(modes - {PLAIN.name}),
+        "not timed:": sorted(_implementations(never_timed(report))) if report.command in TIMING_COMMANDS else [],
         "probes refused in": list(dict.fromkeys(refusing)),
     }
     return [f"{title} {_first_few(names, MOST_NAMED)}" for title, names in parts.items() if names]
+
+
+def never_timed(report: Report) -> list[Verdict]:
+    """Return the cases that were verified, but are of a kind that is never timed."""
+    return [verdict for verdict in report.cases if verdict.ran and verdict.case.why_not_timed]
 
 
 def left_out(report: Report) -> str:
@@ -179,21 +188,24 @@ def provenance(report: Report) -> dict[str, str]:
     lines = {
         "Code": code(report),
         "Imports": _origins(origin for verdict in report.cases for origin in verdict.run.origins.items()),
-        "Versions": versions(environment),
+        "Versions": versions(environment, report.runtimes),
         "Hardware": f"{report.machine}: {hardware}",
         "Threads": ", ".join(map(str, threads)),
     }
     baseline = report.baseline
     if baseline:
         commit = f"commit {baseline.commit[:12]}" if baseline.commit else ""
-        lines["Baseline"] = "; ".join(filter(None, [baseline.label, commit, versions(baseline.environment)]))
+        its_versions = versions(baseline.environment, sorted(baseline.runtimes.items()))
+        lines["Baseline"] = "; ".join(filter(None, [baseline.label, commit, its_versions]))
         lines["Its imports"] = _origins(baseline.origins.items())
         lines["Threshold"] = f"{baseline.threshold:g}%"
     return {heading: printable(text) for heading, text in lines.items() if text}
 
 
 def _origins(origins: Iterable[tuple[str, str]]) -> str:
-    return "; ".join(f"{package} from {origin}" for package, origin in dict.fromkeys(origins))
+    """A file that the suite names by its path in the repository is given once, and not as coming from itself."""
+    texts = (name if name == path and "." in name else f"{name} from {path}" for name, path in origins)
+    return "; ".join(dict.fromkeys(texts))
 
 
 # Notes
@@ -251,6 +263,8 @@ def _notes_on_checks(verdict: Verdict) -> Iterator[str]:
 
 
 def _notes_on_speed(verdict: Verdict) -> Iterator[str]:
+    if verdict.ran and verdict.case.why_not_timed:
+        yield verdict.case.why_not_timed
     speed = verdict.speed
     timings = list(filter(None, map(speed.timing, PASSES)))
     if any(map(_is_uncertain, timings)):

@@ -13,7 +13,7 @@ RATIOS = ("relative", "speedup")
 # What a gate can make of a case.
 SpeedOutcome = Literal["faster", "same", "slower", "inconclusive"]
 OutcomeWithoutEvidence = Literal["not compared", "lost", "moved", "not run"]  # these exit 4
-GateOutcome = Literal[SpeedOutcome, OutcomeWithoutEvidence, "new", "wrong in baseline", "accepted"]
+GateOutcome = Literal[SpeedOutcome, OutcomeWithoutEvidence, "new", "wrong in baseline", "accepted", "not timed"]
 WITHOUT_EVIDENCE: tuple[OutcomeWithoutEvidence, ...] = get_args(OutcomeWithoutEvidence)
 
 

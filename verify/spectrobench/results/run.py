@@ -4,7 +4,7 @@ import os
 import platform
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
@@ -39,7 +39,8 @@ class Baseline:
     dropped: tuple[str, ...] = ()  # the ids of its cases that the suite no longer has
     notes: tuple[str, ...] = ()
     origins: dict[str, str] = field(default_factory=dict)  # packages, and where they were imported from
-    own_cases: tuple[str, ...] = ()  # the ids of the cases that run the project's own code. One must be compared
+    runtimes: dict[str, str] = field(default_factory=dict)  # the versions of those that its cases used
+    own_cases: tuple[str, ...] = ()  # the ids of the timed cases that run the project's code. One must be compared
 
 
 @dataclass(frozen=True)
@@ -68,6 +69,11 @@ class Report:
     def counts(self) -> Counter[str]:
         """The number of cases with each status."""
         return Counter(verdict.status for verdict in self.cases)
+
+    @property
+    def runtimes(self) -> list[tuple[str, str]]:
+        """The name and version of each runtime that a case used. A record that joins runs may hold two versions."""
+        return sorted({runtime for verdict in self.cases for runtime in verdict.run.runtimes.items()})
 
     @property
     def exit_code(self) -> Exit:
@@ -128,24 +134,36 @@ class Report:
             return "no case was selected"
         if not any(verdict.ran for verdict in self.cases):
             return "no case ran"
-        if self.baseline:
-            return self._missing_comparison(self.baseline)
         if self.command == "compare" and not any(summary.passes for summary in speedup_summaries(self.cases)):
             return "no two implementations were compared"
-        if self.command == "run" and not any(verdict.counts for verdict in self.cases):
-            return "no case was timed: a known issue withholds each timing"
+        # Of a case that is never timed, only its verdict is asked. That is no evidence for the other cases.
+        to_be_timed = [verdict for verdict in self.cases if not verdict.case.why_not_timed]
+        if to_be_timed and self.baseline:
+            return self._missing_comparison(to_be_timed, self.baseline)
+        if to_be_timed and self.command == "run":
+            return _missing_timing(to_be_timed)
         return None
 
-    def _missing_comparison(self, baseline: Baseline) -> str | None:
-        compared = {verdict.id for verdict in self.cases if verdict.comparison and verdict.comparison.passes}
+    def _missing_comparison(self, to_be_timed: list[Verdict], baseline: Baseline) -> str | None:
+        compared = {verdict.id for verdict in to_be_timed if verdict.comparison and verdict.comparison.passes}
         if not compared:
-            return "no case was compared with the baseline"
+            is_mixed = len(to_be_timed) < len(self.cases)
+            return f"no case{' that can be timed' if is_mixed else ''} was compared with the baseline"
         if baseline.own_cases and compared.isdisjoint(baseline.own_cases):
             return (
                 "only third-party code was compared with the baseline, which says nothing about this project. "
                 f"To go without, list its own cases, such as {baseline.own_cases[0]}, under `gate.accept`"
             )
         return None
+
+
+def _missing_timing(to_be_timed: list[Verdict]) -> str | None:
+    if any(verdict.counts for verdict in to_be_timed):
+        return None
+    if any(verdict.ran for verdict in to_be_timed):
+        return "no case was timed: a known issue withholds each timing"
+    first = to_be_timed[0]
+    return f"no case that can be timed ran: {first.label} is {first.status}: {first.reason}"
 
 
 def _objections_to_speed(case_id: str, comparison: Comparison, baseline: Baseline) -> list[Objection]:
@@ -185,7 +203,8 @@ def cpu_model() -> str:
     return platform.processor() or platform.machine()
 
 
-def versions(environment: dict[str, str]) -> str:
+def versions(environment: dict[str, str], runtimes: Iterable[tuple[str, str]] = ()) -> str:
     """List the versions that bear on results, as in "torch 2.4.1, numpy 2.0.0"."""
     names = ("torch", "torchaudio", "numpy", "python", "cuda")
-    return ", ".join(f"{name} {environment[name]}" for name in names if environment.get(name, "none") != "none")
+    present = [(name, environment[name]) for name in names if environment.get(name, "none") != "none"]
+    return ", ".join(f"{name} {version}" for name, version in (*present, *runtimes))

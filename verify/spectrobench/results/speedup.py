@@ -148,6 +148,11 @@ class SpeedupSummary:
         return [pass_name for pass_name in PASSES if self.mean(pass_name)]
 
 
+def setting_of(case: CaseInfo) -> str:
+    """Name what a case has in common with all sizes and implementations that one summary covers."""
+    return " / ".join(filter(None, [case.benchmark, case.device, case.dtype, *unless_plain(case.mode), case.variables]))
+
+
 def speedup_summaries(verdicts: Sequence[Verdict]) -> list[SpeedupSummary]:
     by_point = {(verdict.case.point, verdict.case.implementation): verdict for verdict in verdicts}
     summaries: dict[tuple[str, str, str], SpeedupSummary] = {}
@@ -156,8 +161,7 @@ def speedup_summaries(verdicts: Sequence[Verdict]) -> list[SpeedupSummary]:
         against = verdict.speed.against
         if not against or verdict.status == "skipped":
             continue
-        setting = [case.benchmark, case.device, case.dtype, *unless_plain(case.mode), case.variables]
-        title = " / ".join(filter(None, setting))
+        title = setting_of(case)
         empty = SpeedupSummary(title, case.implementation, against, pairs=[])
         summary = summaries.setdefault((title, case.implementation, against), empty)
         summary.pairs.append((verdict, by_point.get((case.point, against))))
@@ -167,7 +171,7 @@ def speedup_summaries(verdicts: Sequence[Verdict]) -> list[SpeedupSummary]:
 def without_stale_speedups(verdicts: Iterable[Verdict]) -> tuple[Verdict, ...]:
     """Remove each speed-up over a case whose timing no longer counts, since it would give that timing away."""
     verdicts = tuple(verdicts)
-    withdrawn = {(verdict.case.point, verdict.case.implementation) for verdict in verdicts if not verdict.counts}
+    withdrawn = {(verdict.case.point, verdict.case.implementation) for verdict in verdicts if not verdict.is_timed}
 
     def cleared(verdict: Verdict) -> Verdict:
         if not verdict.speed.timings or (verdict.case.point, verdict.speed.against) not in withdrawn:

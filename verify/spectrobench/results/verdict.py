@@ -53,6 +53,8 @@ class CaseInfo:
     chain: tuple[str, ...] = ()  # its stages, or a loss's terms, as a suite writes them
     suite: str | None = None  # the name of the file that it came from
     variables: str = ""  # the environment variables that asv's matrix set, as NAME=value
+    why_not_timed: str | None = None  # set where it is never timed, whatever its verdict
+    has_backward: bool = True
 
     @classmethod
     def of(cls, case: Case) -> "CaseInfo":
@@ -73,6 +75,8 @@ class CaseInfo:
             together=case.together,
             reference=case.transform.reference,
             parameter_gradients=case.parameter_gradients,
+            why_not_timed=case.implementation.kind.why_not_timed or None,
+            has_backward=case.supports("backward"),
         )
 
     @property
@@ -97,6 +101,7 @@ class RunInfo:
     """Where and when a case was verified."""
 
     origins: dict[str, str] = field(default_factory=dict)  # packages, and where they were imported from
+    runtimes: dict[str, str] = field(default_factory=dict)  # the versions of those that it used, such as jax
     gpu: str | None = None  # the card's name
     created: str | None = None  # set in a stored record, which may hold several runs
     seconds: float | None = None  # how long verifying took
@@ -193,10 +198,15 @@ class Verdict:
 
     @property
     def counts(self) -> bool:
-        """Whether the case may be timed. Every timing depends on this one property."""
+        """Whether the results that a timing would rest on were found right. Every timing depends on this."""
         if self.status != "known":
             return self.status == "pass"
         if self.failure.stopped_in:
             return False
         waived = [CHECKS[check.name] for check in self.checks if check.status == "known" and check.name in CHECKS]
         return not any(check.withholds_timing(self.case.parameter_gradients) for check in waived)
+
+    @property
+    def is_timed(self) -> bool:
+        """Whether the case counts, and is of a kind that can be timed."""
+        return self.counts and not self.case.why_not_timed

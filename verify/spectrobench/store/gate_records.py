@@ -175,5 +175,6 @@ def _join_baselines(baselines: Sequence[Baseline]) -> Baseline | None:
         unusable=next((baseline.unusable for baseline in baselines if baseline.unusable), None),
         notes=tuple(dict.fromkeys(note for baseline in baselines for note in baseline.notes)),
         origins={name: origin for baseline in baselines for name, origin in baseline.origins.items()},
+        runtimes={name: version for baseline in baselines for name, version in baseline.runtimes.items()},
         own_cases=tuple(dict.fromkeys(case_id for baseline in baselines for case_id in baseline.own_cases)),
     )

@@ -101,7 +101,9 @@ def _with_figures(verdict: Verdict, sources: Sequence[Verdict]) -> Verdict:
     timings: dict[str, Timing | None] = {}
     measures: dict[str, dict[str, float]] = {}
     for source in reversed(same_version):
-        if source.counts != verdict.counts:
+        if (source.counts, source.is_timed) != (verdict.counts, verdict.is_timed):
+            continue
+        if source.run.runtimes != verdict.run.runtimes:  # its figures would stand under another version's name
             continue
         asv |= {name: result for name, result in (source.asv or {}).items() if result is not None}
         for pass_name, timing in (source.speed.timings or {}).items():

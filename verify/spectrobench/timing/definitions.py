@@ -92,6 +92,7 @@ def _define_tracks() -> dict[str, Track]:
 # Both are keyed by the last part of the benchmark's name.
 TRACKS = _define_tracks()
 TIMED_PASSES = {f"time_{pass_name}": pass_name for pass_name in PASSES}
+VALUE_TRACK = "track_value_error"  # every case has it, even one that is never timed
 
 
 def last_part(benchmark_name: str) -> str:
@@ -134,9 +135,14 @@ class AsvBenchmark:
         case = self.cases[0]
         title = " / ".join([case.benchmark, case.implementation.name, *_variant(case), last_part(self.name)])
         title = title.translate(HTML_SAFE)
+        why_not_timed = case.implementation.kind.why_not_timed
+        if why_not_timed:
+            title += " (verified, not timed)"
         source = f"{title}: {case.definition.name} from {case.implementation.source}"
         if case.transform.reference:
             source += f"; {BY_REFERENCE.format(case.transform.reference)}"
+        if why_not_timed:
+            source += f"; {why_not_timed}"
         attributes = {
             "benchmark_name": self.name,
             "pretty_name": title,
@@ -152,7 +158,7 @@ class AsvBenchmark:
 
 
 def asv_benchmarks(cases: Sequence[Case]) -> dict[str, AsvBenchmark]:
-    """Return asv's benchmarks for a suite's cases, by name."""
+    """Return asv's benchmarks for a suite's cases, by name. Cases that are never timed get only the error tracks."""
     by_prefix: dict[str, list[Case]] = {}
     for case in cases:
         by_prefix.setdefault(name_prefix(case), []).append(case)
@@ -162,11 +168,13 @@ def asv_benchmarks(cases: Sequence[Case]) -> dict[str, AsvBenchmark]:
         axes = {name: list(dict.fromkeys(point[name] for point in points)) for name in points[0]}
         by_point = {tuple(point.values()): case for point, case in zip(points, group)}
         ordered = tuple(by_point[point] for point in itertools.product(*axes.values()))
-        for last, pass_name in TIMED_PASSES.items():
-            benchmarks.append(AsvBenchmark(f"{prefix}.{last}", ordered, axes, timed_pass=pass_name))
+        is_timed = bool(group[0].passes)
+        if is_timed:
+            for last, pass_name in TIMED_PASSES.items():
+                benchmarks.append(AsvBenchmark(f"{prefix}.{last}", ordered, axes, timed_pass=pass_name))
         has_gpu_case = any(case.device != "cpu" for case in group)
         for last, track in TRACKS.items():
-            if has_gpu_case or not track.needs_gpu:
+            if (is_timed or track.is_error) and (has_gpu_case or not track.needs_gpu):
                 benchmarks.append(AsvBenchmark(f"{prefix}.{last}", ordered, axes, track=track))
     return {benchmark.name: benchmark for benchmark in benchmarks}
 
@@ -183,7 +191,8 @@ def parameter_values(case: AnyCase) -> ParameterValues:
 def graph_link(case: Case, view: dict[str, str]) -> str:
     """Return the address of a case's graph on asv's site. `view` chooses the machine and branch."""
     query = view | {f"p-{name}": repr(value) for name, value in _parameters(case).items()}
-    return f"index.html#{name_prefix(case)}.time_{case.passes[-1]}?{urlencode(query, quote_via=quote)}"
+    last = f"time_{case.passes[-1]}" if case.passes else VALUE_TRACK
+    return f"index.html#{name_prefix(case)}.{last}?{urlencode(query, quote_via=quote)}"
 
 
 def _parameters(case: AnyCase) -> dict[str, int | str]:

@@ -178,6 +178,8 @@ def _measure(original: AsvFunction, conf: Any, *arguments: Any, **options: Any) 
         with machine_lock(results, name):
             suites.refuse_clashing_run(results, project, name)  # the run that this one waited for may clash too
             code = original(conf, *arguments, **options)
+            if session.was_prevented and not project.failures:  # asv would call it a failed benchmark
+                return int(Exit.NOT_MEASURED)
             if code or not any(options.get(option) for option in SKIP_OPTIONS):
                 return code
             # A case that is skipped because it has failed before is still a failed case.

@@ -106,6 +106,11 @@ class Session:
     def verdicts(self) -> list[Verdict]:
         return [verdict for recorder in self._recorders.values() for verdict in recorder.verdicts()]
 
+    @property
+    def was_prevented(self) -> bool:
+        """Whether a missing runtime, or a fault of spectrobench itself, kept any case from being verified."""
+        return any(verdict.was_prevented for verdict in self.verdicts())
+
     def run(
         self, run_benchmarks: AsvFunction, selected: Benchmarks, env: Environment, results: Results, **options: Any
     ) -> None:
@@ -226,4 +231,5 @@ def _announce(report: Report) -> None:
 
 def _announce_failures(verdicts: Iterable[Verdict]) -> None:
     for verdict in verdicts:
-        log.warning(failures.failure(verdict) + ("" if verdict.counts else "\n  It has no timing for this commit."))
+        lost_its_timing = not (verdict.counts or verdict.case.why_not_timed)
+        log.warning(failures.failure(verdict) + ("\n  It has no timing for this commit." if lost_its_timing else ""))

@@ -22,7 +22,7 @@ from spectrobench.project.git import git, locate
 from spectrobench.project.project import Project, suite_file
 from spectrobench.results import machine_name
 from spectrobench.store import archive, json_report, records
-from spectrobench.suite.case import PASSES, Suite, digest
+from spectrobench.suite.case import Suite, digest
 from spectrobench.suite.load import load
 from spectrobench.system.files import write_atomically
 from spectrobench.timing import definitions
@@ -233,8 +233,8 @@ def _signatures_of_suite(suite: Suite) -> Signatures:
 
 
 def _signatures_of_list(benchmarks: BenchmarkList) -> Signatures:
-    """Every prefix has a benchmark that times the first pass, and that one stands for it."""
-    ending = f".time_{PASSES[0]}"
+    """Every prefix has a benchmark that tracks the error of the value, and that one stands for it."""
+    ending = f".{definitions.VALUE_TRACK}"
     return {name.removesuffix(ending): _signature(each) for name, each in benchmarks.items() if name.endswith(ending)}
 
 

@@ -25,6 +25,7 @@ function failure(row) {
 }
 
 function timings(row) {
+  if (row.why_not_timed) return section("Timings", list([row.why_not_timed]));
   const lines = Object.entries(row.timings).map(([pass, timing]) => {
     const parts = [`${data.pass_titles[pass]}: ${timing.sign}${seconds(timing.median)}`];
     if (timing.relative) parts.push(`${interval(timing.relative)} times the yardstick`);
@@ -43,6 +44,7 @@ function checks(row) {
   if (row.strict_mode) lines.push(`strict deterministic mode: ${row.strict_mode}`);
   if (row.gpu) lines.push(row.gpu + clockSpeed(row.gpu_state));
   for (const [name, origin] of Object.entries(row.origins)) lines.push(`${name} from ${origin}`);
+  for (const [name, version] of Object.entries(row.runtimes)) lines.push(`${name} ${version}`);
   return section("Checks", list(lines));
 }
 
@@ -57,7 +59,7 @@ function inGate(row, failureShownAbove) {
     outcomeMark(row),
     " ",
     ratioBars(row),
-    list([row.reason, ...ratios]),
+    list([row.why_not_timed, row.reason, ...ratios]),
     row.failure === failureShownAbove ? null : failure(row),
   );
 }

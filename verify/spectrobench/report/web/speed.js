@@ -5,6 +5,7 @@ import { caseColumn, machineColumn, ratioColumn, table, verdictColumn } from "re
 import { byId, element } from "report/widgets.js";
 
 function whyNoRatio(row) {
+  if (row.why_not_timed) return row.why_not_timed;
   const timings = Object.values(row.timings);
   if (timings.length === 0) return "not timed, so no ratio";
   if (timings.some((timing) => timing.speedup)) return null;
@@ -19,8 +20,9 @@ function comparedCases() {
   return casesOnPresentDevices.filter((row) => {
     if (row.against) return true;
     const atSamePoint = byPoint.get(pointOf(row));
+    if (row.why_not_timed) return atSamePoint.length > 1;
     const isTheBase = atSamePoint.some((other) => other.against);
-    return isTheBase ? row.status !== "pass" : atSamePoint.length > 1;
+    return isTheBase ? row.status !== "pass" : atSamePoint.filter((other) => !other.why_not_timed).length > 1;
   });
 }
 

@@ -36,7 +36,8 @@ function deviceTime(value, row) {
 export function time() {
   galleries("time");
   const timed = casesOnPresentDevices.filter((row) => Object.keys(row.timings).length > 0);
-  table(byId("time"), timed, [
+  const neverTimed = casesOnPresentDevices.filter((row) => row.why_not_timed);
+  table(byId("time"), timed.concat(neverTimed), [
     caseColumn,
     machineColumn,
     ...data.passes.map(timeColumn),
@@ -47,6 +48,7 @@ export function time() {
     measureColumn("first call", "first_call", seconds),
     measureColumn("on device", "device_time", deviceTime),
     measureColumn("with copies", "with_copies", seconds),
+    { title: "note", value: (row) => row.why_not_timed, text: true },
   ]);
 }
 
