@@ -6,11 +6,11 @@ import shutil
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 from spectrobench.errors import NotMeasured, SuiteError, one_line
 from spectrobench.project.project import Project
-from spectrobench.suite.case import Case
+from spectrobench.results import Sources
+from spectrobench.suite.case import Case, Suite
 from spectrobench.suite.load import load
 from spectrobench.verification.interpreter import Interpreter
 from spectrobench.verification.verifier import Verifier
@@ -49,35 +49,48 @@ def open_python(stack: contextlib.ExitStack, project: Project, executable: str) 
     # Links are not resolved, because a virtual environment's python is a link out of that environment.
     python = os.path.abspath(shutil.which(executable) or executable)
     interpreter = stack.enter_context(contextlib.closing(Interpreter(python)))
-    return replace(_open(stack, project, interpreter, None), commit=project.head)
+    sources = stack.enter_context(project.code(interpreter))
+    return replace(_under_the_current_suite(project, interpreter, sources), commit=project.head)
 
 
 def open_revision(
     stack: contextlib.ExitStack, project: Project, revision: str, interpreter: Interpreter
 ) -> BaselineCode:
     """Use a checkout of a revision as the baseline, until the stack closes."""
-    baseline = _open(stack, project, interpreter, project.resolve(revision))
-    current_suite = project.suite.path
-    if current_suite is None:
+    sources = stack.enter_context(project.code(interpreter, project.resolve(revision)))
+    its_suite, notes = _suite_of_the_commit(project, sources)
+    # A step may compile a port that was added since. The commit's own suite says how to build what it has.
+    if sources.build_error and its_suite and its_suite.build != project.suite.build:
+        notes += (f"the baseline was built as its own suite says, since {sources.build_error}",)
+        sources = project.built_with(sources, its_suite.build, interpreter)
+    baseline = replace(_under_the_current_suite(project, interpreter, sources), notes=notes)
+    if not its_suite:
         return baseline
-    its_suite = baseline.verifier.sources.translate(str(current_suite))
-    if its_suite == current_suite or not its_suite.is_file():
-        return baseline
-    try:
-        cases = load(its_suite, recordings=current_suite.parent).cases
-    except SuiteError as error:
-        cause = one_line(str(error).replace(str(its_suite), Path(its_suite).name))
-        return replace(baseline, notes=(f"the baseline's suite does not load, so dropped cases are unknown: {cause}",))
+    cases = its_suite.cases
     return replace(baseline, cases=cases, predecessors=find_predecessors(project.suite.cases, cases))
 
 
-def _open(stack: contextlib.ExitStack, project: Project, interpreter: Interpreter, commit: str | None) -> BaselineCode:
+def _suite_of_the_commit(project: Project, sources: Sources) -> tuple[Suite | None, tuple[str, ...]]:
+    """Return the checkout's version of the suite if it has one, with a note if that does not load."""
+    current = project.suite.path
+    if current is None:
+        return None, ()
+    path = sources.translate(str(current))
+    if path == current or not path.is_file():
+        return None, ()
+    try:
+        return load(path, recordings=current.parent), ()
+    except SuiteError as error:
+        cause = one_line(str(error).replace(str(path), path.name))
+        return None, (f"the baseline's suite does not load, so dropped cases are unknown: {cause}",)
+
+
+def _under_the_current_suite(project: Project, interpreter: Interpreter, sources: Sources) -> BaselineCode:
     """Open a baseline as if it had the current suite, so that each case is its own predecessor."""
-    sources = stack.enter_context(project.code(interpreter, commit))
     if sources.build_error:
         raise NotMeasured(sources.build_error)
     verifier = Verifier(interpreter, sources, project.suite)
-    return BaselineCode(verifier, commit, {case.id: (case,) for case in project.suite.cases})
+    return BaselineCode(verifier, sources.commit, {case.id: (case,) for case in project.suite.cases})
 
 
 def _baseline_version(case: Case, predecessor: Case) -> Case:

@@ -69,8 +69,9 @@ class VerifiedVersions:
             return _not_compared(case, f"it may be any of {', '.join(each.id for each in possible)} under another name")
         if not old or old.case.declared_unsupported:
             return Comparison("new", "the baseline's suite does not have it")
-        if lacking := provenance.missing_from_commit(self.baseline.verifier.ledger.of(case)):
-            return Comparison("new", f"the baseline does not have {lacking.written_as}")
+        old_verifier = self.baseline.verifier
+        if path := provenance.missing_from_commit(old_verifier.ledger.of(case), old_verifier.sources):
+            return Comparison("new", f"the baseline does not have {path}")
         if old.verdict.kind == "not_in_commit" or self._is_all_new_code(case):
             return Comparison("new", "it uses none of the baseline's code")
         if _gave_a_wrong_result(old.verdict):

@@ -206,9 +206,14 @@ def _with_origins(summary: Baseline, baseline: BaselineCode) -> Baseline:
         if not (verifier.sources.commit and verified.verdict.counts):
             continue
         files = provenance.of_implementation(verified.case, verifier.ledger.of(verified.case))
-        factory = verified.case.implementation.source
+        implementation = verified.case.implementation
+        source = implementation.source
         if provenance.borrowed(files, verifier.sources):
-            notes.append(f"the baseline lacks the module of {factory}, so that came from the working tree")
-        elif not any(file.place == "checkout" for file in files):
-            notes.append(f"{factory} uses no code of this repository, so both sides ran the same code")
+            notes.append(f"the baseline lacks the module of {source}, so that came from the working tree")
+        elif any(file.place == "checkout" for file in files):
+            continue
+        elif implementation.kind.is_python:
+            notes.append(f"{source} uses no code of this repository, so both sides ran the same code")
+        else:  # what a program opens by itself is not known
+            notes.append(f"`{source}` names no file of this repository, so both sides may have run the same code")
     return replace(summary, origins=origins, runtimes=runtimes, notes=summary.notes + tuple(dict.fromkeys(notes)))

@@ -15,7 +15,7 @@ from typing import Protocol
 from spectrobench.errors import NotMeasured, one_line
 from spectrobench.project.git import check_out, copy_working_tree, git, git_entries, locate, tracked_files
 from spectrobench.project.provenance import Ledger, refuse_copies
-from spectrobench.results import Report, Selection, Sources, Verdict, machine_name
+from spectrobench.results import Imported, Report, Selection, Sources, Verdict, machine_name
 from spectrobench.suite.case import Suite
 from spectrobench.suite.load import shipped
 from spectrobench.system import console
@@ -92,18 +92,29 @@ class Project:
             refuse_copies(ledger, sources)
         if sources.commit or self.uncommitted:
             return
-        path = self._first_uncommitted(ledger.in_tree())
-        if path:
+        file = self._first_uncommitted(ledger.in_place("tree") + self._copied_but_untracked(ledger, sources))
+        if file:
             self.uncommitted = True
-            console.warn(f"{path} was imported, and is not in the commit. This is a run of the working tree.")
+            verb = "used" if file.is_named else "imported"
+            console.warn(f"{file.path} was {verb}, and is not in the commit. This is a run of the working tree.")
 
-    def _first_uncommitted(self, paths: list[Path]) -> Path | None:
+    def _copied_but_untracked(self, ledger: Ledger, sources: Sources) -> list[Imported]:
+        """Return the named files that a build's copy has from the tree, although their names do not look like code."""
+        named = [file for file in ledger.in_place("checkout") if file.is_named]
+        if not (self.tree and named):
+            return []
+        untracked = set(git_entries(self.tree, "ls-files", "--others", "--exclude-standard"))
+        by_name = {os.path.relpath(file.path, sources.checkout): file for file in named}
+        return [replace(file, path=str(self.tree / name)) for name, file in by_name.items() if name in untracked]
+
+    def _first_uncommitted(self, files: list[Imported]) -> Imported | None:
         """Find a file that `git status` missed: one that is ignored, lies outside the tree, or was edited since."""
         assert self.tree
-        hashes = git(self.tree, "hash-object", "--stdin-paths", stdin="".join(f"{path}\n" for path in paths)).split()
-        for path, on_disk in zip(paths, hashes):
-            if self._tracked.get(os.path.relpath(path, self.tree)) != on_disk:
-                return path
+        paths = "".join(f"{file.path}\n" for file in files)
+        hashes = git(self.tree, "hash-object", "--stdin-paths", stdin=paths).split()
+        for file, on_disk in zip(files, hashes):
+            if self._tracked.get(os.path.relpath(file.path, self.tree)) != on_disk:
+                return file
         return None
 
     def resolve(self, revision: str) -> str:
@@ -117,6 +128,11 @@ class Project:
             if git(self.tree, "rev-parse", "--is-shallow-repository") == "true":
                 remedy = "This clone is shallow: run `git fetch --unshallow --tags`, or check out with fetch-depth: 0"
             raise NotMeasured(f"unknown revision {revision}. {remedy}") from None
+
+    def built_with(self, sources: Sources, steps: tuple[str, ...], interpreter: Python) -> Sources:
+        """Build a checkout again with other steps than the suite's."""
+        assert sources.checkout
+        return replace(sources, build_error=_build(steps, Path(sources.checkout), interpreter))
 
     @contextlib.contextmanager
     def code(self, interpreter: Python, commit: str | None = None) -> Iterator[Sources]:

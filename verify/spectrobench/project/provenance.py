@@ -1,5 +1,6 @@
 """Which files each case ran, and whether they are the ones that a record would name."""
 
+import functools
 import importlib.metadata
 import json
 import os
@@ -13,7 +14,11 @@ from urllib.parse import unquote, urlparse
 from spectrobench.errors import Unproven
 from spectrobench.project.git import tracked_files
 from spectrobench.results import Imported, Sources, fingerprint
+from spectrobench.results.sources import Place
 from spectrobench.suite.case import Case
+from spectrobench.suite.kinds import KINDS
+
+RUNTIMES = {kind.runtime for kind in KINDS.values() if kind.runtime}
 
 
 class Ledger:
@@ -43,8 +48,8 @@ class Ledger:
             if _is_watched(file) and fingerprint(file.path, file.place) != file.fingerprint:
                 raise _not_the_verified_code(file, "changed")
 
-    def in_tree(self) -> list[Path]:
-        return [Path(file.path) for file in list(self._files.values()) if file.place == "tree"]
+    def in_place(self, place: Place) -> list[Imported]:
+        return [file for file in list(self._files.values()) if file.place == place and file.fingerprint]
 
     def of(self, case: Case) -> list[Imported]:
         """Return the files that were loaded while a case was verified, in order."""
@@ -71,10 +76,17 @@ def _not_the_verified_code(file: Imported, event: str) -> Unproven:
 
 
 def origins(case: Case, files: Sequence[Imported], sources: Sources) -> dict[str, str]:
-    """Return the path of the factory's package, and of each of the project's own, by name."""
-    factory_package = _module_of(case.implementation.source).partition(".")[0]
+    """Return the path of the factory's package, of each of the project's own, and of each file that the suite names.
+
+    A package goes by its name, and a file by its path, which always holds a slash.
+    """
+    implementation = case.implementation
+    factory_package = _module_of(implementation.source).partition(".")[0] if implementation.kind.is_python else None
     found: dict[str, str] = {}
     for file in files:
+        if file.is_named and file.fingerprint:
+            path = _relative(Path(file.path), sources)
+            found[os.path.join(os.curdir, path)] = path
         if not file.module or not (file.package == factory_package or file.place in ("tree", "checkout")):
             continue
         is_top_package = file.module == file.package and file.is_package
@@ -84,6 +96,25 @@ def origins(case: Case, files: Sequence[Imported], sources: Sources) -> dict[str
         else:
             found.setdefault(file.package, path)
     return found
+
+
+def runtimes(files: Sequence[Imported]) -> dict[str, str]:
+    """Return the version of each runtime that was loaded, from the very environment that it was loaded from."""
+    found = {}
+    for file in files:
+        if file.module in RUNTIMES and (version := _installed_version(file.module, _import_root(file))):
+            found[file.module] = version
+    return found
+
+
+@functools.cache
+def _installed_version(package: str, root: str) -> str | None:
+    """The distribution may have another name than the package that it holds, as onnxruntime-gpu has."""
+    for folder in sorted(Path(root).glob(f"{package}*.dist-info")):
+        distribution = importlib.metadata.Distribution.at(folder)
+        if any(file.parts[0] == package for file in distribution.files or ()):
+            return distribution.version
+    return None
 
 
 def _module_of(target: str) -> str:
@@ -119,6 +150,15 @@ def _is_borrowed(file: Imported, sources: Sources) -> bool:
     return bool(sources.commit) and file.place == "tree"
 
 
+def missing_from_commit(files: Sequence[Imported], sources: Sources) -> str | None:
+    """Return the path of a file that the suite names and the commit lacks, even after its build."""
+    for file in files:
+        is_absent = bool(sources.commit) and file.place == "checkout" and file.fingerprint is None
+        if file.is_named and (is_absent or _is_borrowed(file, sources)):
+            return _relative(Path(file.path), sources)
+    return None
+
+
 def uses_none_of_the_commit(files: Sequence[Imported], sources: Sources) -> bool:
     """Return whether a case ran only code from the working tree, and so says nothing about the commit."""
     from_tree = borrowed(files, sources)
@@ -142,7 +182,7 @@ def refuse_copies(ledger: Ledger, sources: Sources) -> None:
     """Raise `Unproven` if a package that the repository holds was imported from somewhere else."""
     packages: dict[str, list[Imported]] = {}
     for file in ledger.verified():
-        if file.place in ("installed", "elsewhere") and file.package != "spectrobench":
+        if file.module and file.place in ("installed", "elsewhere") and file.package != "spectrobench":
             packages.setdefault(file.package, []).append(file)
     if not (sources.tree and packages):
         return

@@ -168,7 +168,7 @@ def _case(verdict: Verdict) -> Data:
         "rerun": verdict.links.rerun,
         "graph": verdict.links.graph,
         "gpu": verdict.run.gpu,
-        "origins": verdict.run.origins,
+        "origins": [wording.origin(name, path) for name, path in verdict.run.origins.items()],
         "runtimes": verdict.run.runtimes,
         "against": speed.against,
         "gpu_state": speed.gpu_state,

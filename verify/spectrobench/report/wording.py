@@ -203,9 +203,12 @@ def provenance(report: Report) -> dict[str, str]:
 
 
 def _origins(origins: Iterable[tuple[str, str]]) -> str:
-    """A file that the suite names by its path in the repository is given once, and not as coming from itself."""
-    texts = (name if name == path and "." in name else f"{name} from {path}" for name, path in origins)
-    return "; ".join(dict.fromkeys(texts))
+    return "; ".join(origin(name, path) for name, path in dict.fromkeys(origins))
+
+
+def origin(name: str, path: str) -> str:
+    """Say where a package came from. A model or a program goes by its path, which says that already."""
+    return name if "/" in name else f"{name} from {path}"
 
 
 # Notes

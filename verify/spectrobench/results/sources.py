@@ -31,6 +31,8 @@ class Sources:
         real = Path(path).resolve()
         if {"site-packages", "dist-packages"} & set(real.parts) or real.is_relative_to(Path(os.__file__).parent):
             return "installed"
+        if _is_program_of_a_virtual_environment(Path(path).absolute()):
+            return "installed"
         if self.checkout and real.is_relative_to(self.checkout):
             return "checkout"
         folders = [Path(folder).resolve() for folder in (self.tree, *self.roots) if folder]
@@ -45,15 +47,27 @@ class Sources:
             return self.checkout / real.relative_to(self.tree)
         return Path(path)
 
+    def translate_named(self, path: str) -> Path:
+        """Translate a path that a suite names. A link in the tree is not followed, since the commit's may differ."""
+        written = Path(os.path.abspath(path))
+        if self.tree and self.checkout and written.is_relative_to(self.tree) and self.place(path) == "tree":
+            return self.checkout / written.relative_to(self.tree)
+        return self.translate(path)
+
+
+def _is_program_of_a_virtual_environment(path: Path) -> bool:
+    return path.parent.name == "bin" and os.path.exists(path.parent.parent / "pyvenv.cfg")
+
 
 @dataclass(frozen=True)
 class Imported:
-    """A file that a worker has loaded."""
+    """A file that a worker has loaded, or has given to another runtime or program."""
 
     module: str  # empty for a shared library, or a file that was loaded by its path
     path: str
     place: Place
-    fingerprint: str | None
+    fingerprint: str | None  # None if the file does not exist
+    is_named: bool = False  # the suite names it by its path, as it does a model, a program or a program's argument
 
     @property
     def package(self) -> str:

@@ -1,5 +1,6 @@
 """Making a worker import the user's code from the right place, and reporting each file that it loads."""
 
+import contextlib
 import ctypes
 import os
 import sys
@@ -18,15 +19,31 @@ _report: Callable[[Imported], None] | None = None
 
 
 def in_project(path: str | Path) -> Path:
-    """Return the version of a path in the working tree that this worker runs: the checkout's, if there is one."""
-    return _sources.translate(str(path))
+    """Return the version of a path in the working tree that this worker runs: the checkout's, if there is one.
+
+    A file that a commit lacks is reported, which skips the case. The working tree's never stands in for it.
+    """
+    wanted = _sources.translate_named(str(path))
+    if os.path.isfile(path) and not os.path.exists(wanted):
+        if _sources.commit:
+            note_file(wanted)
+        else:  # the copy in which the working tree was built has nothing that git ignores
+            wanted.parent.mkdir(parents=True, exist_ok=True)
+            with contextlib.suppress(FileExistsError):  # another worker was faster
+                wanted.symlink_to(os.path.abspath(path))
+    return wanted
 
 
 def note_file(path: str | Path) -> None:
-    """Report a file that counts as code although Python does not import it, such as a model or a program."""
+    """Report a file that counts as code although Python does not import it, such as a model or a program.
+
+    Give the path that `in_project` returned. Report a file that is needed even if it does not exist.
+    """
     if _report:
         place = _sources.place(str(path))
-        _report(Imported("", os.path.realpath(path), place, fingerprint(str(path), place)))
+        if place == "elsewhere":  # unlike a module there, it is not temporary, so it must not change
+            place = "installed"
+        _report(Imported("", os.path.realpath(path), place, fingerprint(str(path), place), is_named=True))
 
 
 def enter(sources: Sources, factories: Sequence[str]) -> None:

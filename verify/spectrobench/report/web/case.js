@@ -43,7 +43,7 @@ function checks(row) {
   lines.push(...row.warnings);
   if (row.strict_mode) lines.push(`strict deterministic mode: ${row.strict_mode}`);
   if (row.gpu) lines.push(row.gpu + clockSpeed(row.gpu_state));
-  for (const [name, origin] of Object.entries(row.origins)) lines.push(`${name} from ${origin}`);
+  lines.push(...row.origins);
   for (const [name, version] of Object.entries(row.runtimes)) lines.push(`${name} ${version}`);
   return section("Checks", list(lines));
 }
