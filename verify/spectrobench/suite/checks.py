@@ -30,6 +30,11 @@ IMPLICIT_FEATURES = (
     "module_moves",  # if it is a module, it computes in the dtype that the module is moved to
     "training",  # it can run inside a training step
     "device_measures",  # on a GPU, torch's events and allocator see its work
+    "torch_tensors",  # it takes torch's own tensors
+    "factory",  # it is built from parameters
+    "peak_memory",  # the memory that one call needs can be measured
+    "batches",  # the rows of a batch run in one process, so that they cost little and can affect each other
+    "shared_process",  # it runs in the worker's process, where it can touch tensors and keep state between calls
 )
 ALL = "all"  # under `extra_checks`, this stands for every opt-in check
 
@@ -142,6 +147,7 @@ _CHECKS = (
         name="purity",
         asks="Does a call leave its arguments and earlier results alone?",
         runs_on=RunsOn.BOTH,
+        needs=("shared_process",),
     ),
     CheckDefinition(
         name="zero_gradient",
@@ -226,6 +232,7 @@ _CHECKS = (
         name="live_results",
         asks="Are many results right while all are held?",
         file="many_calls",
+        needs=("shared_process",),
     ),
     CheckDefinition(
         name="non_finite",
@@ -235,6 +242,7 @@ _CHECKS = (
         name="process",
         asks="Do importing, building and calling leave the process as it was?",
         runs_on=RunsOn.BOTH,
+        needs=("shared_process",),
         has_tolerance=False,
     ),
     CheckDefinition(
@@ -247,7 +255,7 @@ _CHECKS = (
         name="siblings",
         asks="Is it right beside an instance with one parameter changed?",
         tier=Tier.SECOND,
-        needs=("other_calls",),
+        needs=("factory", "other_calls"),
     ),
     CheckDefinition(
         name="gradcheck",
@@ -286,7 +294,7 @@ _CHECKS = (
         asks="Is it right under another default dtype?",
         file="process",
         tier=Tier.OPT_IN,
-        needs=("other_calls",),
+        needs=("other_calls", "torch_tensors"),
     ),
     CheckDefinition(
         name="two_threads",
@@ -314,7 +322,7 @@ _CHECKS = (
         asks="Is the gradient right or refused after a change in place?",
         file="purity",
         tier=Tier.OPT_IN,
-        needs=("backward", "other_calls"),
+        needs=("backward", "other_calls", "torch_tensors"),
     ),
     CheckDefinition(
         name="huge_clip",

@@ -138,6 +138,8 @@ def _try_strict_mode(trial: Trial) -> str | None:
     """
     if trial.case.mode.compiles:  # another flag would mean another graph
         return None
+    if trial.lacks("torch_tensors"):  # the flag would not reach it
+        return None
     process_state.set_strict_mode(True)
     try:
         trial.run(trial.short.x, trial.short.g)

@@ -1,6 +1,7 @@
 """Does the same input give the same result, in this process and in another?"""
 
 import contextlib
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -12,17 +13,23 @@ from spectrobench.suite.checks import CHECKS
 from spectrobench.worker.checks.asking import ask
 from spectrobench.worker.checks.evidence import checksum, evidence
 from spectrobench.worker.checks.failure_data import locate
-from spectrobench.worker.checks.probes import Findings, named_probe
+from spectrobench.worker.checks.probes import Findings, named_probe, required_probe
 from spectrobench.worker.checks.trial import LEARNED, Trial
 from spectrobench.worker.subjects.workload import workload_for
 
 INFERRED = "value without grad mode"
+MOST_STARTS = 20  # repeats of a subject that is started once for each clip
+DEPENDS_ON_THE_PROCESS = "the result depends on the process: look for an unseeded generator or uninitialised memory"
+DIRTY_MEMORY = "garbage in new memory"
+UNINITIALISED = "it reads uninitialised memory: the result changes with what malloc's new blocks hold"
 
 
 def determinism(trial: Trial, first_process: Evidence | None = None) -> Findings:
     """Repeat the timed call. A second process is given the evidence of the one that verified the case."""
     if first_process:
         return named_probe("a second process", _across_processes(trial, first_process))
+    if trial.lacks("shared_process"):
+        return _in_processes_of_its_own(trial)
     return named_probe("repeated runs", _in_this_process(trial))
 
 
@@ -56,6 +63,38 @@ def _in_this_process(trial: Trial) -> Findings:
                     yield _spread(trial, quantity, a, b, terms, row, f"{quantity} {runs}")
 
 
+def _in_processes_of_its_own(trial: Trial) -> Findings:
+    """Repeat the first clip, and then run it on dirty memory, since that of a new process is mostly zero."""
+    repeated = list(named_probe("repeated runs", _repeat_the_first_clip(trial)))
+    yield from repeated
+    if trial.subject.on_dirty_memory and all(result.passed for result in repeated):
+        with trial.subject.replaced_by(trial.subject.on_dirty_memory):
+            yield from required_probe(DIRTY_MEMORY, _on_dirty_memory(trial))
+
+
+def _repeat_the_first_clip(trial: Trial) -> Findings:
+    first = trial.first_inference[0]
+    repeats = min(trial.case.repeats, MOST_STARTS)
+    runs = f"over {repeats + 1} runs"
+    yield Check.measured(0.0, repeat_limit(trial, 1), runs)
+    for _ in range(repeats):
+        (again,) = trial.infer(trial.x[:1])
+        if not np.array_equal(first, again, equal_nan=True):
+            result = _spread(trial, "value", first, again, _terms(trial, "value"), 0, f"value {runs}")
+            yield replace(result, advice=DEPENDS_ON_THE_PROCESS) if result.passed is False else result
+
+
+def _on_dirty_memory(trial: Trial) -> Findings:
+    """Rounding may differ, since blocks may lie at other addresses, and vectorised code depends on their alignment."""
+    first = trial.first_inference[0]
+    (again,) = trial.infer(trial.x[:1])
+    if np.array_equal(first, again, equal_nan=True):
+        return
+    result = _spread(trial, "value", first, again, _terms(trial, "value"), 0, f"value with {DIRTY_MEMORY}")
+    if result.passed is False and (result.error is None or result.error > trial.limits.derived[1]):
+        yield replace(result, cause=UNINITIALISED)
+
+
 def _spread(trial: Trial, quantity: str, a: Array, b: Array, terms: Array, row: int, probe: str) -> Check:
     """Judge the element that uses most of its own limit, so that the long sum at a padded edge excuses no other."""
     with np.errstate(all="ignore"):
@@ -82,5 +121,4 @@ def _across_processes(trial: Trial, first: Evidence) -> Findings:
     if any(checksum(0, quantity, array) not in first.checksums for quantity, array in trial.first_run.items()):
         # The bits differ, even if the sketches round that difference away.
         spread = max(2.0**-53, *evidence(trial.first_run).distances(first).values())
-    detail = "the result depends on the process: look for an unseeded generator or uninitialised memory"
-    yield Check.measured(spread, limit, "across two fresh processes", detail)
+    yield Check.measured(spread, limit, "across two fresh processes", DEPENDS_ON_THE_PROCESS)

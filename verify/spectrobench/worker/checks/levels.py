@@ -12,6 +12,7 @@ from spectrobench.worker.checks.probes import Findings, named, named_probe
 from spectrobench.worker.checks.trial import Trial
 from spectrobench.worker.checks.zero_gradient import exactly_zero
 
+HALF_SILENT = "half-silent clips"
 QUIET = 1e-5  # -100 dB, below the last bit of 16-bit audio
 INTEGER_SCALE = 32767
 UPSTREAM_GAINS = (2.0**16, 1e-8)  # torch's first loss scale, and a mean over a large batch
@@ -55,7 +56,7 @@ def _audio(trial: Trial, has_narrow_range: bool) -> dict[str, np.ndarray]:
     audio = {
         "a full-scale tone": np.broadcast_to(np.sin(2 * np.pi * time / 16), shape),  # 1 kHz at 16 kHz
         "digital silence": np.zeros(shape),
-        "half-silent clips": np.where(is_audible, noise, 0),
+        HALF_SILENT: np.where(is_audible, noise, 0),
     }
     if has_narrow_range:
         gains = [1.0, 0.0, 0.1, 2.0]
@@ -63,6 +64,8 @@ def _audio(trial: Trial, has_narrow_range: bool) -> dict[str, np.ndarray]:
         gains = [INTEGER_SCALE / 4, QUIET, 0.0, 1.0]
         audio["very quiet audio"] = QUIET * noise
         audio["16-bit integer scale"] = np.round(INTEGER_SCALE * np.clip(noise / 3, -1, 1))
+    if trial.lacks("batches"):  # no row can affect another, and only the half-silent ones differ in kind
+        return {label: batch if label == HALF_SILENT else batch[:1] for label, batch in audio.items()}
     mixed = trial.signals.noise("mixed", trial.probe_shape(len(gains)))
     audio["rows of very different loudness"] = mixed * np.resize(gains, len(mixed))[:, None]
     return audio

@@ -7,6 +7,7 @@ import numpy as np
 from spectrobench.results import Check
 from spectrobench.stages import Reach
 from spectrobench.transforms.transform import Derivatives
+from spectrobench.worker.checks.conditioning import largest_nearby
 from spectrobench.worker.checks.failure_data import CheckWithData
 from spectrobench.worker.checks.probes import Findings, optional_probe
 from spectrobench.worker.checks.trial import Trial
@@ -17,8 +18,10 @@ OWN_ROW = "gradient of its own row"  # as a quantity, apart from the gradient of
 
 def non_finite(trial: Trial) -> Findings:
     for name, value in (("a NaN", np.nan), ("an infinite", np.inf)):
-        if trial.transform.reach < Reach.BATCH and len(trial.short.x) > 1:
-            label = f"{name} sample"
+        label = f"{name} sample"
+        if trial.lacks("batches"):
+            yield from optional_probe(label, _in_one_clip(trial, value, label))
+        elif trial.transform.reach < Reach.BATCH and len(trial.short.x) > 1:
             yield from optional_probe(label, _in_a_clip(trial, value, label))
         if trial.has("backward"):
             label = f"{name} cotangent"
@@ -29,6 +32,21 @@ def _in_a_clip(trial: Trial, value: float, label: str) -> Findings:
     x, row = _planted(trial.short.x, value)
     yield from _other_rows(trial, trial.run(x, trial.short.g), row, label, x=x)
     yield from _other_rows(trial, {"value": trial.infer(x)}, row, label, x=x)
+
+
+def _in_one_clip(trial: Trial, value: float, label: str) -> Findings:
+    """With no row beside it, the clip must get a result of the right shape, in which the distant frames are right."""
+    x, _ = _planted(trial.short.x, value)
+    found = trial.infer(x)
+    if trial.transform.reach >= Reach.CLIP or not trial.transform.output.is_framed:
+        yield Check("pass", probe=f"it finishes on {label}", quantity="value")
+        return
+    with_nan, _ = _planted(trial.short.x, np.nan)
+    is_reached = np.isnan(trial.expected(with_nan).stacked("value")).any(axis=-2, keepdims=True)
+    is_near = largest_nearby(is_reached, 1)  # an FFT may take two frames at once
+    distant = {"value": np.where(is_near, trial.short.expected.stacked("value"), found)}
+    for result in trial.compare("non_finite", distant, trial.short.expected, f"the frames away from {label}"):
+        yield _with_inputs(result, x=x)
 
 
 def _in_an_upstream_gradient(trial: Trial, value: float, label: str) -> Findings:
@@ -59,6 +77,10 @@ def _other_rows(trial: Trial, results: Derivatives, row: int, label: str, **give
     for quantity, found in results.items():
         found[row] = trial.short.expected.rows[row][quantity]
     for result in trial.compare("non_finite", results, trial.short.expected, f"the rows beside one with {label}"):
-        if isinstance(result, CheckWithData) and result.data:
-            result = replace(result, data=result.data.with_inputs(**given))
-        yield result
+        yield _with_inputs(result, **given)
+
+
+def _with_inputs(result: Check, **given: np.ndarray) -> Check:
+    if isinstance(result, CheckWithData) and result.data:
+        return replace(result, data=result.data.with_inputs(**given))
+    return result

@@ -13,7 +13,16 @@ The results are passed as a generator, so that the implementation is called only
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
-from spectrobench.errors import BadReference, Malformed, Refusal, declaration, describe, is_out_of_memory
+from spectrobench.errors import (
+    BadReference,
+    Malformed,
+    ProgramCrashed,
+    ProgramFailed,
+    Refusal,
+    declaration,
+    describe,
+    is_out_of_memory,
+)
 from spectrobench.results import Check
 from spectrobench.results.check import probe_id_for
 from spectrobench.worker.checks.blame import is_deliberate, is_our_fault, stops_the_case
@@ -70,9 +79,11 @@ def refusable_probe(label: str, findings: Iterable[Check], subject: Subject, fea
     except Exception as error:
         if stops_the_case(error):
             raise
-        if subject.lacks(feature):
+        if isinstance(error, ProgramCrashed):
+            yield named(label, raised(error, f", on {label}"))
+        elif subject.lacks(feature):
             yield replace(refused(label, error), refused=())  # the suite has said so
-        elif is_deliberate(error, subject.case.implementation.source):
+        elif isinstance(error, ProgramFailed) or is_deliberate(error, subject.case.implementation.source):
             yield refused(label, error)
         else:
             yield named(label, not_a_refusal(error, f", on {label}", feature))
@@ -89,7 +100,7 @@ def optional_probe(label: str, findings: Iterable[Check]) -> Findings:
             raise
         if isinstance(error, Refusal) or is_out_of_memory(error):  # not the implementation's choice
             yield named(label, Check.not_run(f"on {label}", describe(error)))
-        elif isinstance(error, NameError):  # no input can be the reason for one
+        elif isinstance(error, NameError | ProgramCrashed):  # no input is an excuse for these
             yield named(label, raised(error, f", on {label}"))
         else:
             yield refused(label, error)

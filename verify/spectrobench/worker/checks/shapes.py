@@ -34,7 +34,8 @@ def shapes(trial: Trial) -> Findings:
     transform = trial.transform
     three_frames = transform.shortest(3)
     is_cheap = transform.footprint(three_frames + 100 * transform.hop).inner <= 105 * CHEAP_FRAME
-    yield from _batches(trial, BATCHES + FURTHER_BATCHES if is_cheap else BATCHES, three_frames)
+    if trial.has("batches"):
+        yield from _batches(trial, BATCHES + FURTHER_BATCHES if is_cheap else BATCHES, three_frames)
     for label, samples in _lengths(transform, FRAME_COUNTS + FURTHER_FRAME_COUNTS if is_cheap else FRAME_COUNTS):
         yield from _shape_probe(
             trial, label, trial.compare_on("shapes", label, trial.noise_input("shapes", (1, samples)))

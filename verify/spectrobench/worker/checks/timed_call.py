@@ -47,7 +47,11 @@ def _value_of_one_call(trial: Trial, draw: int, in_grad_mode: bool) -> Findings:
     is_last_call = in_grad_mode == trial.has("backward")
     if is_last_call and result.status != "fail":
         _note_sensitivity(trial, "value", draw, found)
-    yield _with_fraction_decided(trial, draw, result)
+    result = _with_fraction_decided(trial, draw, result)
+    if trial.lacks("batches") and len(x) < trial.case.batch:
+        note = f"{result.probe}: it ran {len(x)} of {trial.case.batch} clips, since {trial.lacks('batches')}"
+        result = replace(result, notes=(*result.notes, note))
+    yield result
 
 
 def gradient(trial: Trial) -> Findings:

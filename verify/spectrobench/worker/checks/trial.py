@@ -26,6 +26,9 @@ from spectrobench.worker.subjects.workload import Workload
 
 LEARNED = "gradient of the parameters"  # a quantity that the oracle does not have
 TIMED_INPUT = "the timed input"  # the label that gives its probe an id
+# A subject without batches is started once for each clip, so it gets only this many rows of the timed batch.
+MOST_CLIPS_OF_NOISE = 1
+MOST_RECORDED_CLIPS = 16
 
 Operand = np.ndarray | Tensor  # an array is copied to the device, and a tensor is used as it is
 
@@ -51,7 +54,7 @@ class Trial:
         self.transform = workload.transform
         self.signals = self.case.signals
         self.limits = Limits(self.case)
-        self.sample = cache(workload.sample)  # inputs of the timed shape, by draw
+        self.sample = cache(self._sample)  # inputs of the timed shape, by draw
         self.upstream_gradient = workload.upstream_gradient
         # What earlier checks leave for later ones.
         self.checksums: set[str] = set()  # of the results that agreed with the oracle
@@ -93,6 +96,12 @@ class Trial:
 
     # Inputs.
 
+    def _sample(self, draw: int) -> np.ndarray:
+        x = self.workload.sample(draw)
+        if self.has("batches"):
+            return x
+        return x[: MOST_RECORDED_CLIPS if draw < self.first_noise_draw else MOST_CLIPS_OF_NOISE].copy()
+
     @property
     def x(self) -> np.ndarray:
         """The timed input."""
@@ -105,7 +114,7 @@ class Trial:
 
     @cached_property
     def short(self) -> Short:
-        x = self.noise_input("short", self.probe_shape(3))
+        x = self.noise_input("short", self.probe_shape(3 if self.has("batches") else 1))
         g = self.upstream_gradient(x.shape)
         return Short(x, g, self.expected(x, g))
 
@@ -121,7 +130,7 @@ class Trial:
     def probe_shape(self, rows: int, at_least: int = 4000) -> tuple[int, int]:
         """Return the shape of a batch of short clips, or the timed shape if the subject takes no other."""
         if self.lacks("other_shapes"):
-            return self.case.batch, self.case.samples
+            return self.case.batch if self.has("batches") else rows, self.case.samples
         return rows, self.transform.probe_length(at_least)
 
     def input_for(self, audio: np.ndarray) -> np.ndarray:
@@ -172,6 +181,8 @@ class Trial:
     @cached_property
     def first_run(self) -> Derivatives:
         """The results of the first timed call. Later runs and other processes must repeat them."""
+        if self.lacks("shared_process"):  # grad mode does not reach it, so one call serves for both
+            return {"value": self.first_inference}
         with watched(self.changed_by_calling):
             return self.timed_run()
 
@@ -208,7 +219,8 @@ class Trial:
     def drawn(self, draw: int) -> Expected:
         """Return the right answers for `sample(draw)` with the timed upstream gradient. They are kept."""
         if draw not in self._drawn:
-            self._drawn[draw] = self.expected(self.sample(draw), self.g)
+            x = self.sample(draw)
+            self._drawn[draw] = self.expected(x, self.g[: len(x)])
         return self._drawn[draw]
 
     def forget_drawn(self) -> None:

@@ -1,7 +1,115 @@
 """An implementation that is a program, which reads a clip from one file and writes its features to another."""
 
+import math
+import os
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from spectrobench.errors import Malformed
+from spectrobench.suite import command
+from spectrobench.suite.case import Case
+from spectrobench.transforms.transform import Shape
+from spectrobench.worker import user_imports
+from spectrobench.worker.subjects import command_files
+from spectrobench.worker.subjects.command_process import ProgramRun, find_program
 from spectrobench.worker.subjects.numpy_subject import NumpySubject
+
+THREAD_VARIABLES = (
+    "OMP_NUM_THREADS",
+    "OPENBLAS_NUM_THREADS",
+    "MKL_NUM_THREADS",
+    "VECLIB_MAXIMUM_THREADS",
+    "RAYON_NUM_THREADS",
+    "GOMAXPROCS",
+)
+THREADS_NOT_BOUND = "`threads` cannot bind a command. It gets OMP_NUM_THREADS and the like, which it may ignore"
+NO_BYTECODE = {"PYTHONDONTWRITEBYTECODE": "1"}  # so that a Python script leaves the user's tree alone
+# glibc then fills each new block with the complement of this byte. That reads as 51,015 in a float and 2e35 in a
+# double, and is finite, so that a product with zero stays harmless. Blocks from its per-thread cache are never filled.
+DIRTY_MEMORY = {"MALLOC_PERTURB_": str(0xB8), "GLIBC_TUNABLES": "glibc.malloc.tcache_count=0"}
+# A program may print or write this much, and beyond that this much for each number that is expected of it.
+SPARE_BYTES = 32 * 10**6
+BYTES_PER_NUMBER = 32
+
+Reader = Callable[[Path, Shape], np.ndarray]  # reads an output file, given the shape that it should have
 
 
 class CommandSubject(NumpySubject):
-    pass
+    @classmethod
+    def load(cls, case: Case) -> None:
+        """Find the program, and count it and each file that its arguments name as code."""
+        folder = _folder(case)
+        program, *arguments = _arguments(case, Path(os.devnull))
+        for name in (program, *arguments, *(argument.partition("=")[2] for argument in arguments)):
+            if os.path.isfile(folder / name):
+                user_imports.note_file(folder / name)
+
+    def build(self) -> Callable[..., Any]:
+        if self.case.threads > 1:
+            self.remarks.append(THREADS_NOT_BOUND)
+        self.on_dirty_memory = lambda clip: self._run(clip, self._read_features, DIRTY_MEMORY)
+        return lambda clip: self._run(clip, self._read_features, {})
+
+    def as_written(self, clip: np.ndarray) -> np.ndarray:
+        """Return the output for one clip, whatever the transform expects. That of a raw file is flat."""
+        return self._run(clip, lambda path, shape: command_files.read(path), {})
+
+    def _run(self, clip: np.ndarray, read: Reader, variables: dict[str, str]) -> np.ndarray:
+        """Run the program on one clip, with these further environment variables, and read what it wrote."""
+        case = self.case
+        names = set(command.placeholders(case.implementation.source))
+        (output_name,) = names & set(command.OUTPUTS)
+        shape = self._output_shape((1, len(clip)))[1:]
+        threads = dict.fromkeys(THREAD_VARIABLES, str(case.threads))
+        # The worker's own folder is removed even if the worker is killed.
+        with tempfile.TemporaryDirectory(dir=os.environ.get("SPECTROBENCH_SCRATCH"), ignore_cleanup_errors=True) as own:
+            files = Path(own)
+            for name in names & set(command.INPUTS):
+                command_files.write_clip(files / name, clip, case.sample_rate)
+            run = ProgramRun(
+                name=command.words(case.implementation.source)[0],
+                arguments=_arguments(case, files),
+                output=files / output_name,
+                most_bytes=SPARE_BYTES + BYTES_PER_NUMBER * math.prod(shape),
+                timeout=case.timeout,
+            )
+            run.run(_folder(case), NO_BYTECODE | threads | variables)
+            try:
+                _require_an_output(run, shape)
+                return read(run.output, shape)
+            except Malformed as error:  # its message is the end of a sentence about the file
+                raise Malformed(run.with_its_words(f"the {{{output_name}}} of {run.name} {error}")) from None
+
+    def _read_features(self, path: Path, shape: Shape) -> np.ndarray:
+        time_axis = -2 if self.convention.layout == "frames_bands" else -1
+        return command_files.read_features(path, shape, time_axis, self.transform.output.is_complex)
+
+
+def _require_an_output(run: ProgramRun, shape: Shape) -> None:
+    if not run.output.is_file():
+        raise Malformed("was never written, though the exit status is 0")
+    size = run.output.stat().st_size
+    if not size:
+        raise Malformed("is empty")
+    if size > run.most_bytes:
+        raise Malformed(f"is far too large: it has {size:,} bytes, for an array of shape {shape}")
+
+
+def _folder(case: Case) -> Path:
+    return user_imports.in_project(case.implementation.folder)
+
+
+def _arguments(case: Case, files: Path) -> list[str]:
+    """Return the program's path and its arguments, for temporary files in the folder `files`."""
+    paths = {name: str(files / name) for name in command.INPUTS + command.OUTPUTS}
+    program, *arguments = map(_in_project, command.arguments(case, paths))
+    return [_in_project(find_program(program, _folder(case))), *arguments]
+
+
+def _in_project(word: str) -> str:
+    """Make an absolute path into the working tree point into the checkout, as a relative one does by itself."""
+    return str(user_imports.in_project(word)) if os.path.isabs(word) and os.path.isfile(word) else word
