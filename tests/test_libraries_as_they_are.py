@@ -142,7 +142,7 @@ def test_threads_bind_numpys_pools():
 def test_missing_runtime_is_named_with_the_command_that_installs_it(entry, package):
     with (
         mock.patch.object(importlib.util, "find_spec", return_value=None),
-        pytest.raises(MissingRuntime, match=f"`pip install {package}`"),
+        pytest.raises(MissingRuntime, match=f"pip install {package}`"),
     ):
         workload.load(case_of(**entry))
 

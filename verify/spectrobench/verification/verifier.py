@@ -150,16 +150,19 @@ class Verifier:
         files = self.ledger.of(case)
         implementation_files = provenance.of_implementation(case, files)
         was_imported = verdict.failure.stopped_in != "import"
-        if was_imported and provenance.uses_none_of_the_commit(implementation_files, self.sources):
+        if missing := provenance.missing_from_commit(files, self.sources):
+            verdict = Verdict.of(case, "skipped", f"this commit does not have {missing}", kind="not_in_commit")
+        elif was_imported and provenance.uses_none_of_the_commit(implementation_files, self.sources):
             verdict = Verdict.of(case, "skipped", "it uses none of this commit's code", kind="not_in_commit")
         elif borrowed := provenance.borrowed(files, self.sources):
             note = f"{borrowed[-1].module} is not in this commit, so it came from the working tree"
             verdict = replace(verdict, warnings=(*verdict.warnings, note))
         origins = provenance.origins(case, files, self.sources)
+        gpu = self.interpreter.card(case.device).name
         return replace(
             verdict,
             case=replace(verdict.case, chain=described(case.transform)),
-            run=replace(verdict.run, origins=origins, gpu=self.interpreter.card(case.device).name),
+            run=replace(verdict.run, origins=origins, runtimes=provenance.runtimes(files), gpu=gpu),
             links=Links(rerun=self._command("verify", case), explain=self._command("explain", case)),
         )
 

@@ -2,6 +2,8 @@
 
 import importlib
 import importlib.util
+import shlex
+import sys
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any
@@ -37,7 +39,8 @@ def load(case: Case) -> frozenset[str]:
     key = kind.name, case.implementation.source
     if key not in _changed_by_importing:
         if kind.runtime and not importlib.util.find_spec(kind.runtime):
-            raise MissingRuntime(f"{kind.runtime} is not installed. Install it with `pip install {kind.runtime}`")
+            install = shlex.join([sys.executable, "-m", "pip", "install", kind.runtime])  # a baseline may have its own
+            raise MissingRuntime(f"{kind.runtime} is not installed. Install it with `{install}`")
         _SUBJECT_CLASSES[kind.name].set_flags(case)
         changes: set[str] = set()
         with process_state.watched(changes):
