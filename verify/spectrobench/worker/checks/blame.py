@@ -1,6 +1,7 @@
 """Telling from an exception's traceback whether it is spectrobench's fault, a deliberate refusal or a user's bug."""
 
 import dis
+import importlib.util
 import os
 import re
 import traceback
@@ -16,10 +17,19 @@ PACKAGE = Path(__file__).parents[2]
 _WORKER = PACKAGE / "worker"
 # Every import, build and call of an implementation passes through one of these folders.
 _CALLERS = (_WORKER / "subjects", _WORKER / "sampling")
-_NOT_THE_USERS = (PACKAGE, Path(torch.__file__).parent, Path(np.__file__).parent)
+_JAX = importlib.util.find_spec("jax")  # it is optional, and must not be imported here
+_JAX_FOLDERS = map(Path, _JAX.submodule_search_locations or ()) if _JAX else ()
+_NOT_THE_USERS = (PACKAGE, Path(torch.__file__).parent, Path(np.__file__).parent, *_JAX_FOLDERS)
 _SHIPPED = (PACKAGE / "builtin", PACKAGE / "configs")  # implementations, although they lie in the package
 SHOWN_FRAMES = 8  # of a traceback, the innermost
 _TORCHS_ASSERTIONS = ("_assert", "_check")  # how the names of torch's functions for writing an assertion start
+_JAX_NEEDS_VALUES = (
+    "ConcretizationTypeError",
+    "NonConcreteBooleanIndexError",
+    "TracerArrayConversionError",
+    "TracerBoolConversionError",
+    "TracerIntegerConversionError",
+)
 _TORCH_LACKS_A_KERNEL = re.compile(
     r"not implemented for|is not currently (implemented|supported)|Could not run '.*' with arguments from"
     r"|does not have a deterministic implementation|Unsupported dtype|FFT doesn't support tensors of type"
@@ -59,7 +69,7 @@ def is_deliberate(error: BaseException, factory: str) -> bool:
 
     An error that only rewords another counts if that one does, or if it comes from looking a kernel up.
     """
-    if torch_lacks_a_kernel(error):
+    if torch_lacks_a_kernel(error) or _jax_cannot_trace(error):
         return True
     first = error.__cause__ or error.__context__
     if first and not (isinstance(first, KeyError | ImportError) or is_deliberate(first, factory)):
@@ -72,6 +82,11 @@ def torch_lacks_a_kernel(error: BaseException) -> bool:
     if type(error).__module__.startswith(("torch._dynamo", "torch._inductor")):
         return True
     return isinstance(error, RuntimeError) and bool(_TORCH_LACKS_A_KERNEL.search(str(error)))
+
+
+def _jax_cannot_trace(error: BaseException) -> bool:
+    """Whether JAX says that the code needs an array's values, which it does not have under `jax.jit`."""
+    return type(error).__module__ == "jax.errors" and type(error).__name__ in _JAX_NEEDS_VALUES
 
 
 def _was_written_by(factory: str, error: BaseException) -> bool:

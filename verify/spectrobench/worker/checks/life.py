@@ -70,13 +70,13 @@ def _in_float64(module: torch.nn.Module) -> Callable[..., Any]:
 
 def _call_in(trial: Trial, dtype: torch.dtype) -> None:
     """Make one call in another dtype. It may raise or return anything, since only the next call counts."""
-    function = trial.subject.function
+    subject = trial.subject
 
-    def in_that_dtype(*arguments: Tensor) -> Any:
-        return function(*_cast(arguments, dtype))
+    def in_that_dtype(x: Tensor) -> Any:
+        return [subject.invoke(_cast(arguments, dtype)) for arguments in subject.arguments_for(x)]
 
-    with contextlib.suppress(Exception), trial.subject.replaced_by(in_that_dtype):
-        trial.workload.forward(trial.workload.tensor(trial.short.x))
+    with contextlib.suppress(Exception), torch.no_grad():
+        subject.in_mode(in_that_dtype)(trial.workload.tensor(trial.short.x))
 
 
 def _cast(nested: Any, dtype: torch.dtype) -> Any:

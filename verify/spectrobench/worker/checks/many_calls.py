@@ -97,22 +97,23 @@ def endurance(trial: Trial) -> Findings:
     """Call a new instance on hundreds of lengths. Its results must stay right, and its memory must stop growing."""
     trial = trial.rebuilt()
     rows, samples = trial.probe_shape(1, at_least=1000)
-    step = 1 + trial.transform.hop // 32 if trial.has("other_shapes") else 0
-    filling = FILLING_LENGTHS if trial.has("other_shapes") else 10
+    varies_length = trial.has("other_shapes") and trial.has("many_lengths")
+    step = 1 + trial.transform.hop // 32 if varies_length else 0
+    filling = FILLING_LENGTHS if varies_length else 10
     shapes = [(rows, samples + step * index) for index in reversed(range(filling + WATCHED_LENGTHS))]
     tracemalloc.start()
     try:
         # Only the worst result is kept of each phase, so that the results take no memory themselves.
         yield worst("", _calls(trial, shapes[:filling], COMPARED_EVERY))
-        before = _bytes_held()
+        before = _bytes_held(trial)
         found = worst("", _calls(trial, shapes[filling:], compared_every=None))
-        growth = _bytes_held() - before
+        growth = _bytes_held(trial) - before
     finally:
         tracemalloc.stop()
     yield found
     yield from _calls(trial, [*shapes[:2], *shapes[-2:]], compared_every=1)
     if growth > BOOKKEEPING + trial.short.x.nbytes:
-        probe = f"memory grew by {growth // 1024:,} KB over {WATCHED_LENGTHS} more lengths"
+        probe = f"memory grew by {growth // 1024:,} KB over {WATCHED_LENGTHS} more {'lengths' if step else 'inputs'}"
         detail = "it keeps something of each call or length. Bound that cache, and keep no graph"
         yield named("memory", Check("fail", probe=probe, detail=detail, kind="side_effect"))
 
@@ -136,10 +137,10 @@ def _one_length(trial: Trial, index: int, shape: tuple[int, int], is_compared: b
         trial.run(x, trial.upstream_gradient(x.shape))
 
 
-def _bytes_held() -> int:
-    """Count the memory of Python's objects, of NumPy's arrays, and of tensors on any device."""
+def _bytes_held(trial: Trial) -> int:
+    """Count the memory of Python's objects, of tensors on any device, and of the arrays of the subject's runtime."""
     gc.collect()
     tensors = (each for each in gc.get_objects() if type(each) in (torch.Tensor, torch.nn.Parameter))
     storages = (tensor.untyped_storage() for tensor in tensors if torch._C._has_storage(tensor))
     sizes = {storage.data_ptr(): storage.nbytes() for storage in storages}
-    return sum(sizes.values()) + tracemalloc.get_traced_memory()[0]
+    return sum(sizes.values()) + trial.subject.bytes_held() + tracemalloc.get_traced_memory()[0]

@@ -1,5 +1,9 @@
 """Does the implementation leave the process's state alone, and does it depend on torch's default dtype?"""
 
+import random
+import sys
+
+import numpy as np
 import torch
 
 from spectrobench.results import Check
@@ -8,6 +12,7 @@ from spectrobench.worker.checks.trial import Trial
 from spectrobench.worker.subjects.process_state import (
     GENERATORS,
     PRECISION_FLAGS,
+    READERS,
     STRICT_MODE,
     TORCHS_GENERATOR,
     watched,
@@ -15,19 +20,41 @@ from spectrobench.worker.subjects.process_state import (
 
 REMEDY = "that changes the rest of a user's program. Restore it, or use a generator or a context of your own"
 # Common libraries draw random numbers or set these flags as they load. Each case sets its own flags afterwards.
-ALLOWED_AT_IMPORT = GENERATORS | PRECISION_FLAGS | {STRICT_MODE}
+ALLOWED_AT_IMPORT = GENERATORS | PRECISION_FLAGS | {STRICT_MODE, "jax_default_matmul_precision"}
+# An import inside a factory or a call is no fault. It is watched because of the random numbers that it may draw.
+IMPORTED = "the number of imported modules"
+READERS[IMPORTED] = lambda: len(sys.modules)
 
 
 def process(timed: Trial, front_end: Trial) -> Findings:
     """Importing, building and calling must each leave the process as it was."""
     subject = timed.subject
     by_building = subject.changed_by_building - {STRICT_MODE}  # like the thread count, it is set again afterwards
+    if IMPORTED in by_building and by_building & GENERATORS:
+        by_building = by_building - GENERATORS | _drawn_by_another_build(front_end)
     if subject.module is not None and list(subject.module.parameters()):  # torch's layers draw their first weights
         by_building.discard(TORCHS_GENERATOR)
     yield named("importing", _no_changes("importing", timed.workload.changed_by_importing - ALLOWED_AT_IMPORT))
     yield named("building", _no_changes("building", by_building))
-    yield from named_probe("calling", _calls(front_end, set(timed.changed_by_calling)))
+    by_calling = set(timed.changed_by_calling)
+    if IMPORTED in by_calling:  # the next calls show whether it draws by itself
+        by_calling -= GENERATORS
+        _advance_generators()
+    yield from named_probe("calling", _calls(front_end, by_calling))
     timed.workload.set_flags()
+
+
+def _drawn_by_another_build(trial: Trial) -> set[str]:
+    """Name the generators that building changes by itself, now that all its imports are done."""
+    _advance_generators()
+    return trial.rebuilt().subject.changed_by_building & GENERATORS
+
+
+def _advance_generators() -> None:
+    """Draw from each generator, so that seeding it once more shows as a change."""
+    random.random()
+    np.random.random()
+    torch.rand(1)
 
 
 def _calls(trial: Trial, changes: set[str]) -> Findings:
@@ -41,6 +68,7 @@ def _calls(trial: Trial, changes: set[str]) -> Findings:
 
 
 def _no_changes(action: str, changes: set[str] | frozenset[str]) -> Check:
+    changes = changes - {IMPORTED}
     if not changes:
         return Check("pass")
     return Check("fail", probe=f"{action} changed {', '.join(sorted(changes))}", detail=REMEDY, kind="side_effect")

@@ -1,0 +1,62 @@
+"""JAX's process-wide settings and devices, and the copies between its arrays and torch's tensors."""
+
+import functools
+import os
+from pathlib import Path
+from typing import Any
+
+import jax
+import torch
+from torch import Tensor
+
+from spectrobench.errors import DeviceAbsent, describe
+from spectrobench.suite.case import Case
+from spectrobench.worker.subjects.process_state import READERS
+
+POOL_THREAD = "tf_XLAEigen"  # the name that XLA gives each thread of its pool
+
+
+def _option(name: str) -> object:
+    return jax.config.values[name]
+
+
+READERS.update({name: functools.partial(_option, name) for name in jax.config.values})
+
+
+def set_flags(case: Case) -> None:
+    """Set the case's threads, device and precision. JAX reads the first two only when it first computes."""
+    os.environ["PJRT_NPROC"] = str(case.threads)
+    os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"  # or the first process would take most of the card
+    if case.device_type == "cpu":
+        jax.config.update("jax_platforms", "cpu")  # which leaves a card alone
+    jax.config.update("jax_default_device", device_of(case))
+    jax.config.update("jax_enable_x64", case.dtype == "float64")
+    jax.config.update("jax_default_matmul_precision", "highest")  # a GPU's default is TF32
+    jax.config.update("jax_traceback_filtering", "off")  # the traceback tells whose fault an exception is
+
+
+def device_of(case: Case) -> Any:
+    try:
+        devices = jax.devices(case.device_type)
+    except RuntimeError as error:
+        advice = 'If it is the CPU build, install the other with `pip install "jax[cuda12]"`'
+        raise DeviceAbsent(f"JAX has no {case.device_type} device ({describe(error)}). {advice}") from None
+    index = torch.device(case.device).index or 0
+    if index >= len(devices):
+        raise DeviceAbsent(f"JAX sees only {len(devices)} {case.device_type} device(s)")
+    return devices[index]
+
+
+def pool_size() -> int:
+    """Count the threads of XLA's pool. Only Linux shows them, and elsewhere this is 0."""
+    return [name.read_text().strip() for name in Path("/proc/self/task").glob("*/comm")].count(POOL_THREAD)
+
+
+def to_array(tensor: Tensor, device: Any) -> jax.Array:
+    """Copy a tensor into a buffer that is JAX's own, so that a jitted function may donate it."""
+    return jax.device_put(tensor.numpy(force=True).copy(), device, may_alias=False)
+
+
+def to_tensor(result: Any) -> Any:
+    """Copy an array into a tensor on the same device. Anything else is returned as it is."""
+    return torch.from_dlpack(result).clone() if isinstance(result, jax.Array) else result
