@@ -1,26 +1,148 @@
 """An implementation that is an ONNX model, run by ONNX Runtime."""
 
-import importlib.util
-import re
-from pathlib import Path
+import functools
+import importlib
+import os
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
 
-from spectrobench.errors import FactoryNotFound
-from spectrobench.suite.case import Implementation
+import numpy as np
+import torch
+from torch import Tensor
+
+from spectrobench.errors import CannotRun
+from spectrobench.suite.case import Case
 from spectrobench.worker import user_imports
-from spectrobench.worker.subjects.numpy_subject import NumpySubject
+from spectrobench.worker.subjects.array_subject import Array, ArraySubject
+from spectrobench.worker.subjects.onnx_file import files_of, model_path
+from spectrobench.worker.subjects.onnx_session import CpuSession, CudaSession
+from spectrobench.worker.subjects.onnx_signature import ModelValue, Signature
 
 
-class OnnxSubject(NumpySubject):
-    pass
+class OnnxSubject(ArraySubject):
+    """A model, called in the shapes and element types that it declares."""
+
+    @classmethod
+    def load(cls, case: Case) -> None:
+        os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # otherwise each worker would start an uploader
+        importlib.import_module("onnxruntime")
+        for path in files_of(model_path(case.implementation), case.implementation.source):
+            user_imports.note_file(path)
+
+    def build(self) -> Callable[..., Any]:
+        case = self.case
+        path = model_path(case.implementation)
+        session = CpuSession(path, case) if self.device.is_host else CudaSession(path, case, self.device.torch)
+        signature = Signature(session.session, case, self.transform)
+        self._session = session
+        self.signature = signature
+        self.library = session.library
+        self.remarks += signature.remarks
+        self._require_the_cases_precision()
+        if signature.axes.rows == 1:
+            self.convention = replace(self.convention, one_clip=self.convention.one_clip or True)
+
+        # Everything that a call needs beside its arguments is made once.
+        self.call_keywords = {}
+        self._constants = {name: session.constant(array) for name, array in signature.constants.items()}
+        self._argument_names = [each.name for each in (signature.audio, signature.target, signature.lengths) if each]
+        self._output_names = [each.name for each in (signature.output, signature.returned_lengths) if each]
+        self._full_lengths = functools.cache(self._full_lengths_for)
+        if not self.device.is_host:
+            session.require_placement(self._output_names, self._inputs(self._example_arguments()))
+        return self._run
+
+    def lacks(self, feature: str) -> str | None:
+        return super().lacks(feature) or self._why_the_model_lacks(feature)
+
+    def to_array(self, tensor: Tensor) -> Array:
+        """Convert the audio, a target or the lengths. ONNX Runtime takes only contiguous tensors."""
+        signature = self.signature
+        tensor = tensor.detach()
+        if tensor.is_complex():
+            tensor = torch.view_as_real(tensor.resolve_conj())
+        if tensor.is_floating_point():
+            tensor = tensor.reshape(signature.axes.shape_for(tuple(tensor.shape))).to(_torch_dtype(signature.audio))
+        else:
+            assert signature.lengths
+            is_scalar = not signature.lengths.sizes and signature.axes.rows == 1
+            tensor = tensor.reshape(() if is_scalar else (-1,)).to(_torch_dtype(signature.lengths))
+        array = self._session.array(tensor.contiguous())
+        self.device.synchronize()  # ONNX Runtime reads it on a stream of its own
+        return array
+
+    def selected(self, result: Any) -> Any:
+        output, *lengths = result
+        self.returned_lengths += lengths
+        return output
+
+    def as_array(self, result: Any) -> Array | None:
+        return result if isinstance(result, np.ndarray | Tensor) else None
+
+    def to_tensor(self, result: Any) -> Any:
+        """Round a wider output to the case's dtype, and read a last axis of 2 as complex where that is expected."""
+        if not isinstance(result, np.ndarray | np.number | Tensor):
+            return result
+        y = torch.as_tensor(result)
+        if not y.is_floating_point():
+            return y
+        y = y.to(getattr(torch, self.case.dtype))
+        if self.transform.output.is_complex and y.shape[-1:] == (2,):
+            return torch.view_as_complex(y.contiguous())
+        return y
+
+    def _run(self, *arguments: Array) -> list[Array]:
+        return self._session.run(self._output_names, self._inputs(arguments))
+
+    def _inputs(self, arguments: tuple[Array, ...]) -> dict[str, Array]:
+        if len(arguments) < len(self._argument_names):  # the model takes lengths, and the batch is not ragged
+            arguments = (*arguments, self._full_lengths(tuple(arguments[0].shape)))
+        return dict(zip(self._argument_names, arguments), **self._constants)
+
+    def _full_lengths_for(self, shape: tuple[int, ...]) -> Array:
+        """Return the lengths of an input in the model's own shape, in which every row is full."""
+        axes = self.signature.axes
+        time_axis = axes.own[len(self.transform.input.axes) - 1] if axes.rank else -1
+        rows = 1 if self.convention.one_clip else shape[0]
+        return self.to_array(torch.full((rows,), shape[time_axis], device=self.device.torch))
+
+    def _example_arguments(self) -> tuple[Array, ...]:
+        """Return the arguments of one call of the timed shape."""
+        sample = self.transform.sample(self.case.signals, 0)
+        x = self.to_array(torch.tensor(sample[:1] if self.convention.one_clip else sample, device=self.device.torch))
+        return (x, x) if self.signature.target else (x,)
+
+    @property
+    def _narrowest(self) -> np.dtype:
+        """The less precise of the element types of the audio and the output."""
+        real = [each.dtype for each in (self.signature.audio, self.signature.output) if each.is_real]
+        return min(real, key=lambda dtype: dtype.itemsize)
+
+    def _require_the_cases_precision(self) -> None:
+        """Raise `CannotRun` unless the tolerances of the case's dtype and mode are fair to the model."""
+        case = self.case
+        own = self._narrowest
+        has = f"{case.implementation.source} takes or returns {own.name}"
+        if own == np.float16 and case.mode.name != own.name:
+            raise CannotRun(f"{has}. To judge it in that precision, write `modes: [{own.name}]`")
+        if case.mode.autocasts and case.mode.name != own.name:
+            raise CannotRun(f"{has}, and no mode changes the precision of a model")
+        if not case.mode.autocasts and own.itemsize < np.dtype(case.dtype).itemsize:
+            raise CannotRun(f"{has}, and not {case.dtype}")
+        if own.itemsize > np.dtype(case.dtype).itemsize:
+            self.remarks.append(f"{has}, and runs in that. Its output is rounded to {case.dtype} for the checks")
+
+    def _why_the_model_lacks(self, feature: str) -> str | None:
+        signature = self.signature
+        if feature == "other_shapes" and signature.has_one_shape:
+            return f"the model's input is {signature.audio}"
+        if feature == "ranks":
+            return "an ONNX model takes inputs of one rank"
+        if feature == "float64" and self._narrowest != np.float64:
+            return f"the model takes or returns {self._narrowest.name}"
+        return None
 
 
-def model_path(implementation: Implementation) -> Path:
-    """Find the model's file. A suite gives its path from the suite's folder, or `package:path` for an installed one."""
-    in_package = re.fullmatch(r"([A-Za-z_]\w*):(.+)", implementation.source)
-    if not in_package:
-        return user_imports.in_project(Path(implementation.folder, Path(implementation.source).expanduser()))
-    package, path = in_package.groups()
-    spec = importlib.util.find_spec(package)
-    if not (spec and spec.submodule_search_locations):
-        raise FactoryNotFound(f"No package named '{package}'. Install it")
-    return Path(spec.submodule_search_locations[0], path)
+def _torch_dtype(value: ModelValue) -> torch.dtype:
+    return getattr(torch, value.dtype.name)
