@@ -1,12 +1,8 @@
 """Small ONNX front ends, right and wrong."""
 
-import os
-
 import numpy as np
 import onnx
 from onnx import helper, numpy_helper
-
-os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 N_FFT, HOP = 64, 16
 PARAMS = {"n_fft": N_FFT, "hop_length": HOP}

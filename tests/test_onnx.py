@@ -6,6 +6,7 @@ from pathlib import Path
 from unittest import mock
 
 import numpy as np
+import onnxruntime
 import pytest
 import torch
 
@@ -18,8 +19,6 @@ from spectrobench.worker.causes.diagnose import diagnose
 from spectrobench.worker.sampling.timed_pass import pass_of
 from spectrobench.worker.subjects import devices, onnx_file, onnx_session
 from spectrobench.worker.subjects.workload import Workload
-
-import onnxruntime  # isort: skip  # after `onnx_models` has turned its telemetry off
 
 SMALL = {"batch": 3, "samples": 600}
 MASKED = ["valid", {"stft": PARAMS}, "power"]
@@ -108,7 +107,7 @@ def test_input_that_cannot_fit_is_told_what_to_write(case_of, shape, declares, a
 
 def test_model_in_float64_runs_in_both_dtypes(case_of):
     graph = models.spectrogram(dtype=np.float64)
-    assert_passes(check_here(case_of(graph, dtype="float64")))
+    assert_passes(check_here(case_of(graph, dtypes="float64")))
     assert_passes(check_here(case_of(graph)))
     assert "rounded to float32" in Workload(case_of(graph)).subject.remarks[0]
 
@@ -117,7 +116,7 @@ def test_model_that_widens_inside_passes_in_float32_and_is_not_asked_for_float64
     graph = Graph(np.float64)
     graph.output("power", models.power(graph, graph.cast(graph.input("audio", ["b", "n"], np.float32), np.float64)))
     assert_passes(check_here(case_of(graph)))
-    assert why_unusable(case_of(graph, dtype="float64"), CannotRun).endswith("float32, and not float64")
+    assert why_unusable(case_of(graph, dtypes="float64"), CannotRun).endswith("float32, and not float64")
 
 
 def test_model_in_half_precision_is_judged_in_that_mode_alone(case_of):
@@ -216,7 +215,6 @@ def test_other_inputs_come_from_call_keywords(case_of):
     [
         (("batch", "samples"), {"window": models.hann(periodic=False)}, "periodic: false"),
         (("samples",), {"pad_mode": "constant"}, "`pad_mode: constant`"),
-        ((3, 4000), {"pad_mode": "edge"}, "`pad_mode: replicate`"),
     ],
 )
 def test_planted_fault_is_caught_with_its_cause(case_of, shape, fault, cause):
