@@ -53,7 +53,6 @@ class CpuSession:
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = self._case.threads
         options.inter_op_num_threads = 1
-        options.use_deterministic_compute = self._case.mode.is_strict
         options.log_severity_level = FATAL_ONLY
         # Otherwise its pool spins for tens of milliseconds after a call, and slows whichever case is timed next.
         options.add_session_config_entry("session.force_spinning_stop", "1")

@@ -155,7 +155,7 @@ class Signature:
         return constants
 
     def _lengths(self, inputs: Sequence[ModelValue]) -> ModelValue | None:
-        """Find the input for each clip's length: by its name, or else as the first that has one integer for each row."""
+        """Find the input for each clip's length: by its name, or else as the first with one integer for each row."""
         integers = [each for each in inputs if each.is_one_integer_a_row]
         named = next(filter(_is_named_a_length, integers), None)
         if named:
