@@ -98,6 +98,10 @@ class Subject(ABC):
         """Backpropagate g from one output or a list of them. A leaf that no gradient reaches gets None."""
         return torch.autograd.grad(y, leaves, g, retain or create_graph, create_graph, allow_unused=True)
 
+    def wrong_gradient_rule(self, is_gradient_right: Callable[[], bool]) -> str | None:
+        """Name a handwritten derivative without which the gradient is right, if the runtime can leave one out."""
+        return None
+
     def bytes_held(self) -> int:
         """Count the memory of the runtime's live arrays, if neither torch nor Python's `tracemalloc` sees it."""
         return 0
