@@ -1,7 +1,6 @@
 """Does the same input give the same result, in this process and in another?"""
 
 import contextlib
-from dataclasses import replace
 
 import numpy as np
 import torch
@@ -19,9 +18,7 @@ from spectrobench.worker.subjects.workload import workload_for
 
 INFERRED = "value without grad mode"
 MOST_STARTS = 20  # repeats of a subject that is started once for each clip
-DEPENDS_ON_THE_PROCESS = "the result depends on the process: look for an unseeded generator or uninitialised memory"
 DIRTY_MEMORY = "garbage in new memory"
-UNINITIALISED = "it reads uninitialised memory: the result changes with what malloc's new blocks hold"
 
 
 def determinism(trial: Trial, first_process: Evidence | None = None) -> Findings:
@@ -80,19 +77,21 @@ def _repeat_the_first_clip(trial: Trial) -> Findings:
     for _ in range(repeats):
         (again,) = trial.infer(trial.x[:1])
         if not np.array_equal(first, again, equal_nan=True):
-            result = _spread(trial, "value", first, again, _terms(trial, "value"), 0, f"value {runs}")
-            yield replace(result, advice=DEPENDS_ON_THE_PROCESS) if result.passed is False else result
+            yield _spread(trial, "value", first, again, _terms(trial, "value"), 0, f"value {runs}")
 
 
 def _on_dirty_memory(trial: Trial) -> Findings:
     """Rounding may differ, since blocks may lie at other addresses, and vectorised code depends on their alignment."""
     first = trial.first_inference[0]
     (again,) = trial.infer(trial.x[:1])
-    if np.array_equal(first, again, equal_nan=True):
-        return
-    result = _spread(trial, "value", first, again, _terms(trial, "value"), 0, f"value with {DIRTY_MEMORY}")
-    if result.passed is False and (result.error is None or result.error > trial.limits.derived[1]):
-        yield replace(result, cause=UNINITIALISED)
+    if differs_beyond_rounding(trial, first, again):
+        yield _spread(trial, "value", first, again, _terms(trial, "value"), 0, f"value with {DIRTY_MEMORY}")
+
+
+def differs_beyond_rounding(trial: Trial, a: Array, b: Array) -> bool:
+    """Whether two results for one clip lie further apart than the limit in the maximum norm."""
+    peak = np.abs(a[np.isfinite(a)]).max(initial=0)
+    return not np.allclose(a, b, rtol=0, atol=trial.limits.derived[1] * peak, equal_nan=True)
 
 
 def _spread(trial: Trial, quantity: str, a: Array, b: Array, terms: Array, row: int, probe: str) -> Check:
@@ -121,4 +120,5 @@ def _across_processes(trial: Trial, first: Evidence) -> Findings:
     if any(checksum(0, quantity, array) not in first.checksums for quantity, array in trial.first_run.items()):
         # The bits differ, even if the sketches round that difference away.
         spread = max(2.0**-53, *evidence(trial.first_run).distances(first).values())
-    yield Check.measured(spread, limit, "across two fresh processes", DEPENDS_ON_THE_PROCESS)
+    detail = "the result depends on the process: look for an unseeded generator or uninitialised memory"
+    yield Check.measured(spread, limit, "across two fresh processes", detail)

@@ -1,9 +1,10 @@
 """An implementation that is a program, which reads a clip from one file and writes its features to another."""
 
+import contextlib
 import math
 import os
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -37,6 +38,19 @@ BYTES_PER_NUMBER = 32
 
 Reader = Callable[[Path, Shape], np.ndarray]  # reads an output file, given the shape that it should have
 
+_remembered: dict[tuple[object, ...], np.ndarray] | None = None  # outputs, within `remembering_outputs`
+
+
+@contextlib.contextmanager
+def remembering_outputs() -> Iterator[None]:
+    """Within the block, start a program only once for each clip. A diagnosis asks for some clips again and again."""
+    global _remembered
+    _remembered = {}
+    try:
+        yield
+    finally:
+        _remembered = None
+
 
 class CommandSubject(NumpySubject):
     @classmethod
@@ -52,11 +66,20 @@ class CommandSubject(NumpySubject):
         if self.case.threads > 1:
             self.remarks.append(THREADS_NOT_BOUND)
         self.on_dirty_memory = lambda clip: self._run(clip, self._read_features, DIRTY_MEMORY)
-        return lambda clip: self._run(clip, self._read_features, {})
+        return lambda clip: self._output_for(clip, self._read_features)
 
     def as_written(self, clip: np.ndarray) -> np.ndarray:
         """Return the output for one clip, whatever the transform expects. That of a raw file is flat."""
-        return self._run(clip, lambda path, shape: command_files.read(path), {})
+        return self._output_for(clip, _read_as_written)
+
+    def _output_for(self, clip: np.ndarray, read: Reader) -> np.ndarray:
+        if _remembered is None:
+            return self._run(clip, read, {})
+        # A raw file's shape depends on the layout and on the transform that is expected.
+        key = read.__name__, self.convention.layout, self._output_shape((1, len(clip))), clip.tobytes()
+        if key not in _remembered:
+            _remembered[key] = self._run(clip, read, {})
+        return _remembered[key].copy()
 
     def _run(self, clip: np.ndarray, read: Reader, variables: dict[str, str]) -> np.ndarray:
         """Run the program on one clip, with these further environment variables, and read what it wrote."""
@@ -87,6 +110,10 @@ class CommandSubject(NumpySubject):
     def _read_features(self, path: Path, shape: Shape) -> np.ndarray:
         time_axis = -2 if self.convention.layout == "frames_bands" else -1
         return command_files.read_features(path, shape, time_axis, self.transform.output.is_complex)
+
+
+def _read_as_written(path: Path, shape: Shape) -> np.ndarray:
+    return command_files.read(path)
 
 
 def _require_an_output(run: ProgramRun, shape: Shape) -> None:
