@@ -36,7 +36,6 @@ class Proof:
     checksums: frozenset[str]  # of all results that agreed with the oracle
     strict_mode: str | None  # whether torch's strict deterministic mode accepts the case
     reference: Evidence  # the answers of a user's reference for the timed input; empty if there is none
-    remarks: tuple[str, ...]  # what the subject asks every report to say
 
 
 @dataclass(frozen=True)
@@ -270,6 +269,11 @@ class Started:
 
 
 @dataclass(frozen=True)
+class Remarks:
+    sentences: tuple[str, ...]  # what the subject asks every report to say, whatever the verdict
+
+
+@dataclass(frozen=True)
 class Done:
     answer: Any
 
@@ -291,5 +295,5 @@ class NotDone:
     error: NotMeasured
 
 
-ProgressEvent = Started | Check | Picture  # each restarts the time limit
+ProgressEvent = Started | Remarks | Check | Picture  # each restarts the time limit
 Message = ProgressEvent | Imported | Done | Raised | NotDone

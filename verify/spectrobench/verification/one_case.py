@@ -17,6 +17,7 @@ from spectrobench.results.messages import (
     FollowSibling,
     ProgressEvent,
     Proof,
+    Remarks,
     Repeat,
     SiblingResult,
     Started,
@@ -58,10 +59,13 @@ class Findings:
     error: WorkerError | None = None
     output: str = ""
     picture: Picture | None = None
+    remarks: tuple[str, ...] = ()
 
     def add(self, event: ProgressEvent) -> None:
         if isinstance(event, Started):
             self.step = event.step
+        elif isinstance(event, Remarks):
+            self.remarks = event.sentences
         elif isinstance(event, Picture):
             self.picture = self.picture or event
         else:
@@ -103,7 +107,8 @@ def verify_case(case: Case, start_first: StartWorker, start_second: StartWorker,
         kind = SKIPPED_FOR[type(first.error.refusal)]
         return Verified(case, Verdict.of(case, "skipped", str(first.error.refusal), kind=kind))
     if not first.proof:  # its value or gradient is wrong, and further checks would only repeat that
-        return Verified(case, judge(case, first.checks, first.crash, picture=first.picture), output=first.output)
+        verdict = judge(case, first.checks, first.crash, picture=first.picture)
+        return Verified(case, replace(verdict, warnings=(*verdict.warnings, *first.remarks)), output=first.output)
 
     small = small_cases.findings(case, start_first)
     checks = list(first.checks)
@@ -114,7 +119,7 @@ def verify_case(case: Case, start_first: StartWorker, start_second: StartWorker,
         else:
             checks.append(result)
     verdict = judge(case, worst_of_each(checks) + small.checks, crash, first.proof.strict_mode, first.picture)
-    verdict = replace(verdict, warnings=(*verdict.warnings, *first.proof.remarks))
+    verdict = replace(verdict, warnings=(*verdict.warnings, *first.remarks))
     evidence = replace(first.proof.first_run, checksums=first.proof.checksums)
     return Verified(case, verdict, evidence, first.output, first.proof.reference)
 

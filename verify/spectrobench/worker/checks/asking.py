@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from spectrobench.errors import CannotRun, Malformed, Unsupported, declaration, describe
 from spectrobench.results import Check, Evidence, worst
-from spectrobench.results.messages import Message, Proof, Started
+from spectrobench.results.messages import Message, Proof, Remarks, Started
 from spectrobench.suite.case import Case
 from spectrobench.suite.checks import ALL, CHECK_OF_TIMED_QUANTITY, CHECKS, CheckDefinition, RunsOn, Tier, in_tier
 from spectrobench.suite.modes import PLAIN
@@ -63,6 +63,7 @@ def _trials_for(check: CheckDefinition, trial: Trial) -> list[Trial]:
 def verify(case: Case, send: Send) -> Proof | None:
     """Build the case, run its checks and send each result. There is a proof only if value and gradient are right."""
     trial = _build(case, send)
+    send(Remarks(tuple(trial.subject.remarks)))
     failed = _ask_all(in_tier(Tier.PREMISE), trial, send)
     if failed:
         return None
@@ -78,7 +79,7 @@ def verify(case: Case, send: Send) -> Proof | None:
     reference = _answers_of_the_reference(trial)
     opted = [check for check in in_tier(Tier.OPT_IN) if check.name in case.extra_checks or ALL in case.extra_checks]
     _ask_all(in_tier(Tier.DEFAULT) + opted, trial, send)
-    return Proof(first_run, frozenset(trial.checksums), strict_mode, reference, tuple(trial.subject.remarks))
+    return Proof(first_run, frozenset(trial.checksums), strict_mode, reference)
 
 
 def verify_small(case: Case, send: Send) -> None:
