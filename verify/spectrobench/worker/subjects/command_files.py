@@ -40,9 +40,13 @@ def read(path: Path) -> np.ndarray:
 
     Here and below, the message of a `Malformed` is the end of a sentence about the file.
     """
+    if not path.is_file():
+        raise Malformed("was never written, though the exit status is 0")
+    size = path.stat().st_size
+    if not size:
+        raise Malformed("is empty")
     if path.suffix == ".npy":
         return _read_npy(path)
-    size = path.stat().st_size
     if size % 4:
         raise Malformed(f"ends within a number: it has {size:,} bytes, and a float32 has 4")
     return np.fromfile(path, "<f4").astype(np.float32)

@@ -22,6 +22,9 @@ from spectrobench.errors import (
 )
 
 POLL_SECONDS = 0.01  # between two looks at a running program's time and files
+# A program may print or write this much, and beyond that this much for each number that is expected of it.
+SPARE_BYTES = 32 * 10**6
+BYTES_PER_NUMBER = 32
 KEPT_BYTES = 2048  # from each end of what a program prints
 QUOTED_CHARACTERS = 150  # from each end of that, in a message
 NOT_INSTALLED_STATUS = (
@@ -54,7 +57,8 @@ class ProgramRun:
     name: str  # as the suite writes it
     arguments: Sequence[str]  # the first is the program's path
     output: Path  # in a temporary folder, which also takes what the program prints
-    most_bytes: int  # that it may print, or write to its output
+    samples: int  # of the clip
+    numbers: int  # that the output should hold
     timeout: float
 
     def run(self, folder: Path, variables: Mapping[str, str]) -> None:
@@ -104,14 +108,24 @@ class ProgramRun:
         deadline = time.monotonic() + self.timeout
         while True:
             with contextlib.suppress(subprocess.TimeoutExpired):
-                return process.wait(POLL_SECONDS)
-            for verb, path in (("printing", self._log), ("writing an output of", self.output)):
-                if _size(path) > self.most_bytes:
-                    problem = f"{self.name} was stopped after {verb} more than {self.most_bytes // 10**6:,} MB"
-                    raise ProgramStopped(self.with_its_words(problem), "crash")
+                process.wait(POLL_SECONDS)
+            if excess := self._excess():
+                raise ProgramStopped(self.with_its_words(f"{self.name} {excess}"), "crash")
+            if process.returncode is not None:
+                return process.returncode
             if time.monotonic() > deadline:
-                problem = self.with_its_words(f"{self.name} timed out after {self.timeout:g} s on one clip")
-                raise ProgramStopped(f"{problem}. If it needs longer, raise `timeout`", "timeout")
+                problem = f"{self.name} timed out after {self.timeout:g} s on a clip of {self.samples:,} samples"
+                raise ProgramStopped(f"{self.with_its_words(problem)}. If it needs longer, raise `timeout`", "timeout")
+
+    def _excess(self) -> str | None:
+        """Say what the program has written far too much of, if anything."""
+        limit = SPARE_BYTES + BYTES_PER_NUMBER * self.numbers
+        too_much = f"more than {limit // 10**6:,} MB for a clip of {self.samples:,} samples"
+        if _size(self._log) > limit:
+            return f"printed {too_much}"
+        if _size(self.output) > limit:
+            return f"wrote far too large an output: {too_much}, where {self.numbers:,} numbers are expected"
+        return None
 
     def _printed(self) -> str:
         """Return what the program printed, or both ends of it. The name of the temporary folder is left out."""

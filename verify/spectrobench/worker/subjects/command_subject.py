@@ -32,9 +32,6 @@ NO_BYTECODE = {"PYTHONDONTWRITEBYTECODE": "1"}  # so that a Python script leaves
 # glibc then fills each new block with the complement of this byte. That reads as 51,015 in a float and 2e35 in a
 # double, and is finite, so that a product with zero stays harmless. Blocks from its per-thread cache are never filled.
 DIRTY_MEMORY = {"MALLOC_PERTURB_": str(0xB8), "GLIBC_TUNABLES": "glibc.malloc.tcache_count=0"}
-# A program may print or write this much, and beyond that this much for each number that is expected of it.
-SPARE_BYTES = 32 * 10**6
-BYTES_PER_NUMBER = 32
 
 Reader = Callable[[Path, Shape], np.ndarray]  # reads an output file, given the shape that it should have
 
@@ -56,11 +53,15 @@ class CommandSubject(NumpySubject):
     @classmethod
     def load(cls, case: Case) -> None:
         """Find the program, and count it and each file that its arguments name as code."""
-        folder = _folder(case)
-        program, *arguments = _arguments(case, Path(os.devnull))
-        for name in (program, *arguments, *(argument.partition("=")[2] for argument in arguments)):
-            if os.path.isfile(folder / name):
-                user_imports.note_file(folder / name)
+        folder = Path(case.implementation.folder)
+        program, *arguments = command.arguments(case, dict.fromkeys(command.INPUTS + command.OUTPUTS, os.devnull))
+        if os.sep in program:  # it is noted even if it is absent, which tells a commit that lacks it
+            user_imports.note_file(user_imports.in_project(folder / program))
+        for name in (*arguments, *(argument.partition("=")[2] for argument in arguments)):
+            path = user_imports.in_project(folder / name)
+            if os.path.isfile(path):
+                user_imports.note_file(path)
+        user_imports.note_file(_in_project(find_program(_in_project(program), _folder(case))))
 
     def build(self) -> Callable[..., Any]:
         if self.case.threads > 1:
@@ -97,12 +98,12 @@ class CommandSubject(NumpySubject):
                 name=command.words(case.implementation.source)[0],
                 arguments=_arguments(case, files),
                 output=files / output_name,
-                most_bytes=SPARE_BYTES + BYTES_PER_NUMBER * math.prod(shape),
+                samples=len(clip),
+                numbers=math.prod(shape),
                 timeout=case.timeout,
             )
             run.run(_folder(case), NO_BYTECODE | threads | variables)
             try:
-                _require_an_output(run, shape)
                 return read(run.output, shape)
             except Malformed as error:  # its message is the end of a sentence about the file
                 raise Malformed(run.with_its_words(f"the {{{output_name}}} of {run.name} {error}")) from None
@@ -114,16 +115,6 @@ class CommandSubject(NumpySubject):
 
 def _read_as_written(path: Path, shape: Shape) -> np.ndarray:
     return command_files.read(path)
-
-
-def _require_an_output(run: ProgramRun, shape: Shape) -> None:
-    if not run.output.is_file():
-        raise Malformed("was never written, though the exit status is 0")
-    size = run.output.stat().st_size
-    if not size:
-        raise Malformed("is empty")
-    if size > run.most_bytes:
-        raise Malformed(f"is far too large: it has {size:,} bytes, for an array of shape {shape}")
 
 
 def _folder(case: Case) -> Path:
@@ -138,5 +129,8 @@ def _arguments(case: Case, files: Path) -> list[str]:
 
 
 def _in_project(word: str) -> str:
-    """Make an absolute path into the working tree point into the checkout, as a relative one does by itself."""
-    return str(user_imports.in_project(word)) if os.path.isabs(word) and os.path.isfile(word) else word
+    """Make an absolute path, alone or after `--option=`, point into the checkout, as a relative one does by itself."""
+    for path in (word, word.partition("=")[2]):
+        if os.path.isabs(path) and os.path.isfile(path):
+            return word.removesuffix(path) + str(user_imports.in_project(path))
+    return word
