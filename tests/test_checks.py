@@ -1,6 +1,7 @@
 """Limits, conditioning, declarations and known issues."""
 
 import re
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -220,7 +221,9 @@ def test_builtin_passes_the_opt_in_checks(transform):
 
 @pytest.mark.slow
 def test_findings_suite_reproduces_each_defect(isolated):
-    found = {verdict.case.benchmark: failed(verdict) for verdict in isolated(suite=load("findings"))}
+    suite = load("findings")
+    in_torch = replace(suite, cases=select(suite.cases, ["torchaudio", "nnaudio", "openai"]))  # see also test_ports.py
+    found = {verdict.case.benchmark: failed(verdict) for verdict in isolated(suite=in_torch)}
     assert found.pop("subnormal_tail") <= {"subnormals"}  # only where torch uses AVX-512
     assert found == {
         "odd_mel_bank": {"value", "gradient"},
