@@ -15,6 +15,7 @@ from helpers import check_fully, check_here, check_with, failed, make_case
 from onnx_models import BINS, HOP, PARAMS, Graph
 from spectrobench.errors import BadInput, CannotRun, DeviceAbsent, MissingRuntime
 from spectrobench.results.messages import Diagnose
+from spectrobench.worker import user_imports
 from spectrobench.worker.causes.diagnose import diagnose
 from spectrobench.worker.sampling.timed_pass import pass_of
 from spectrobench.worker.subjects import devices, onnx_file, onnx_session
@@ -223,6 +224,20 @@ def test_planted_fault_is_caught_with_its_cause(case_of, shape, fault, cause):
     assert cause in diagnose(Diagnose(case, ("value",), seconds=3)).cause
 
 
+def test_report_warns_of_the_runtimes_inexact_dft_and_its_remedy_works(case_of):
+    params = {"n_fft": 400, "hop_length": HOP}
+    (remark,) = Workload(case_of(models.spectrogram(window=models.hann(400)), params=params)).subject.remarks
+    assert "400 is not a power of two" in remark and "cast to float64" in remark
+    assert Workload(case_of(models.spectrogram())).subject.remarks == []
+    assert (
+        Workload(case_of(models.spectrogram(compute=models.power_by_convolution), params=params)).subject.remarks == []
+    )
+    graph = Graph(np.float64)
+    x = graph.cast(graph.input("audio", ["b", "n"], np.float32), np.float64)
+    graph.output("power", graph.cast(models.power(graph, x, window=models.hann(400)), np.float32), dtype=np.float32)
+    assert_passes(check_with(case_of(graph, params=params), "quiet_cells"))
+
+
 def test_size_that_an_export_baked_in_is_caught(case_of):
     graph = Graph()
     y = models.power(graph, graph.input("audio", ["batch", "samples"]))
@@ -264,10 +279,13 @@ def save_with_external_data(graph, path, location):
 
 
 @pytest.mark.parametrize("location", ["weights.bin", "w" * 200])
-def test_external_data_is_found(tmp_path, location):
+def test_external_data_counts_as_code(tmp_path, location):
     path = tmp_path / "model.onnx"
     save_with_external_data(models.spectrogram(), path, location)
-    assert onnx_file.files_of(path, "model") == [path, tmp_path / location]
+    implementation = case_for(path).implementation
+    with mock.patch.object(user_imports, "note_file") as note_file:
+        onnx_file.note_files(implementation)
+    assert note_file.call_args_list == [mock.call(path), mock.call(tmp_path / location)]
     (tmp_path / location).unlink()
     assert "which holds weights of" in why_unusable(case_for(path))
 
@@ -285,6 +303,7 @@ benchmarks:
 @pytest.mark.slow
 def test_gate_runs_each_commits_own_model_and_weights(folder):
     folder.write("ports/suite.yaml", SUITE)
+    folder.commit()
     path = folder.path / "ports/model.onnx"
     save_with_external_data(models.spectrogram((1, 600), window=2 * models.hann()), path, "weights.bin")
     folder.commit()
@@ -293,6 +312,7 @@ def test_gate_runs_each_commits_own_model_and_weights(folder):
     assert path.read_bytes() == model
     folder.commit()
     assert "wrong in baseline" in folder.call("gate", "ports/suite.yaml", "--baseline", "HEAD~1", expect=4)
+    assert "not have ports/model.onnx" in folder.call("gate", "ports/suite.yaml", "--baseline", "HEAD~2", expect=4)
 
 
 @pytest.mark.slow

@@ -13,13 +13,33 @@ _LFS_POINTER = b"version https://git-lfs.github.com/spec/"
 # of the value, which follows it. The `onnx` package could read this too, but a worker need not have it.
 _LOCATION = re.compile(rb"\x0a\x08location\x12([\x80-\xff]?[\x00-\x7f])")
 _ENTRY_START = re.compile(rb"\x6a[\x80-\xff]?[\x00-\x7f]\Z")
+_FOURIER_NODE = re.compile(rb"\x22(\x04STFT|\x03DFT)")  # NodeProto.op_type is field 4
 
 
 def model_path(implementation: Implementation) -> Path:
-    """Find the model's file. A suite gives its path from the suite's folder, or `package:path` for an installed one."""
+    """Return the model's file, in the version of the project that this worker runs."""
+    return user_imports.in_project(_named_path(implementation))
+
+
+def note_files(implementation: Implementation) -> None:
+    """Count the model and its external data files as code. Raise `BadInput` if one of them is unusable."""
+    name = implementation.source
+    model = model_path(implementation)
+    _note(model, name)
+    for location in _external_data(model.read_bytes()):
+        path = user_imports.in_project(_named_path(implementation).parent / location)
+        _note(path, f"{location}, which holds weights of {name},")
+
+
+def has_fourier_node(model: Path) -> bool:
+    return bool(_FOURIER_NODE.search(model.read_bytes()))
+
+
+def _named_path(implementation: Implementation) -> Path:
+    """A suite gives the model's path from its own folder, or `package:path` for one in an installed package."""
     in_package = re.fullmatch(r"([A-Za-z_]\w*):(.+)", implementation.source)
     if not in_package:
-        return user_imports.in_project(Path(implementation.folder, Path(implementation.source).expanduser()))
+        return Path(implementation.folder, Path(implementation.source).expanduser())
     package, path = in_package.groups()
     spec = importlib.util.find_spec(package)
     if not (spec and spec.submodule_search_locations):
@@ -27,17 +47,10 @@ def model_path(implementation: Implementation) -> Path:
     return Path(spec.submodule_search_locations[0], path)
 
 
-def files_of(model: Path, name: str) -> list[Path]:
-    """Return the model's file and its external data files. `name` is what the suite calls the model."""
-    _require(model, name)
-    external = _external_data(model.read_bytes())
-    for location in external:
-        _require(model.parent / location, f"{location}, which holds weights of {name},")
-    return [model, *(model.parent / location for location in external)]
-
-
-def _require(path: Path, name: str) -> None:
-    """Raise `BadInput` unless the file is there with its content."""
+def _note(path: Path, name: str) -> None:
+    """Report the file, and raise `BadInput` unless it is there with its content."""
+    if not path.is_dir():
+        user_imports.note_file(path)  # even if it is absent, which tells a commit that lacks it
     try:
         with path.open("rb") as file:
             start = file.read(len(_LFS_POINTER))

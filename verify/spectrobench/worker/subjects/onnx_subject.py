@@ -13,11 +13,16 @@ from torch import Tensor
 
 from spectrobench.errors import CannotRun
 from spectrobench.suite.case import Case
-from spectrobench.worker import user_imports
 from spectrobench.worker.subjects.array_subject import Array, ArraySubject
-from spectrobench.worker.subjects.onnx_file import files_of, model_path
+from spectrobench.worker.subjects.onnx_file import has_fourier_node, model_path, note_files
 from spectrobench.worker.subjects.onnx_session import CpuSession, CudaSession
 from spectrobench.worker.subjects.onnx_signature import ModelValue, Signature
+
+INEXACT_DFT = (
+    "{model} has an STFT or DFT node, and {size} is not a power of two. At such sizes ONNX Runtime 1.32 rounds about "
+    "100 times as much as torch in float32 on the CPU, which can fail a right model. To avoid that, cast to float64 "
+    "around the node, or compute it as a convolution"
+)
 
 
 class OnnxSubject(ArraySubject):
@@ -27,8 +32,7 @@ class OnnxSubject(ArraySubject):
     def load(cls, case: Case) -> None:
         os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # otherwise each worker would start an uploader
         importlib.import_module("onnxruntime")
-        for path in files_of(model_path(case.implementation), case.implementation.source):
-            user_imports.note_file(path)
+        note_files(case.implementation)
 
     def build(self) -> Callable[..., Any]:
         case = self.case
@@ -40,6 +44,9 @@ class OnnxSubject(ArraySubject):
         self.library = session.library
         self.remarks += signature.remarks
         self._require_the_cases_precision()
+        size = self.transform.n_fft
+        if size.bit_count() > 1 and self.device.is_host and self.lacks("float64") and has_fourier_node(path):
+            self.remarks.append(INEXACT_DFT.format(model=case.implementation.source, size=size))
         if signature.axes.rows == 1:
             self.convention = replace(self.convention, one_clip=self.convention.one_clip or True)
 
