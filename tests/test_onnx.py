@@ -242,7 +242,10 @@ def test_size_that_an_export_baked_in_is_caught(case_of):
     graph = Graph()
     y = models.power(graph, graph.input("audio", ["batch", "samples"]))
     graph.output("power", graph.Reshape(y, [-1, BINS, 600 // HOP + 1]))
-    assert "layout" in failed(check_with(case_of(graph), "layout"))
+    verdict = check_with(case_of(graph), "layout")
+    assert "layout" in failed(verdict)
+    assert "(any, any), but failed on shape (1, " in verdict.reason
+    assert "while running Reshape node. The input tensor cannot be reshaped" in verdict.reason
 
 
 @pytest.mark.slow

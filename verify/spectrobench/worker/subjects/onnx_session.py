@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 import tempfile
 from pathlib import Path
 from typing import Any
@@ -10,7 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from spectrobench.errors import BadInput, CannotRun, DeviceAbsent, describe, is_card_busy, is_out_of_memory
+from spectrobench.errors import BadInput, CannotRun, DeviceAbsent, is_card_busy, is_out_of_memory, one_line
 from spectrobench.suite.case import Case
 
 CPU = "CPUExecutionProvider"
@@ -18,6 +19,20 @@ CUDA = "CUDAExecutionProvider"
 FATAL_ONLY = 4  # the level of ONNX Runtime's log. An error also comes as an exception, with the same text
 # ONNX Runtime deliberately keeps arithmetic on shapes on the CPU, with constants of up to this many elements.
 SMALL_TENSOR = 100
+# The parts of ONNX Runtime's messages that are about its own source code, and not about the model.
+_INTERNALS = re.compile(
+    r"\[ONNXRuntimeError\] : \d+ : \w+ : |Non-zero status code returned |Name:'' |Status Message: "
+    r"|\S+\.(h|cc):\d+ .*? was false\. "
+)
+
+
+class ModelFailed(Exception):
+    """ONNX Runtime could not run the model on an input."""
+
+
+def words_of(error: Exception) -> str:
+    """Return what ONNX Runtime says of the model."""
+    return one_line(_INTERNALS.sub("", str(error)))
 
 
 class CpuSession:
@@ -68,7 +83,7 @@ class CpuSession:
             raise self._why_not_loaded(error, f"ONNX Runtime {onnxruntime.__version__}") from None
 
     def _why_not_loaded(self, error: Exception, runtime: str) -> Exception:
-        return BadInput(f"{self._name} is not a model that {runtime} can load. {describe(error)}")
+        return BadInput(f"{self._name} is not a model that {runtime} can load: {words_of(error)}")
 
 
 class CudaSession(CpuSession):
@@ -121,7 +136,7 @@ class CudaSession(CpuSession):
 
     def _why_not_loaded(self, error: Exception, runtime: str) -> Exception:
         if isinstance(error, RuntimeError):  # a provider raises this, whereas a model's faults have types of their own
-            return DeviceAbsent(f"{runtime} could not start its CUDA provider. {describe(error)}")
+            return DeviceAbsent(f"{runtime} could not start its CUDA provider: {words_of(error)}")
         return super()._why_not_loaded(error, runtime)
 
     def _run_on_device(self, session: Any, outputs: list[str], inputs: dict[str, Tensor]) -> list[Tensor]:

@@ -11,11 +11,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from spectrobench.errors import CannotRun
+from spectrobench.errors import CannotRun, is_out_of_memory
 from spectrobench.suite.case import Case
 from spectrobench.worker.subjects.array_subject import Array, ArraySubject
 from spectrobench.worker.subjects.onnx_file import has_fourier_node, model_path, note_files
-from spectrobench.worker.subjects.onnx_session import CpuSession, CudaSession
+from spectrobench.worker.subjects.onnx_session import CpuSession, CudaSession, ModelFailed, words_of
 from spectrobench.worker.subjects.onnx_signature import ModelValue, Signature
 
 INEXACT_DFT = (
@@ -100,7 +100,15 @@ class OnnxSubject(ArraySubject):
         return y
 
     def _run(self, *arguments: Array) -> list[Array]:
-        return self._session.run(self._output_names, self._inputs(arguments))
+        inputs = self._inputs(arguments)
+        try:
+            return self._session.run(self._output_names, inputs)
+        except Exception as error:  # its errors have no common base class
+            if is_out_of_memory(error):
+                raise
+            words = words_of(error)
+        takes = f"{self.case.implementation.source} takes {self.signature.audio}"
+        raise ModelFailed(f"{takes}, but failed on shape {tuple(arguments[0].shape)}: {words}")
 
     def _inputs(self, arguments: tuple[Array, ...]) -> dict[str, Array]:
         if len(arguments) < len(self._argument_names):  # the model takes lengths, and the batch is not ragged
