@@ -1,9 +1,8 @@
 """An implementation that is an ONNX model, run by ONNX Runtime."""
 
-import functools
 import importlib
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import Any
 
@@ -18,6 +17,7 @@ from spectrobench.worker.subjects.onnx_file import has_fourier_node, model_path,
 from spectrobench.worker.subjects.onnx_session import CpuSession, CudaSession, ModelFailed, words_of
 from spectrobench.worker.subjects.onnx_signature import ModelValue, Signature
 
+_ARRAY_TYPES = (np.ndarray, Tensor)  # on the CPU and on a GPU
 INEXACT_DFT = (
     "{model} has an STFT or DFT node, and {size} is not a power of two. At such sizes ONNX Runtime 1.32 rounds about "
     "100 times as much as torch in float32 on the CPU, which can fail a right model. To avoid that, cast to float64 "
@@ -55,13 +55,19 @@ class OnnxSubject(ArraySubject):
         self._constants = {name: session.constant(array) for name, array in signature.constants.items()}
         self._argument_names = [each.name for each in (signature.audio, signature.target, signature.lengths) if each]
         self._output_names = [each.name for each in (signature.output, signature.returned_lengths) if each]
-        self._full_lengths = functools.cache(self._full_lengths_for)
         if not self.device.is_host:
-            session.require_placement(self._output_names, self._inputs(self._example_arguments()))
+            session.require_placement(self._output_names, self._example_inputs())
         return self._run
 
     def lacks(self, feature: str) -> str | None:
         return super().lacks(feature) or self._why_the_model_lacks(feature)
+
+    def arguments_for(self, x: Tensor) -> list[list[Tensor]]:
+        """A model that takes lengths also gets them for a batch that is not ragged."""
+        calls = super().arguments_for(x)
+        if self.lengths or not self.signature.lengths:
+            return calls
+        return [[*arguments, lengths] for arguments, lengths in zip(calls, _full_lengths(x).chunk(len(calls)))]
 
     def to_array(self, tensor: Tensor) -> Array:
         """Convert the audio, a target or the lengths. ONNX Runtime takes only contiguous tensors."""
@@ -85,11 +91,11 @@ class OnnxSubject(ArraySubject):
         return output
 
     def as_array(self, result: Any) -> Array | None:
-        return result if isinstance(result, np.ndarray | Tensor) else None
+        return result if isinstance(result, _ARRAY_TYPES) else None
 
     def to_tensor(self, result: Any) -> Any:
         """Round a wider output to the case's dtype, and read a last axis of 2 as complex where that is expected."""
-        if not isinstance(result, np.ndarray | np.number | Tensor):
+        if not isinstance(result, (*_ARRAY_TYPES, np.number)):
             return result
         y = torch.as_tensor(result)
         if not y.is_floating_point():
@@ -110,23 +116,16 @@ class OnnxSubject(ArraySubject):
         takes = f"{self.case.implementation.source} takes {self.signature.audio}"
         raise ModelFailed(f"{takes}, but failed on shape {tuple(arguments[0].shape)}: {words}")
 
-    def _inputs(self, arguments: tuple[Array, ...]) -> dict[str, Array]:
-        if len(arguments) < len(self._argument_names):  # the model takes lengths, and the batch is not ragged
-            arguments = (*arguments, self._full_lengths(tuple(arguments[0].shape)))
+    def _inputs(self, arguments: Iterable[Array]) -> dict[str, Array]:
         return dict(zip(self._argument_names, arguments), **self._constants)
 
-    def _full_lengths_for(self, shape: tuple[int, ...]) -> Array:
-        """Return the lengths of an input in the model's own shape, in which every row is full."""
-        axes = self.signature.axes
-        time_axis = axes.own[len(self.transform.input.axes) - 1] if axes.rank else -1
-        rows = 1 if self.convention.one_clip else shape[0]
-        return self.to_array(torch.full((rows,), shape[time_axis], device=self.device.torch))
-
-    def _example_arguments(self) -> tuple[Array, ...]:
-        """Return the arguments of one call of the timed shape."""
+    def _example_inputs(self) -> dict[str, Array]:
+        """Return the inputs of one call of the timed shape, in which every row is full."""
         sample = self.transform.sample(self.case.signals, 0)
-        x = self.to_array(torch.tensor(sample[:1] if self.convention.one_clip else sample, device=self.device.torch))
-        return (x, x) if self.signature.target else (x,)
+        x = torch.tensor(sample[:1] if self.convention.one_clip else sample, device=self.device.torch)
+        target = [x] if self.signature.target else []
+        lengths = [_full_lengths(x)] if self.signature.lengths else []
+        return self._inputs(map(self.to_array, [x, *target, *lengths]))
 
     @property
     def _narrowest(self) -> np.dtype:
@@ -157,6 +156,10 @@ class OnnxSubject(ArraySubject):
         if feature == "float64" and self._narrowest != np.float64:
             return f"the model takes or returns {self._narrowest.name}"
         return None
+
+
+def _full_lengths(x: Tensor) -> Tensor:
+    return torch.full(x.shape[:1], x.shape[-1], device=x.device)
 
 
 def _torch_dtype(value: ModelValue) -> torch.dtype:
