@@ -54,11 +54,12 @@ def _ranking(
         mean = summary.mean(RANKED_PASS)
         if mean and sizes[name] == all_sizes:
             means[name] = mean
-    fastest_first = sorted(means, key=lambda name: -means[name].value)
-    ranked = {}
-    for name in dict.fromkeys([*fastest_first, *verdicts]):
-        rank = 1 + sum(other.low > means[name].high for other in means.values()) if name in means else None
-        ranked[name] = RankedImplementation(name, rank, verdicts[name], summaries.get(name))
+    ranks = {name: 1 + sum(other.low > mean.high for other in means.values()) for name, mean in means.items()}
+    fastest_first = sorted(means, key=lambda name: (ranks[name], -means[name].value))
+    ranked = {
+        name: RankedImplementation(name, ranks.get(name), verdicts[name], summaries.get(name))
+        for name in (*fastest_first, *verdicts)
+    }
     return Ranking(title, ranked[against], list(ranked.values()))
 
 
