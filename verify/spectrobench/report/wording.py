@@ -119,7 +119,7 @@ def tally(report: Report) -> str:
         "waived": sum(map(_is_waived, verdicts)),
         "skipped": sum(not verdict.ran and not verdict.comparison for verdict in verdicts),
     }
-    if_any = {outcome: outcomes[outcome] for outcome in ("not timed", "wrong in baseline", *WITHOUT_EVIDENCE)}
+    if_any = {outcome: outcomes[outcome] for outcome in ("wrong in baseline", *WITHOUT_EVIDENCE)}
     if_any["failed"] = sum(verdict.wrong for verdict in verdicts)
     shown = always | {name: count for name, count in if_any.items() if count}
     text = ", ".join(f"{count} {name}" for name, count in shown.items())
