@@ -6,6 +6,7 @@ import sys
 import sysconfig
 from pathlib import Path
 
+import onnx
 import pytest
 
 from spectrobench.project import provenance
@@ -137,6 +138,22 @@ def test_asv_runs_each_commits_own_program_and_skips_one_that_lacks_it(folder):
     folder.asv("run", "HEAD~1", expect=2)
     stored = [next(folder.path.glob(f".asv/results/host/{commit[:8]}-*.verdicts")) for commit in commits]
     assert [folder.json(path)["cases"][0]["status"] for path in stored] == ["skipped", "fail", "pass"]
+
+
+@pytest.mark.slow
+def test_a_model_is_the_projects_own_code_and_new_where_the_baseline_lacks_it(folder):
+    before = folder.commit()
+    x, y = (onnx.helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, [1, 500]) for name in "xy")
+    graph = onnx.helper.make_graph([onnx.helper.make_node("Add", ["x", "x"], ["y"])], "gain", [x], [y])
+    model = onnx.helper.make_model(graph, opset_imports=[onnx.helper.make_opsetid("", 17)], ir_version=9)
+    onnx.save(model, folder.path / "gain.onnx")
+    suite = SUITE.replace("BUILD", "[]").replace('command: "COMMAND {input.raw} {output.raw}"', "onnx: gain.onnx")
+    folder.write("spectrobench.yaml", suite)
+    folder.commit()
+    output, report, comparison = gate(folder, before, expect=4)  # a case that can be timed must be compared
+    assert (comparison["outcome"], comparison["reason"]) == ("new", "the baseline does not have gain.onnx")
+    assert report["baseline"]["own_cases"] == [report["cases"][0]["id"]]
+    assert f"onnxruntime {importlib.metadata.version('onnxruntime')}" in output
 
 
 def test_the_python_of_a_virtual_environment_in_the_tree_is_not_the_projects_code(tmp_path):

@@ -2,11 +2,13 @@
 
 import json
 from dataclasses import replace
+from types import SimpleNamespace
 from xml.etree import ElementTree
 
 import pytest
 
 from helpers import make_suite
+from spectrobench.cli import profile
 from spectrobench.errors import Exit
 from spectrobench.measure.speed import compared_with
 from spectrobench.report import junit, markdown, page, tables, terminal
@@ -104,6 +106,11 @@ def test_compare_says_why_a_command_leaves_nothing_to_compare(folder, options):
     both = {name: IMPLEMENTATIONS[name] for name in ("c", "torch")}
     folder.write("s.yaml", json.dumps({"benchmarks": {"b": {"transform": "spectrogram", "implementations": both}}}))
     assert WHY in folder.call("compare", "s.yaml", *options, expect=2)
+
+
+def test_a_profile_says_why_a_command_has_none():
+    verifier = SimpleNamespace(verified={CASES["c"].id: SimpleNamespace(verdict=verdict("c"))})
+    assert profile.table(profile.Profiled(verifier, CASES["c"], "c"), None) == f"c is not profiled: {WHY}."
 
 
 def test_one_table_ranks_all_runtimes_by_the_pass_that_they_share():

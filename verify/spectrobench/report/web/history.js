@@ -1,6 +1,6 @@
 // Each case over the commits: its timings, and how near its errors came to their limits.
 
-import { data, worstFirst } from "report/data.js";
+import { casesWithId, data, worstFirst } from "report/data.js";
 import { pagedList } from "report/lists.js";
 import { byId, caseLink, drawing, element, FAULT_SIGNS, statusMark } from "report/widgets.js";
 
@@ -32,7 +32,9 @@ export const historyOf = (row) => [drawing(row.drawing), errorStrip(row)];
 function card(row) {
   const where = data.runs.length > 1 ? ` on ${row.machine} ` : " ";
   const title = element("h3", {}, caseLink(row), where, statusMark(row.status));
-  return element("div", { className: "card" }, title, historyOf(row));
+  const whyNotTimed = casesWithId(row.id).find((each) => each.machine === row.machine)?.why_not_timed;
+  const note = whyNotTimed ? element("p", { className: "note" }, whyNotTimed) : null;
+  return element("div", { className: "card" }, title, note, historyOf(row));
 }
 
 export function history() {

@@ -48,7 +48,7 @@ export function time() {
     measureColumn("first call", "first_call", seconds),
     measureColumn("on device", "device_time", deviceTime),
     measureColumn("with copies", "with_copies", seconds),
-    { title: "note", value: (row) => row.why_not_timed, text: true },
+    { title: "note", value: (row) => row.why_not_timed, show: () => "not timed", text: true },
   ]);
 }
 
