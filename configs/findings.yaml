@@ -40,3 +40,35 @@ benchmarks:
     transform: whisper
     implementations:
       openai: {function: "whisper:log_mel_spectrogram", unsupported: [float64, ranks]}
+  onnx_dft_at_400:  # needs the `ports` extra
+    transform:
+      - stft: {n_fft: 400, hop_length: 160}
+      - power
+      - mel: {n_mels: 64}
+      - log: {floor: 1e-9}
+    implementations:
+      onnx_asr: {onnx: "onnx_asr:preprocessors/data/gigaam_v2.onnx"}
+    known_issues:
+      - case: onnx_dft_at_400
+        check: levels
+        probe: [16-bit integer scale, rows of very different loudness]
+        reason: the model also clamps its bands at 1e9 from above, which no stage can state
+  onnx_whisper_couples_clips:  # needs the `ports` extra
+    transform:
+      - pad: {to: 30s}
+      - stft: {n_fft: 400, hop_length: 160}
+      - pad: {right: -1}
+      - power
+      - mel: {n_mels: 80, mel_scale: slaney, norm: slaney}
+      - log: {base: 10, floor: 1e-10}
+      - below_peak: {range: 8}
+      - affine: {scale: 0.25, shift: 1}
+    implementations:
+      onnx_asr: {onnx: "onnx_asr:preprocessors/data/whisper80_conv.onnx"}
+  window_shrinks_to_the_clip:  # needs the `jax` extra
+    transform:
+      - stft: {n_fft: 256, hop_length: 128, pad_mode: constant}
+      - affine: {scale: 0.0078125}
+    input: {samples: 200}
+    implementations:
+      jax: {function: "jax.scipy.signal:stft", keywords: {padded: false}, arrays: jax, select: 2}
