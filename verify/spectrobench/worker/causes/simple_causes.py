@@ -41,11 +41,16 @@ def is_right(trial: Trial, quantity: str) -> bool:
 
 
 def first_that_holds(trial: Trial, quantity: str) -> str | None:
-    """Name a simple relation to the right result, half precision, or a lost part of the gradient."""
+    """Name a simple relation to the right result, half precision, or a lost part of the gradient.
+
+    For a gradient, also name the handwritten derivative that is to blame, where the runtime can tell.
+    """
     cause = relation(trial, quantity) or _half_precision(trial, quantity)
-    if not cause and quantity == "gradient":
-        return _lost_gradient(trial)
-    return cause
+    if quantity != "gradient":
+        return cause
+    cause = cause or _lost_gradient(trial)
+    rule = trial.subject.wrong_gradient_rule(lambda: is_right(trial, quantity))
+    return "; ".join(filter(None, [cause, rule])) or None
 
 
 def relation(trial: Trial, quantity: str) -> str | None:

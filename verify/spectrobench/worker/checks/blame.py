@@ -1,7 +1,6 @@
 """Telling from an exception's traceback whether it is spectrobench's fault, a deliberate refusal or a user's bug."""
 
 import dis
-import importlib.util
 import os
 import re
 import traceback
@@ -17,9 +16,7 @@ PACKAGE = Path(__file__).parents[2]
 _WORKER = PACKAGE / "worker"
 # Every import, build and call of an implementation passes through one of these folders.
 _CALLERS = (_WORKER / "subjects", _WORKER / "sampling")
-_JAX = importlib.util.find_spec("jax")  # it is optional, and must not be imported here
-_JAX_FOLDERS = map(Path, _JAX.submodule_search_locations or ()) if _JAX else ()
-_NOT_THE_USERS = (PACKAGE, Path(torch.__file__).parent, Path(np.__file__).parent, *_JAX_FOLDERS)
+_NOT_THE_USERS = (PACKAGE, Path(torch.__file__).parent, Path(np.__file__).parent)
 _SHIPPED = (PACKAGE / "builtin", PACKAGE / "configs")  # implementations, although they lie in the package
 SHOWN_FRAMES = 8  # of a traceback, the innermost
 _TORCHS_ASSERTIONS = ("_assert", "_check")  # how the names of torch's functions for writing an assertion start
@@ -133,6 +130,7 @@ def frames_of(error: BaseException) -> tuple[str, ...]:
     Where spectrobench has put an error in its own words, they are the frames of the original error.
     """
     own = [frame for frame in traceback.extract_tb(error.__traceback__) if is_the_users(Path(frame.filename))]
+    own = [frame for frame in own if not _short(frame.filename).startswith("jax/")]  # dozens for each transformation
     first = error.__cause__ or error.__context__
     if first and not own:
         return frames_of(first)

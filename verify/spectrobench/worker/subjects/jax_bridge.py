@@ -1,5 +1,6 @@
 """A JAX function as a function of torch tensors, whose derivatives all come from JAX's own autodiff."""
 
+import contextlib
 from collections.abc import Sequence
 from typing import Any
 
@@ -28,8 +29,10 @@ class Bridge:
         if any(each is not None for each in directions):
             return self._in_forward_mode(tensors, directions)
         if torch.is_grad_enabled() and any(each.requires_grad for each in tensors):
-            *outputs, further = _Recorded.apply(self, *tensors)
-            return outputs, further
+            # Code that passes through NumPy has values and no gradient, like torch code that detaches.
+            with contextlib.suppress(jax.errors.TracerArrayConversionError):
+                *recorded, further = _Recorded.apply(self, *tensors)
+                return recorded, further
         outputs, further = (self.timed.forward if self.timed else self.program)(*self.arrays(tensors))
         return self.tensors(outputs), further
 

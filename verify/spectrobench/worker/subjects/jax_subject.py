@@ -56,6 +56,11 @@ class JaxSubject(ArraySubject):
         reason = super().lacks(feature)
         return None if reason == self.case.mode.lacks.get(feature) else reason  # `jax.jit` takes nothing away
 
+    def wrong_gradient_rule(self, is_gradient_right: Callable[[], bool]) -> str | None:
+        from spectrobench.worker.subjects import jax_rules
+
+        return jax_rules.wrong_rule(is_gradient_right)
+
     def bytes_held(self) -> int:
         return sum(array.nbytes for array in self._jax.live_arrays())
 
