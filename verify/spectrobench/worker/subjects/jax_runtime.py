@@ -1,5 +1,6 @@
 """JAX's process-wide settings and devices, and the copies between its arrays and torch's tensors."""
 
+import collections
 import functools
 import os
 from pathlib import Path
@@ -14,6 +15,10 @@ from spectrobench.suite.case import Case
 from spectrobench.worker.subjects.process_state import READERS
 
 POOL_THREAD = "tf_XLAEigen"  # the name that XLA gives each thread of its pool
+COMPILATION = "/jax/core/compile/backend_compile_duration"  # the event by which JAX reports one
+
+events: collections.Counter[str] = collections.Counter()  # how often JAX has reported each
+jax.monitoring.register_event_duration_secs_listener(lambda event, seconds, **_: events.update([event]))
 
 
 def _option(name: str) -> object:

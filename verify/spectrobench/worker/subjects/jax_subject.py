@@ -3,7 +3,9 @@
 The fork server imports this file, so JAX and the files that need it are imported only inside the methods.
 """
 
-from collections.abc import Callable, Sequence
+import collections
+import contextlib
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -17,6 +19,11 @@ from spectrobench.worker.subjects import factory
 from spectrobench.worker.subjects.array_subject import Array, ArraySubject
 
 SHORT_ROWS, SHORT_SAMPLES = 3, 4000  # of `Trial.short`, on which the checks of state run
+MANY_COMPILING_CALLS = 12  # on one shape. Each grad mode, derivative and branch may need one
+KEEPS_COMPILING = (
+    "JAX compiles again at each call, and timings include that. A `lax.scan` outside `jax.jit` does so, and so does a "
+    "`jax.jit` that is made inside the call. Jit the whole function once, or use `modes: compile`"
+)
 
 
 class JaxSubject(ArraySubject):
@@ -37,9 +44,11 @@ class JaxSubject(ArraySubject):
         from spectrobench.worker.subjects import jax_bridge, jax_programs, jax_runtime
 
         self._jax = jax
+        self._leaves = jax.tree_util.tree_leaves
         self._runtime = jax_runtime
         self._device = jax_runtime.device_of(self.case)
         self.library = jax.numpy
+        self._compiling_calls: collections.Counter[Shape] = collections.Counter()  # by the input's shape
         if self.device.is_host and jax_runtime.pool_size() != self.case.threads:
             self.remarks.append(f"`threads` could not be seen to bind XLA's thread pool to {self.case.threads}")
 
@@ -69,13 +78,22 @@ class JaxSubject(ArraySubject):
     def invoke(self, arguments: list[Tensor]) -> Any:
         x = arguments[0]
         bridge = self._as_timed if _without_ones(x.shape) in self._shapes_run_as_timed else self._compiled_quickly
-        if x.real.dtype == torch.float64 and self.case.dtype != "float64":
-            with self._jax.enable_x64():
-                (y,), lengths = bridge(*arguments)
-        else:
+        is_wider = x.real.dtype == torch.float64 and self.case.dtype != "float64"
+        with self._jax.enable_x64(True) if is_wider else self._noting_compilation(x):
             (y,), lengths = bridge(*arguments)
         self.returned_lengths += [np.array(each) for each in lengths]
         return y
+
+    @contextlib.contextmanager
+    def _noting_compilation(self, x: Tensor) -> Iterator[None]:
+        """Remark on it if calls on one shape keep compiling, since no warm-up can keep that out of a timing."""
+        events, compilation = self._runtime.events, self._runtime.COMPILATION
+        before = events[compilation]
+        yield
+        if events[compilation] > before:
+            self._compiling_calls[x.shape] += 1
+            if self._compiling_calls[x.shape] == MANY_COMPILING_CALLS and KEEPS_COMPILING not in self.remarks:
+                self.remarks.append(KEEPS_COMPILING)
 
     @cached_property
     def _shapes_run_as_timed(self) -> set[Shape]:
@@ -106,7 +124,9 @@ class JaxSubject(ArraySubject):
         return self._timed.pull_back(pullback, g)
 
     def wait(self, arrays: Sequence[Any]) -> None:
-        self._jax.block_until_ready(arrays)
+        for array in self._leaves(arrays):  # this is several microseconds quicker than `jax.block_until_ready`
+            if hasattr(array, "block_until_ready"):
+                array.block_until_ready()
 
     # Conversions. A complex gradient in JAX is the conjugate of torch's.
 
