@@ -36,7 +36,7 @@ def conjugate(array: Any) -> Any:
 
 
 class TimedPasses:
-    """The calls that are timed: `forward`, and the `record` and `pull_back` of the gradient to the first argument."""
+    """The calls that are timed: the forward, and the gradient to the first argument in two steps or in one."""
 
     def __init__(self, function: Function, jit_forward: bool, jit_backward: bool) -> None:
         def record(x: Any, *others: Any) -> Any:
@@ -45,9 +45,14 @@ class TimedPasses:
         def pull_back(pullback: Any, g: Any) -> Any:
             return pullback((g,))[0]
 
+        def forward_backward(g: Any, *arrays: Any) -> tuple[Any, Any]:
+            (y,), pullback, _ = record(*arrays)
+            return y, pull_back(pullback, g if g.shape == y.shape else g.reshape(y.shape))
+
         self.forward = jax.jit(function) if jit_forward else function
         self.record = jax.jit(record) if jit_backward else record
         self.pull_back = jax.jit(pull_back) if jit_backward else pull_back
+        self.forward_backward = jax.jit(forward_backward) if jit_backward else forward_backward
 
 
 class Program:

@@ -59,7 +59,8 @@ def pool_size() -> int:
 
 def to_array(tensor: Tensor, device: Any) -> jax.Array:
     """Copy a tensor into a buffer that is JAX's own, so that a jitted function may donate it."""
-    return jax.device_put(tensor.numpy(force=True).copy(), device, may_alias=False)
+    shared = jax.device_put(tensor.numpy(force=True), device)  # on the CPU, this is the tensor's memory
+    return jax.device_put(shared, device, may_alias=False).block_until_ready()
 
 
 def to_tensor(result: Any) -> Any:

@@ -123,6 +123,9 @@ class JaxSubject(ArraySubject):
     def pull_back(self, pullback: Any, g: Array) -> Array:
         return self._timed.pull_back(pullback, g)
 
+    def forward_backward(self, arguments: list[Array], g: Array) -> tuple[Array, Array]:
+        return self._timed.forward_backward(g, *arguments)
+
     def wait(self, arrays: Sequence[Any]) -> None:
         for array in self._leaves(arrays):  # this is several microseconds quicker than `jax.block_until_ready`
             if hasattr(array, "block_until_ready"):
