@@ -138,7 +138,8 @@ def run_round(
     """
     if index % 2:
         participants = participants[::-1]
-    if participants[0].case.device == "cpu":
+    passes_add_up = not any(each.case.implementation.kind.fuses_passes for each in participants)
+    if participants[0].case.device == "cpu" and passes_add_up:
         lengths = _with_forward_backward_taken_from_backward(lengths)
     preparations = [
         PreparePasses(each.case, _passes_for(each.case, lengths), reserve_heap=True, with_yardstick=with_yardstick)
@@ -150,7 +151,8 @@ def run_round(
             list(_call_in_parallel(processes, preparations))
             with _on_one_core(processes):
                 for metric, length in lengths.items():
-                    found |= _interleave(processes, metric, length, index, with_yardstick)
+                    by_metric = _interleave(processes, metric, length, index, with_yardstick)
+                    found |= {name: blocks for name, blocks in by_metric.items() if passes_add_up or name == metric}
                     for participant in participants:
                         participant.read_gpu_state(own_processes=len(processes))
     except WorkerError:

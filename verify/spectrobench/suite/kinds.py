@@ -15,6 +15,7 @@ class SubjectKind:
     is_python: bool = True  # its source is "module:name"
     runtime: str = ""  # the optional package that runs it, by the name under which it is imported and installed
     why_not_timed: str = ""
+    fuses_passes: bool = False  # it compiles forward and backward as one, which then takes less than their sum
     timeout: int = 0  # seconds for one check, where the mode's default is too short for this kind
     starts_programs: bool = False  # each call is a process of its own, to which the subject applies `timeout`
     # The features, devices and modes that no implementation of this kind has, each with the reason.
@@ -56,6 +57,7 @@ _KINDS = (
         name="jax",
         subject="jax_subject:JaxSubject",
         runtime="jax",
+        fuses_passes=True,
         timeout=300,  # each new shape is compiled
         lacks={
             **_not_torch("JAX code"),

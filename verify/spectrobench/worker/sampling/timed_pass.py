@@ -165,7 +165,11 @@ class NativePass(Pass):
         subject.wait([self._calls, self._upstream_gradients])
 
     def record_graph(self) -> None:
-        self._record()
+        for arguments in self._calls:
+            y, pullback = self._subject.record(arguments)
+            self._outputs.append(y)
+            self._pullbacks.append(pullback)
+        self._output_shape = self._outputs[0].shape
         self._subject.wait([self._outputs, self._pullbacks])
 
     def launch(self) -> None:
@@ -176,17 +180,15 @@ class NativePass(Pass):
             subject.wait(self._outputs)
             return
         if self.name == "forward_backward":
-            self._record()
+            for arguments, g in zip(self._calls, self._upstream_gradients):
+                y, gradient = subject.forward_backward(arguments, g)
+                self._outputs.append(y)
+                self._gradients.append(gradient)
+            subject.wait([self._outputs, self._gradients])
+            return
         for y, pullback, g in zip(self._outputs, self._pullbacks, self._upstream_gradients):
             self._gradients.append(subject.pull_back(pullback, g if g.shape == y.shape else g.reshape(y.shape)))
         subject.wait(self._gradients)
-
-    def _record(self) -> None:
-        for arguments in self._calls:
-            y, pullback = self._subject.record(arguments)
-            self._outputs.append(y)
-            self._pullbacks.append(pullback)
-        self._output_shape = self._outputs[0].shape
 
 
 def pass_of(workload: Workload, name: str) -> Pass:

@@ -48,6 +48,10 @@ class ArraySubject(Subject):
         """Return the gradient to the first argument, for an upstream gradient of the output's own shape."""
         raise NotImplementedError
 
+    def forward_backward(self, arguments: list[Array], g: Array) -> tuple[Array, Array]:
+        """Return the output and the gradient from one call, for an upstream gradient with as many elements."""
+        raise NotImplementedError
+
     def upstream_gradient_to_array(self, g: Tensor) -> Array:
         """Convert an upstream gradient. Runtimes differ in whether a complex one is conjugated."""
         return self.to_array(g)
