@@ -99,7 +99,8 @@ def _nearest_shape(count: int, shape: Shape, time_axis: int) -> Shape | None:
     has_whole_frames = count % width == 0
     has_whole_bands = len(shape) == 2 and count % frames == 0
     sizes = list(shape)
-    if has_whole_frames and (not has_whole_bands or abs(count // width - frames) <= FEW_FRAMES):
+    bands_are_likelier = abs(count // width - frames) > FEW_FRAMES and width / 2 < count / frames < 2 * width
+    if has_whole_frames and not (has_whole_bands and bands_are_likelier):
         sizes[time_axis] = count // width
     elif has_whole_bands:
         sizes[-1 if time_axis == -2 else -2] = count // frames
