@@ -79,6 +79,7 @@ def verify(case: Case, send: Send) -> Proof | None:
     reference = _answers_of_the_reference(trial)
     opted = [check for check in in_tier(Tier.OPT_IN) if check.name in case.extra_checks or ALL in case.extra_checks]
     _ask_all(in_tier(Tier.DEFAULT) + opted, trial, send)
+    send(Remarks(tuple(trial.subject.remarks)))  # some show only once it has been called
     return Proof(first_run, frozenset(trial.checksums), strict_mode, reference)
 
 
