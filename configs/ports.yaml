@@ -3,14 +3,14 @@
 version: 1
 input: {batch: 2, seconds: 1}
 benchmarks:
-  scipy_stft:
+  scipy_stft:  # centred, it would fail on a clip that is shorter than the window, as `findings` shows
     transform:
-      - stft: {n_fft: 512, hop_length: 128, pad_mode: constant}
+      - stft: {n_fft: 512, hop_length: 128, center: false}
       - affine: {scale: 0.00390625}  # SciPy divides by the sum of the window, which is 256
     implementations:
       jax:
         function: jax.scipy.signal:stft
-        keywords: {nperseg: 512, noverlap: 384, padded: false}
+        keywords: {nperseg: 512, noverlap: 384, boundary: null, padded: false}
         arrays: jax
         select: 2
   parakeet:
@@ -42,8 +42,3 @@ benchmarks:
       meyda:
         command: node meyda_spectrum.js {input.raw} {output.raw} $n_fft $hop_length
         layout: frames_bands
-known_issues:
-  - case: scipy_stft/jax
-    check: shapes
-    probe: a clip of
-    reason: on a clip that is shorter than the window it shrinks the window, as SciPy does
