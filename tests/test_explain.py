@@ -8,10 +8,12 @@ from unittest.mock import Mock
 import numpy as np
 import pytest
 
+import onnx_models
 from helpers import ROOT, make_case, shared_interpreter
 from spectrobench.cli import explain
 from spectrobench.results import Verdict
 from spectrobench.results.messages import Replayed
+from spectrobench.verification.causes import Causes
 
 SUITE = f"""
 project: {{paths: [{ROOT / "tests"}]}}
@@ -121,3 +123,65 @@ def test_profile_names_the_operator_that_makes_the_difference(project):
 
 def test_several_cases_are_refused(project):
     assert "5 cases are selected. Name one with --case" in project.call("explain", expect=2)
+
+
+PORTS = """
+benchmarks:
+  power:
+    transform: spectrogram
+    params: {n_fft: 64, hop_length: 16, center: false}
+    input: {batch: 2, samples: 1000}
+    implementations:
+      flat: {function: "port:power", arrays: numpy, one_clip: flat, layout: frames_bands,
+             keywords: {}, call_keywords: {gain: 2}}
+      program: {command: "PYTHON 'my program.py' {input.wav} {output.raw} $hop_length", layout: frames_bands}
+      derivative: {function: "port_in_jax:power", arrays: jax, layout: frames_bands, keywords: {}}
+  centred:
+    transform: spectrogram
+    params: {n_fft: 64, hop_length: 16}
+    input: {batch: 2, samples: 1000}
+    implementations: {model: model.onnx}
+"""
+PORT = """
+import numpy as np
+FAULT = 1
+def power(clip, gain):
+    frames = np.lib.stride_tricks.sliding_window_view(clip, 64)[::16] * np.hanning(65)[:-1]
+    return abs(np.fft.rfft(frames)) ** 2 * gain**FAULT
+"""
+PROGRAM = """
+import sys, numpy as np, port
+port.power(np.fromfile(sys.argv[1], "<f4", offset=44), int(sys.argv[3])).astype("<f4").tofile(sys.argv[2])
+"""
+PORT_IN_JAX = """
+import jax, numpy as np
+FAULT = 1
+square = jax.custom_vjp(lambda y: y * y)
+square.defvjp(lambda y: (y * y, y), lambda y, g: ((2 - FAULT) * y * g,))
+@jax.jit
+def power(x):
+    frames = x[:, np.arange(0, x.shape[1] - 63, 16)[:, None] + np.arange(64)] * np.hanning(65)[:-1]
+    spectrum = jax.numpy.fft.rfft(frames)
+    return square(spectrum.real) + square(spectrum.imag)
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["flat", "program", "derivative", "model"])
+def test_script_of_a_port_needs_only_its_runtime_and_passes_once_it_is_mended(project, monkeypatch, name):
+    def write(fault):
+        project.write("port.py", PORT.replace("FAULT = 1", f"FAULT = {fault}"))
+        project.write("port_in_jax.py", PORT_IN_JAX.replace("FAULT = 1", f"FAULT = {fault}"))
+        model = onnx_models.spectrogram((1, 1, 1000), window=onnx_models.hann(periodic=not fault))
+        model.save(project.path / "model.onnx")
+
+    write(fault=1)
+    project.write("my program.py", PROGRAM)
+    project.write("spectrobench.yaml", PORTS.replace("PYTHON", sys.executable))
+    monkeypatch.setattr(Causes, "added_to", lambda self, case, verdict, start: verdict)  # it would take the longest
+    text = project.call("explain", "--case", name, "--out", "out", expect=1)
+    assert "picture:" in text and "script:" in text and "does not show" not in text
+    script = project.path / "out/reproduce.py"
+    assert "import torch" not in script.read_text() and "from spectrobench" not in script.read_text()
+    write(fault=0)
+    assert subprocess.run([sys.executable, "-B", script]).returncode == 0

@@ -6,6 +6,7 @@ Workers import this file too, with only torch and NumPy at hand. So whatever nee
 import atexit
 import functools
 import os
+import shlex
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
@@ -16,6 +17,7 @@ from spectrobench.errors import SuiteError
 from spectrobench.report import failures
 from spectrobench.results import Report
 from spectrobench.suite.case import Suite
+from spectrobench.suite.kinds import SOURCE_KEYS
 from spectrobench.suite.select import select
 from spectrobench.transforms.named import CHAIN, DEFAULT_TRANSFORM, LOSS, REFERENCE
 
@@ -47,7 +49,7 @@ def assert_suite_passes(
 
 
 def assert_verified(
-    factory: str | Callable[..., Any],
+    factory: str | os.PathLike[str] | Callable[..., Any] | None = None,
     transform: str | Sequence[Any] | Mapping[str, Any] = DEFAULT_TRANSFORM,
     params: Mapping[str, Any] | Sequence[Mapping[str, Any]] | None = None,
     *,
@@ -58,22 +60,24 @@ def assert_verified(
 ) -> Report:
     """Verify one implementation, or raise `VerificationError`.
 
-    `factory` is "module:name", or a class or function at the top level of a module. With `is_function`, it is
-    called with the input itself. `transform` is as in a suite: a name, a list of stages, or a mapping with `loss` or
-    `reference`, which may be given as `factory` is. `declares` holds the other keys of an implementation, such as
-    `unsupported`. `settings` are those of a benchmark in a suite.
+    `factory` is "module:name", a class or function at the top level of a module, or the path of an ONNX file. With
+    `is_function`, it is called with the input itself. For a program, leave it out and give `command`. `transform` is as
+    in a suite: a name, a list of stages, or a mapping with `loss` or `reference`, which may be given as `factory` is.
+    `settings` are the keys of a benchmark in a suite, and those of an implementation, such as `arrays="jax"` or
+    `unsupported`. The latter may also stand in `declares`. Paths are relative to the current folder.
     """
     __tracebackhide__ = True
     from spectrobench.suite.document import Document
     from spectrobench.suite.load import build
+    from spectrobench.suite.schema import ImplementationSection
 
-    target = _importable(factory)
-    implementation = {"function" if is_function else "factory": target, **(declares or {})}
+    own_keys = {key: settings.pop(key) for key in ImplementationSection.model_fields if key in settings}
+    name, implementation = _implementation(factory, is_function, {**(declares or {}), **own_keys})
     if isinstance(transform, Mapping):
         transform = {key: _importable(value) if callable(value) else value for key, value in transform.items()}
     benchmark = {
         "transform": transform,
-        "implementations": {target.rpartition(":")[2]: implementation},
+        "implementations": {name: implementation},
         "params": list(map(dict, params)) if isinstance(params, Sequence) else dict(params or {}),
         **settings,
     }
@@ -89,6 +93,32 @@ def _benchmark_name(transform: str | Sequence[Any] | Mapping[str, Any]) -> str:
     return CHAIN.name
 
 
+def _implementation(factory: Any, is_function: bool, keys: dict[str, Any]) -> tuple[str, dict[str, Any]]:
+    """Return the name and the entry that the implementation would have in a suite."""
+    sources = [key for key in SOURCE_KEYS if key in keys]
+    if len(sources) != (1 if factory is None else 0):
+        raise SuiteError(
+            "assert_verified: give either a factory or an ONNX file as the first argument, or `command=`. "
+            "Beside `command=`, give the transform as `transform=`."
+        )
+    if sources:
+        (key,) = sources
+        source = keys[key]
+    else:
+        key = "function" if is_function else "factory"
+        source = factory
+        if isinstance(factory, os.PathLike) or str(factory).lower().endswith(".onnx"):
+            key = "onnx"
+
+    if key == "command":
+        text = shlex.join(map(str, source)) if isinstance(source, list | tuple) else source
+        return key, keys | {key: text}
+    if key == "onnx":
+        return key, keys | {key: str(source)}
+    target = _importable(source)
+    return target.rpartition(":")[2], keys | {key: target}
+
+
 def _importable(factory: str | Callable[..., Any]) -> str:
     """Return the "module:name" by which a worker can import a factory."""
     if isinstance(factory, str):
@@ -100,6 +130,16 @@ def _importable(factory: str | Callable[..., Any]) -> str:
             f"{factory!r} cannot be imported by the process that checks it. "
             "Give a class or function at the top level of an importable module."
         )
+    # A wrapper, such as `jax.jit` or `jax.vmap` makes, bears the name of the function inside it.
+    top_level = getattr(sys.modules.get(module), "__dict__", {})
+    if hasattr(factory, "__wrapped__") and top_level.get(name, factory) is not factory:
+        own_name = next((each for each, value in top_level.items() if value is factory), None)
+        if own_name is None:
+            raise SuiteError(
+                f"{factory!r} wraps {module}:{name}, and the process that checks it could import only that. "
+                'Assign the wrapper to a name at the top level of a module, and give that as "module:name".'
+            )
+        name = own_name
     return f"{module}:{name}"
 
 

@@ -112,11 +112,31 @@ def _add_explain_options(command: argparse.ArgumentParser) -> None:
 
 def _add_identify_options(command: argparse.ArgumentParser) -> None:
     add = command.add_argument
-    add("factory", metavar="FACTORY", help="module:name of what builds it")
+    add_one_of = command.add_mutually_exclusive_group(required=True).add_argument
+    add_one_of("factory", nargs="?", metavar="FACTORY", help="module:name of what builds it, or FILE.onnx")
+    add_one_of(
+        "--command",
+        dest="program",
+        type=_text,
+        metavar="TEXT",
+        help="a program with its arguments, like './mel {input.wav} {output.raw}'",
+    )
     add("--sample-rate", type=_rate, required=True, metavar="HZ", help="of the audio that it expects")
     add("--function", action="store_true", help="FACTORY is a plain function, called with the audio")
     add("--keyword", action="append", default=[], type=_keyword, metavar="NAME=VALUE", help="pass this to it")
-    add("--select", metavar="KEY", help="the element of its result that holds the features (default: the first)")
+    add(
+        "--call-keyword",
+        action="append",
+        default=[],
+        type=_keyword,
+        metavar="NAME=VALUE",
+        help="pass this at each call, beside the audio",
+    )
+    add(
+        "--select",
+        metavar="KEY",
+        help="the element of its result to use (default: the first with bands and frames)",
+    )
 
 
 def _shard(text: str) -> tuple[int, int]:

@@ -115,14 +115,25 @@ def _replay(case: Case, verdict: Verdict, server: Server, sources: Sources, fold
     if picture := replayed.picture or verdict.failure.picture:
         (folder / PICTURE).write_bytes(png.render(picture))
         yield f"picture: {folder / PICTURE}"
-    roots = [root for root in sources.roots if os.path.isdir(root)]
-    script = filled(
-        "reproduce", arrays=ARRAYS, by_target=BY_TARGET, case=case, check=check, replayed=replayed, roots=roots
-    )
-    write_atomically(folder / SCRIPT, script)
+    write_atomically(folder / SCRIPT, _script(case, check, replayed, sources))
     yield f"script:  {folder / SCRIPT}"
     if verdict.faulty and not _reproduces(folder / SCRIPT, case, verdict, replayed):
         yield "The script makes one plain call, which does not show this failure: it needs the check's other calls."
+
+
+def _script(case: Case, check: CheckDefinition, replayed: Replayed, sources: Sources) -> str:
+    implementation = case.implementation
+    return filled(
+        f"reproduce_{implementation.kind.name}",
+        arrays=ARRAYS,
+        by_target=BY_TARGET,
+        case=case,
+        check=check,
+        convention=implementation.convention,
+        log=None if implementation.takes_log else case.definition.log,
+        replayed=replayed,
+        roots=[root for root in sources.roots if os.path.isdir(root)],
+    )
 
 
 def _reproduces(script: Path, case: Case, verdict: Verdict, replayed: Replayed) -> bool:

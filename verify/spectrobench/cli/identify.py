@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from spectrobench.cli.templates import filled
-from spectrobench.errors import Exit, FactoryNotFound, NotMeasured, SpectrobenchError, Unsupported
+from spectrobench.errors import Exit, NotMeasured, SpectrobenchError
 from spectrobench.project.project import Project
 from spectrobench.report import failures
 from spectrobench.results import Check, Imported, Sources, Verdict
@@ -22,9 +22,10 @@ from spectrobench.system import console
 from spectrobench.verification.causes import broken_torchaudio
 from spectrobench.verification.client import WorkerError
 from spectrobench.verification.interpreter import Interpreter
+from spectrobench.verification.one_case import SKIPPED_FOR
 from spectrobench.verification.verifier import Verifier
 
-TIMEOUT = 180  # seconds, for finding the chain
+TIMEOUT = 600  # seconds, for finding the chain
 BATCH = 4
 LEAST_SAMPLES = 32_000
 BENCHMARK = "identified"
@@ -37,7 +38,7 @@ class Draft:
     name: str  # of the implementation
     keys: dict[str, Any]  # of the implementation
     signal: dict[str, Any]  # the benchmark's `input`
-    chain: Sequence[str] = ("affine",)  # this stands in until the real one is found
+    chain: Sequence[str] = ("stft: {n_fft: 16}",)  # this stands in until the real one is found
 
     def text(self, **findings: object) -> str:
         return filled("identified", benchmark=BENCHMARK, **vars(self), **findings)
@@ -70,14 +71,27 @@ def main(options: Namespace) -> int:
 
 
 def _from_options(options: Namespace) -> Draft:
-    keys = {"function" if options.function else "factory": options.factory}
+    name, keys = _source(options)
     if options.keyword:
         keys["keywords"] = dict(options.keyword)
+    if options.call_keyword:
+        keys["call_keywords"] = dict(options.call_keyword)
     if options.select:
         keys["select"] = options.select
-    package = re.split("[:.]", options.factory)[0]
     signal = {"batch": BATCH, "samples": max(LEAST_SAMPLES, options.sample_rate), "sample_rate": options.sample_rate}
-    return Draft(package[:80] or "mine", keys, signal)
+    return Draft(name[:80] or "mine", keys, signal)
+
+
+def _source(options: Namespace) -> tuple[str, dict[str, Any]]:
+    """Return a name for the implementation, and the key that says what to run."""
+    is_a_model = not options.program and options.factory.lower().endswith(".onnx")
+    if options.function and (options.program or is_a_model):
+        raise SpectrobenchError("--function is for Python code. Remove it.")
+    if options.program:
+        return "program", {"command": options.program}
+    if is_a_model:
+        return re.sub(r"\W+", "_", Path(options.factory).stem), {"onnx": options.factory}
+    return re.split("[:.]", options.factory)[0], {"function" if options.function else "factory": options.factory}
 
 
 def _with_its_chain(draft: Draft, python: Interpreter, sources: Sources) -> Draft:
@@ -89,9 +103,11 @@ def _with_its_chain(draft: Draft, python: Interpreter, sources: Sources) -> Draf
     keys = {key: value for key, value in vars(found.convention).items() if value != given[key]}
     if found.peak_over:
         keys["peak_over"] = found.peak_over
-    if found.unsupported and "arrays" not in keys:  # other arrays than torch's have no backward anyway
+    if found.unsupported:
         keys["unsupported"] = found.unsupported
-    signal = draft.signal | ({"lengths": "ragged"} if identity.case.ragged else {})
+    signal = draft.signal | {"batch": identity.case.batch, "samples": identity.case.samples}  # a model may fix them
+    if identity.case.ragged:
+        signal["lengths"] = "ragged"
     return replace(draft, keys=draft.keys | keys, signal=signal, chain=identity.chain)
 
 
@@ -104,9 +120,11 @@ def _identity(case: Case, python: Interpreter, sources: Sources) -> Identity:
     except WorkerError as error:
         if reason := broken_torchaudio(loaded, python, sources):
             raise NotMeasured(reason) from None
+        if type(error.refusal) in SKIPPED_FOR:
+            raise NotMeasured(error.refusal) from None
         for frame in error.frames:
             console.tell(f"  {frame}")
-        why = error.refusal if isinstance(error.refusal, FactoryNotFound | Unsupported) else error
+        why = error.refusal or error
         raise SpectrobenchError(f"cannot identify {case.implementation.source}: {why}") from None
 
 

@@ -14,12 +14,12 @@ import numpy as np
 
 from spectrobench.diagnosis import number_fitting, search_steps
 from spectrobench.diagnosis.conventions import Aspect
-from spectrobench.diagnosis.frame_measurement import MeasuredFrames, measure_frames
-from spectrobench.diagnosis.observations import Box, Observations, OutOfTime, noise
+from spectrobench.diagnosis.frame_measurement import MeasuredFrames, measure_frames, measure_frames_at
+from spectrobench.diagnosis.observations import LOUD, Box, Observations, OutOfTime, ignores_level, noise
 from spectrobench.diagnosis.recipe import FRAMING, ROLES, Change, Framing, Recipe
 from spectrobench.diagnosis.search_steps import SIMPLIFYING_STEPS, STEPS, Step, ToFit
 from spectrobench.errors import Unsupported
-from spectrobench.stages import Dct, Fourier, Log, Mel, Pad, Power
+from spectrobench.stages import Array, Dct, Fourier, Log, Mel, Pad, Power
 
 SWEEPS = 3  # over all aspects, at most
 # A change must lower the misfit by its price. A rare one is dear, since it could stand in for several others.
@@ -176,17 +176,46 @@ def _clip_lengths(window: int, hop: int) -> tuple[int, int]:
     return max(40 * hop, 10 * window) + hop // 3, max(8 * hop, 2 * window) + hop // 3
 
 
+def _observed_at_one_length(box: Box, samples: int, window: int, hop: int, seconds: float) -> Observations:
+    """Observe a box that takes clips of just one length.
+
+    A search on a long clip is slow. So a short clip is put at each end of a long one, and the frames between them are
+    left out. That needs frames which ignore the rest of the clip, and a result whose length follows the clip's.
+    """
+    short, short_per_level = (each + (samples - each) % hop for each in _clip_lengths(window, hop))
+
+    def shortened(x: Array) -> Array:
+        clip = np.zeros(samples)
+        clip[: len(x)] = x
+        tail = x[len(x) // 5 :]  # an abrupt start as loud as the clip's own could raise its peak
+        clip[-len(tail) :] = tail
+        y = box(clip)
+        middle = len(x) // hop // 2
+        return np.delete(y, slice(middle, middle + (samples - len(x)) // hop), axis=0)
+
+    if samples > 3 * short:
+        x = LOUD * noise(samples)
+        y = box(x)
+        if abs(len(y) - samples // hop) <= 1 + window // hop and not ignores_level(y, box(4 * x)):
+            return Observations(shortened, short, short_per_level, seconds)
+    return Observations(box, samples, samples, seconds)
+
+
 def near(box: Box, expected: Recipe, seconds: float, only_length: int | None = None) -> Search:
     """Search from the expected recipe. `only_length` is for a box that takes clips of just one length."""
     deadline = time.process_time() + seconds
     window = expected.framing.frame.length
     hop = expected.framing.hop_length
-    samples, samples_per_level = (only_length, only_length) if only_length else _clip_lengths(window, hop)
-    seen = Observations(box, samples, samples_per_level, seconds)
+    if not only_length:
+        seen = Observations(box, *_clip_lengths(window, hop), seconds)
+    elif expected["clip_padding"].to:  # a shorter clip would be padded again
+        seen = Observations(box, only_length, only_length, seconds)
+    else:
+        seen = _observed_at_one_length(box, only_length, window, hop, seconds)
     start = _of_the_observed_kind(expected, seen)
     other_rates = partial(search_steps.bank_for_another_rate, expected)
 
-    hop_may_be_right = abs(seen.frames - expected.chain.frames(samples)) <= 1 + window // hop
+    hop_may_be_right = abs(seen.frames - expected.chain.frames(seen.samples)) <= 1 + window // hop
     if hop_may_be_right:
         search = Search(seen, expected, [other_rates]).run([start, *search_steps.with_any_energy(start)])
         if search.fitted_aspect:
@@ -224,8 +253,13 @@ def _of_the_observed_kind(recipe: Recipe, seen: Observations) -> Recipe:
     return recipe.with_keys(FRAMING, n_fft=n_fft, win_length=min(framing.win_length, n_fft), frame_length=None)
 
 
-def from_nothing(box: Box, rate: int, seconds: float) -> Recipe:
+def from_nothing(box: Box, rate: int, seconds: float, only_length: int | None = None) -> Recipe:
     """Return the recipe that lies nearest to the box. Raise `Unsupported` if its result has no frames."""
+    if only_length:
+        measured = measure_frames_at(box, only_length)
+        seen = _observed_at_one_length(box, only_length, measured.extent, measured.hop, seconds)
+        return _nearest_recipe(seen, measured, rate)
+
     short = box(noise(SHORT_SAMPLES))
     long = box(noise(SHORT_SAMPLES + EXTRA_SAMPLES))
     if len(long) > len(short):
@@ -247,6 +281,10 @@ def from_nothing(box: Box, rate: int, seconds: float) -> Recipe:
 def _from_measured_frames(box: Box, rate: int, seconds: float) -> Recipe:
     measured = measure_frames(box)
     seen = Observations(box, *_clip_lengths(measured.extent, measured.hop), seconds)
+    return _nearest_recipe(seen, measured, rate)
+
+
+def _nearest_recipe(seen: Observations, measured: MeasuredFrames, rate: int) -> Recipe:
     searches: list[Search] = []
     for origin, starts in _first_guesses(seen, measured, rate):
         searches.append(Search(seen, origin, [measured.candidates]).run(starts))

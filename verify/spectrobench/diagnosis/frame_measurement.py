@@ -15,6 +15,7 @@ from spectrobench.errors import Unsupported
 from spectrobench.stages import Array, Pad
 
 LONGEST_FRAME = 2**13
+FEWEST_FRAMES = 24  # of a box that takes only one length
 NOTICEABLE_CHANGE = 2e-5  # of a frame, relative to how much its bands vary
 UNNOTICED_FRACTION = 1 / 250  # of a window, at each end, may be too small for an impulse there to be noticed
 
@@ -27,6 +28,7 @@ class MeasuredFrames:
     multiple: int  # the number of frames is padded to a multiple of this
     first: int  # the first sample that changes frame 0
     last: int  # and the last
+    is_the_only_length: bool = False  # the box takes no other length than `samples`, so no frame need begin there
 
     @property
     def extent(self) -> int:
@@ -71,7 +73,8 @@ class MeasuredFrames:
     def _has_the_frame_count(self, framing: Framing) -> bool:
         """Tell whether a frame begins at the measured length, and at most one frame would have to be dropped."""
         count = framing.frames(self.samples)
-        return count > framing.frames(self.samples - 1) and count - self.frames in (0, 1)
+        begins_a_frame = count > framing.frames(self.samples - 1)
+        return (begins_a_frame or self.is_the_only_length) and count - self.frames in (0, 1)
 
 
 def _with_each_fft_size(recipe: Recipe, length: int, hop: int) -> Iterator[Framing]:
@@ -95,8 +98,27 @@ def measure_frames(box: Box) -> MeasuredFrames:
     further = _next_length_with_more_frames(count, samples)
     multiple = count(further) - count(samples)
     hop = max(1, (further - samples) // multiple)
-    first, last = _extent(box, hop)
+    reach = -(-LONGEST_FRAME // hop)  # in frames, rounded up
+    first, last = _extent(box, hop, (4 * reach + 24) * hop, 3 * reach + 20, LONGEST_FRAME)
     return MeasuredFrames(hop, samples, count(samples - 1) + 1, multiple, first, last)
+
+
+def measure_frames_at(box: Box, samples: int) -> MeasuredFrames:
+    """Measure the frames of a box that takes clips of just this length. Its hop is the delay that moves them by one."""
+    x = LOUD / 30 * noise(samples)
+    y = np.nan_to_num(box(x), posinf=0, neginf=0)
+    frames = len(y)
+    if frames < FEWEST_FRAMES:
+        raise Unsupported(f"its only length gives {frames} frames, and measuring them takes {FEWEST_FRAMES}")
+    longest = min(LONGEST_FRAME, samples // 5)
+
+    def mismatch(delay: int) -> float:
+        delayed = np.nan_to_num(box(np.roll(x, delay)), posinf=0, neginf=0)
+        return float(np.median(np.abs(delayed[1:] - y[:-1])))
+
+    hop = min(range(max(1, (samples - longest) // frames), (samples + longest) // (frames - 1) + 1), key=mismatch)
+    first, last = _extent(box, hop, samples, (samples - longest) // hop - 1, longest)
+    return MeasuredFrames(hop, samples, frames, 1, first, last, is_the_only_length=True)
 
 
 def _next_length_with_more_frames(count: Callable[[int], int], samples: int) -> int:
@@ -106,11 +128,14 @@ def _next_length_with_more_frames(count: Callable[[int], int], samples: int) -> 
     return lengths[bisect.bisect_right(lengths, count(samples), key=count)]
 
 
-def _extent(box: Box, hop: int) -> tuple[int, int]:
-    """Find the first and last sample at which an impulse changes a frame, counted from that frame's hop."""
-    reach = -(-LONGEST_FRAME // hop)  # in frames, rounded up
-    frame = 3 * reach + 20
-    x = LOUD / 30 * noise((4 * reach + 24) * hop)
+def _extent(box: Box, hop: int, samples: int, frame: int, longest: int) -> tuple[int, int]:
+    """Find the first and last sample at which an impulse changes this frame, counted from the frame's hop.
+
+    They are looked for up to `longest` samples away, in a clip of that many `samples`.
+    """
+    far_end = frame - 2 * -(-longest // hop)  # no impulse reaches the frames before this one
+    far_start = min(8 + 256 // hop, far_end // 2)
+    x = LOUD / 30 * noise(samples)
     x[: 4 * hop + 256] *= 30  # a loud start keeps the impulse from changing the clip's peak
     before = box(x)
     is_linear = np.iscomplexobj(before) or (before.min() >= 0 and before.max() > 100 * np.median(before))
@@ -118,7 +143,7 @@ def _extent(box: Box, hop: int) -> tuple[int, int]:
     def standardised_frame(y: Array) -> Array:
         """Standardise by frames far from the impulse, which undoes any normalisation over the clip."""
         y = np.nan_to_num(np.log(np.abs(y) + 1e-30) if is_linear else y, posinf=0, neginf=0)
-        far = y[8 + 256 // hop : frame - 2 * reach]
+        far = y[far_start:far_end]
         return (y[frame] - far.mean(axis=0)) / (far.std(axis=0) + 1e-9)
 
     def changes_the_frame(offset: int) -> bool:
@@ -127,12 +152,12 @@ def _extent(box: Box, hop: int) -> tuple[int, int]:
         change = standardised_frame(box(with_impulse)) - standardised_frame(before)
         return bool(np.median(np.abs(change)) > NOTICEABLE_CHANGE)
 
-    offsets = sorted(range(-hop, LONGEST_FRAME, max(1, hop // 4)), key=abs)
+    offsets = sorted(range(-hop, longest, max(1, hop // 4)), key=abs)
     inside = next(filter(changes_the_frame, offsets), None)
     if inside is None:
         raise Unsupported("no sample near a frame changes it")
-    earlier = range(-LONGEST_FRAME, inside)
-    later = range(inside, LONGEST_FRAME)
+    earlier = range(-longest, inside)
+    later = range(inside, longest)
     first = earlier.start + bisect.bisect_left(earlier, True, key=changes_the_frame)
     last = later.start - 1 + bisect.bisect_left(later, True, key=lambda offset: not changes_the_frame(offset))
     return first, last

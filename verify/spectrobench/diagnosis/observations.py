@@ -108,6 +108,7 @@ class Observations:
     def __init__(self, box: Box, samples: int, samples_per_level: int, seconds: float) -> None:
         """Call the box. After `seconds` of CPU time, every further comparison raises `OutOfTime`."""
         self._deadline = time.process_time() + seconds
+        self.samples = samples
         self.misfit = functools.lru_cache(4096)(self._misfit)
         self._loud_clip = Clips([wandering_noise(samples)])
         self._level_clips = Clips(noise_at_every_level(samples_per_level, samples))
@@ -118,8 +119,7 @@ class Observations:
         self.frames, self.bands = result.shape
         self.is_complex = np.iscomplexobj(result)
         self.is_linear = _grows_in_proportion(result, louder)  # it takes no logarithm
-        change_with_level = np.median(np.abs(louder - result).max(axis=1))
-        self.ignores_level = bool(change_with_level < 0.01 * np.abs(result - result[0]).mean())
+        self.ignores_level = ignores_level(result, louder)
 
         self._loud_result = _in_logs(result) if self.is_linear else result
         deviation = np.nan_to_num(self._loud_result.std(axis=0))
@@ -185,6 +185,12 @@ def misfit_of(residuals: Residuals, exact: float = EXACT) -> float:
     if not residuals:
         return math.inf
     return sum(weight * math.log(max(np.abs(errors).mean() / exact, 1)) for weight, errors in residuals)
+
+
+def ignores_level(y: Array, louder: Array) -> bool:
+    """Tell from the results for a clip and for a louder copy whether they are normalised."""
+    change_with_level = np.median(np.abs(louder - y).max(axis=1))
+    return bool(change_with_level < 0.01 * np.abs(y - y[0]).mean())
 
 
 def _without_mean(y: Array, frames: slice) -> Array:

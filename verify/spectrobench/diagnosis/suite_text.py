@@ -17,6 +17,7 @@ from spectrobench.diagnosis.recipe import (
     paired_recipes,
     recipe_of,
 )
+from spectrobench.errors import printable
 from spectrobench.stages import Stage
 from spectrobench.suite.case import Case
 from spectrobench.transforms.loss import Loss
@@ -53,7 +54,10 @@ def inline_yaml(value: Any) -> str:
     if isinstance(value, float):
         return "e" if value == math.e else re.sub(r"(?<=e-)0|\.0$", "", repr(value))
     is_a_word = isinstance(value, str) and re.fullmatch(r"(?!(?i:true|false|yes|no|on|off|null)$)[a-zA-Z_]\w*", value)
-    return value if is_a_word else json.dumps(value, default=repr)
+    if is_a_word:
+        return value
+    # JSON would escape an emoji as two halves, which YAML does not join. YAML reads Python's escapes of the rest.
+    return printable(json.dumps(value, default=repr, ensure_ascii=False))
 
 
 def described(transform: Transform) -> tuple[str, ...]:

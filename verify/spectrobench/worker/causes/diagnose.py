@@ -25,15 +25,14 @@ from spectrobench.transforms.loss import Loss
 from spectrobench.worker.causes import simple_causes
 from spectrobench.worker.causes.black_box import (
     CHECK_OF_QUANTITY,
+    FLOOR_CHECKS,
     RANDOM,
-    box_of,
-    called_with,
+    CaseBox,
     output_of,
-    own_part,
     passed_checks,
     trial_against,
-    without_backward,
 )
+from spectrobench.worker.causes.variations import called_with, own_part, without_backward
 from spectrobench.worker.checks.blame import is_our_fault
 from spectrobench.worker.checks.trial import Trial
 from spectrobench.worker.subjects.workload import Workload
@@ -42,7 +41,6 @@ CALL_SECONDS = 4.0  # allowed besides the search, for an implementation that is 
 QUIET_GAINS = (1e-2, 1e-4, 1e-6)  # of a loss's rows, so that one of them lies near any usual floor
 VALUE_CHECK = CHECK_OF_QUANTITY["value"]
 GRADIENT_CHECK = CHECK_OF_QUANTITY["gradient"]
-FLOOR_CHECKS = [check.name for check in CHECKS.values() if check.shows_floors]
 T = TypeVar("T")
 
 
@@ -130,13 +128,13 @@ def _candidates(case: Case, expected: Recipe, task: Diagnose) -> Iterator[_Candi
         yield _Candidate(expected.with_changes(task.changes))
     if not task.seconds:
         return
-    box = box_of(replace(own_part(case), mode=PLAIN), task.seconds + CALL_SECONDS)
-    search = chain_search.near(box, expected, task.seconds, None if case.supports("other_shapes") else case.samples)
+    box = CaseBox(replace(own_part(case), mode=PLAIN), task.seconds + CALL_SECONDS)
+    search = chain_search.near(box, expected, task.seconds, box.only_length)
     if search.fitted_aspect and search.fitted_aspect >= Aspect.OFFSET:
         yield _Candidate(search.best)
         if search.best["log"].floor:  # an offset far below a floor shows only in the few cells around that
             yield _Candidate(search.best.with_keys("log", offset=0.0))
-        if "below_peak" in search.best:  # the search sees one clip at a time
+        if "below_peak" in search.best and not box.takes_one_clip:  # the search sees one clip at a time
             yield _Candidate(search.best.with_keys("below_peak", over="batch"))
     if search.fit_when_loud:
         yield _Candidate(search.fit_when_loud, claims_right_floors=False)
@@ -164,11 +162,10 @@ def _has_swapped_axes(case: Case) -> bool:
     """Tell by the output's shape, on a clip whose frames and bands differ in number if the code takes one."""
     own = own_part(case)
     bands = own.transform.output.width
-    samples = case.samples
-    if case.supports("other_shapes"):
-        samples = own.transform.shortest(frames=bands + 20 if bands < 100 else 20)
+    box = CaseBox(replace(own, mode=PLAIN), CALL_SECONDS)
+    samples = box.only_length or own.transform.shortest(frames=bands + 20 if bands < 100 else 20)
     frames = own.transform.output_shape((1, samples))[-1]
-    found_frames, found_bands = box_of(replace(own, mode=PLAIN), CALL_SECONDS)(np.ones(samples)).shape
+    found_frames, found_bands = box(np.ones(samples)).shape
     as_declared = abs(found_frames - frames) + abs(found_bands - bands)
     as_swapped = abs(found_frames - bands) + abs(found_bands - frames)
     return as_swapped < as_declared
@@ -285,7 +282,7 @@ def _cause_of_a_wrong_value(case: Case) -> str | None:
     if cause := simple_causes.first_that_holds(trial, "value"):
         return cause
     if expected := recipe_of(case.transform):
-        return first_wrong_stage(box_of(replace(case, mode=PLAIN), CALL_SECONDS), expected)
+        return first_wrong_stage(CaseBox(replace(case, mode=PLAIN), CALL_SECONDS), expected)
     return None
 
 

@@ -8,17 +8,18 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import torch
 
+from spectrobench.errors import Malformed
 from spectrobench.results import Check
 from spectrobench.results.messages import Replay, Replayed
 from spectrobench.suite.case import Case
 from spectrobench.suite.checks import CHECKS, CheckDefinition, Tier
-from spectrobench.worker.causes.black_box import CHECK_OF_QUANTITY, output_of, without_network
+from spectrobench.worker.causes.black_box import CHECK_OF_QUANTITY, output_of
+from spectrobench.worker.causes.script_values import how_to_call
+from spectrobench.worker.causes.variations import without_network
 from spectrobench.worker.checks.asking import ask
 from spectrobench.worker.checks.failure_data import CheckWithData, FailureData, raised
 from spectrobench.worker.checks.trial import Trial
-from spectrobench.worker.subjects import factory
 from spectrobench.worker.subjects.subject import Subject
 from spectrobench.worker.subjects.workload import Workload
 
@@ -51,7 +52,8 @@ def replay(task: Replay) -> Replayed:
     if task.post_mortem:
         _debug(exception, arrays, trial)
 
-    replayed = replace(_how_to_call(case), raised=type(exception).__name__ if exception else "")
+    subject = trial.workload.subject if trial else None
+    replayed = replace(how_to_call(case, subject), raised=type(exception).__name__ if exception else "")
     if not data:
         return replayed
     return replace(
@@ -89,7 +91,10 @@ def _input_that_raised(error: BaseException) -> np.ndarray | None:
 def _one_plain_call(trial: Trial, x: np.ndarray, has_raised: bool) -> tuple[FailureData, float]:
     """Return the values for this input, whatever their shape, and the usual limit on their relative L2 error."""
     expected = trial.expected(x, trial.upstream_gradient(x.shape))
-    found = np.empty(0) if has_raised else output_of(trial.workload, x)
+    found = np.empty(0)
+    if not has_raised:
+        with contextlib.suppress(Malformed):  # as when a program's output cannot be read
+            found = output_of(trial.workload, x)
     weight = 1 / (np.linalg.norm(expected.rows[0]["value"]) or 1.0)
     limit, _ = trial.limits.against_oracle(CHECK_OF_QUANTITY["value"], "value", np.zeros(2))
     return expected.failure_data("value", found, 0, weight, 2), float(limit)
@@ -116,20 +121,3 @@ def _debug(exception: BaseException | None, arrays: dict[str, Any], trial: Trial
         return
     print(f"Nothing was raised. At hand are {', '.join(arrays)}, and the implementation as `function`.")
     pdb.run("pass", arrays | {"np": np, "function": trial.workload.subject.function if trial else None})
-
-
-def _how_to_call(case: Case) -> Replayed:
-    try:
-        function = factory.find(case.implementation.source)
-    except Exception:  # the script then fails on that import too
-        return Replayed("{}", None)
-    keywords = factory.keywords_for(case, torch.device(case.device))
-    return Replayed(_as_python(keywords), factory.input_keyword(function))
-
-
-def _as_python(value: Any) -> str:
-    if isinstance(value, dict):
-        return "{" + ", ".join(f"{key!r}: {_as_python(each)}" for key, each in value.items()) + "}"
-    if isinstance(value, torch.device):
-        return f"torch.device({str(value)!r})"
-    return f"torch.{value.__name__}" if callable(value) else repr(value)

@@ -1,0 +1,141 @@
+"""Finding out how an unknown front end is called: with which arrays and shapes, and where its result lies."""
+
+import contextlib
+import inspect
+import itertools
+import sys
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from typing import Any
+
+import torch
+
+from spectrobench.errors import Malformed, Unsupported, describe
+from spectrobench.suite.case import Case
+from spectrobench.worker.causes.variations import called_with, without_backward
+from spectrobench.worker.subjects import factory
+from spectrobench.worker.subjects.command_subject import CommandSubject
+from spectrobench.worker.subjects.onnx_signature import InputDoesNotFit
+from spectrobench.worker.subjects.onnx_subject import OnnxSubject
+from spectrobench.worker.subjects.subject import Subject
+from spectrobench.worker.subjects.workload import Workload
+
+MOST_OUTPUTS = 8  # that are tried, of a result with several
+TRIED_ROWS = 3  # of the batch with which a way of calling is tried
+
+
+def with_a_way_to_call(case: Case) -> Case:
+    """Return the case with the keys and the input under which each clip gives bands and frames, but not its layout."""
+    try:
+        subject = _built(case)
+    except InputDoesNotFit as fixed:
+        case = replace(case, batch=fixed.batch or case.batch, samples=fixed.samples or case.samples)
+        subject = _built(case)
+    if isinstance(subject, CommandSubject):  # its text says how
+        return case
+    if isinstance(subject, OnnxSubject):  # the model says how
+        _require_bands_and_frames(*_result_for_noise(Workload(case)))
+        return replace(case, ragged=subject.signature.lengths is not None)
+    case = _with_the_plainest_call(case)
+    return case if not case.supports("backward") or _has_a_gradient(case) else without_backward(case)
+
+
+def _built(case: Case) -> Subject:
+    """Build the implementation, and add advice to the error if its factory lacks an argument."""
+    try:
+        return Workload(case).subject
+    except TypeError as error:
+        if case.implementation.convention.key != "factory" or not _lacks_an_argument(case):
+            raise
+        advice = "Give its arguments with --keyword, or add --function if it takes the audio itself"
+        raise Unsupported(f"{describe(error)}. {advice}") from error
+
+
+def _lacks_an_argument(case: Case) -> bool:
+    given = factory.keywords_for(case, torch.device(case.device))
+    variadic = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
+    parameters = factory.parameters_of(factory.find(case.implementation.source)).values()
+    return any(
+        each.default is each.empty and each.kind not in variadic and each.name not in given for each in parameters
+    )
+
+
+def _with_the_plainest_call(case: Case) -> Case:
+    errors = []
+    for candidate in _ways_to_call(case):
+        try:
+            return _with_its_output_selected(candidate)
+        except Exception as error:
+            errors.append(error)
+    malformed = next((error for error in errors if isinstance(error, Malformed)), None)
+    if malformed:
+        raise Unsupported(f"no way to call it was found. Where it returns, {malformed}") from malformed
+    raise Unsupported(f"no way to call it was found. With (batch, samples): {describe(errors[0])}") from errors[0]
+
+
+def _ways_to_call(case: Case) -> Iterator[Case]:
+    """Yield the case with each way of calling Python code, the plainest first.
+
+    `flat` comes before (1, samples), since code for one clip may take that shape too, and treat it as one sample.
+    """
+    for arrays in ("torch", "jax", "numpy"):
+        if arrays == "jax" and "jax" not in sys.modules:  # by now, JAX code has imported it
+            continue
+        for one_clip, channel_axis, ragged in itertools.product((False, "flat", True), (False, True), (False, True)):
+            if not (one_clip == "flat" and channel_axis):
+                candidate = called_with(case, arrays=arrays, one_clip=one_clip, channel_axis=channel_axis)
+                yield replace(candidate, ragged=ragged)
+
+
+def _with_its_output_selected(case: Case) -> Case:
+    """Of several outputs, select the first with bands and frames. Raise if the call fails, or gives none."""
+    workload = Workload(case)
+    subject = workload.subject
+    function = subject.function
+    returned = []
+
+    def watched(*arguments: Any, **keywords: Any) -> Any:
+        returned.append(function(*arguments, **keywords))
+        return returned[-1]
+
+    with subject.replaced_by(watched):
+        y, rows = _result_for_noise(workload)
+    if isinstance(y, Mapping | tuple | list) and subject.convention.select is None:
+        keys = list(y) if isinstance(y, Mapping) else range(len(y))
+        for key in keys[:MOST_OUTPUTS]:
+            with contextlib.suppress(Malformed):
+                return _with_its_output_selected(called_with(case, select=key))
+        raise Malformed(f"the output is a {type(y).__name__}, and no element of it has bands and frames")
+    _require_bands_and_frames(y, rows)
+    # Code of JAX and of NumPy each take the other's arrays, so only the result tells them apart.
+    if subject.convention.arrays == "jax" and not isinstance(subject.selected(returned[0]), sys.modules["jax"].Array):
+        raise TypeError("it does not return a JAX array")
+    return case
+
+
+def _result_for_noise(workload: Workload) -> tuple[Any, int]:
+    """Call the implementation. Return its result, and the number of clips that it was given."""
+    case = workload.case
+    rows = 1 if workload.subject.convention.one_clip else TRIED_ROWS
+    if workload.subject.lacks("other_shapes"):
+        rows = case.batch
+    return workload.forward(workload.tensor(case.signals.noise("calling", (rows, case.samples)))), rows
+
+
+def _require_bands_and_frames(y: Any, rows: int) -> None:
+    if not isinstance(y, torch.Tensor):
+        raise Malformed(f"the output is a {type(y).__name__}, not an array of numbers")
+    long_axes = sum(size > 1 for size in y.shape)
+    is_right = long_axes == 2 if rows == 1 else (long_axes == 3 and len(y) == rows)
+    if not is_right:
+        raise Malformed(f"a batch of {rows} gives shape {tuple(y.shape)}, which is not bands and frames for each clip")
+
+
+def _has_a_gradient(case: Case) -> bool:
+    workload = Workload(case)
+    try:
+        x = workload.tensor(case.signals.noise("calling", (1, case.samples)))
+        y = workload.record(x)
+        return workload.backward(x, y, y.detach()) is not None
+    except Exception:
+        return False
