@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import jax
 import jax.numpy as jnp
 import numpy as np
+import torchaudio
 
 
 def hann(size):
@@ -20,9 +21,9 @@ def positions(frames, n_fft):
     return np.arange(frames)[:, None] * (n_fft // 2) + np.arange(n_fft)
 
 
-def stft(x, n_fft, window=hann):
+def stft(x, n_fft):
     frames = padded(x, n_fft)[..., positions(1 + x.shape[-1] // (n_fft // 2), n_fft)]
-    return jnp.fft.rfft(frames * jnp.asarray(window(n_fft), x.dtype)).swapaxes(-1, -2)
+    return jnp.fft.rfft(frames * jnp.asarray(hann(n_fft), x.dtype)).swapaxes(-1, -2)
 
 
 def power(z):
@@ -74,18 +75,19 @@ def loss(fft_sizes, **_):
 
 
 def ragged(n_fft, extra_frames=0):
-    def one_row(x, length):
-        at = jnp.abs(positions(1 + len(x) // (n_fft // 2), n_fft) - n_fft // 2)
-        at = jnp.where(at < length, at, 2 * (length - 1) - at).clip(0)
-        frames = 1 + length // (n_fft // 2)
-        y = power(jnp.fft.rfft(x[at] * hann(n_fft))).T
-        return jnp.where(jnp.arange(y.shape[1]) < frames, y, 0), frames + extra_frames
-
-    return jax.vmap(one_row)
+    return jax.vmap(lambda x, length: (power(stft(x, n_fft)), 1 + length // (n_fft // 2) + extra_frames))
 
 
 def wrong_lengths(n_fft):
     return ragged(n_fft, extra_frames=1)
+
+
+def symmetric_window(n_fft):
+    def call(x):
+        frames = padded(x, n_fft)[..., positions(1 + x.shape[-1] // (n_fft // 2), n_fft)]
+        return power(jnp.fft.rfft(frames * jnp.hanning(n_fft))).swapaxes(-1, -2)
+
+    return jax.jit(call)
 
 
 def with_rule(backward):
@@ -136,3 +138,24 @@ def recycling(n_fft):
         return last[x.shape]
 
     return call
+
+
+def jitted_in_each_call(n_fft):
+    function = jitted(n_fft)
+    return lambda x: jax.jit(lambda y: y + 0)(function(x))
+
+
+def hoarding(n_fft):
+    function = jitted(n_fft)
+    outputs = []
+
+    def call(x):
+        outputs.append(function(x))
+        return outputs[-1]
+
+    return call
+
+
+def mel(n_fft, n_mels):
+    bank = torchaudio.functional.melscale_fbanks(n_fft // 2 + 1, 0.0, 8000.0, n_mels, 16_000).numpy()
+    return lambda x: bank.T @ power(stft(x, n_fft))

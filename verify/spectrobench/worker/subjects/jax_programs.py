@@ -27,7 +27,7 @@ def is_jitted(function: Any) -> bool:
     if isinstance(function, functools.partial):
         return is_jitted(function.func)
     candidates = function, getattr(function, "__func__", None), type(function).__call__
-    return any(isinstance(each, jax.stages.Wrapped) for each in candidates)
+    return any(hasattr(each, "lower") for each in candidates)  # the jits of Equinox and Flax have this method too
 
 
 def conjugate(array: Any) -> Any:
