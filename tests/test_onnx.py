@@ -216,6 +216,8 @@ def test_other_inputs_come_from_call_keywords(case_of):
     [
         (("batch", "samples"), {"window": models.hann(periodic=False)}, "periodic: false"),
         (("samples",), {"pad_mode": "constant"}, "`pad_mode: constant`"),
+        ((3, 4000), {"pad_mode": "edge"}, "`pad_mode: replicate`"),
+        ((1, 1, 4000), {"window": models.hann(periodic=False)}, "periodic: false"),
     ],
 )
 def test_planted_fault_is_caught_with_its_cause(case_of, shape, fault, cause):
