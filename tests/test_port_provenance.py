@@ -4,13 +4,18 @@ import importlib.metadata
 import os
 import sys
 import sysconfig
+from dataclasses import replace
 from pathlib import Path
 
 import onnx
 import pytest
 
+from helpers import ROOT, SOURCES, make_suite
+from spectrobench.gate.outcomes import runs_own_code
 from spectrobench.project import provenance
 from spectrobench.results import Imported, Sources
+from spectrobench.results.messages import RunsAtAll
+from spectrobench.verification.verifier import Verifier
 
 # It scales each sample by the number in the file that its first argument names.
 PROGRAM = r"""
@@ -154,6 +159,18 @@ def test_a_model_is_the_projects_own_code_and_new_where_the_baseline_lacks_it(fo
     assert (comparison["outcome"], comparison["reason"]) == ("new", "the baseline does not have gain.onnx")
     assert report["baseline"]["own_cases"] == [report["cases"][0]["id"]]
     assert f"onnxruntime {importlib.metadata.version('onnxruntime')}" in output
+
+
+@pytest.mark.slow
+def test_spectrobenchs_own_bridge_to_a_runtime_is_not_the_code_under_test(interpreter):
+    declares = {"function": "jax.numpy:negative", "arrays": "jax"}
+    suite = make_suite(transform=[{"affine": {"scale": -1}}], params={}, implementations={"mine": declares})
+    verifier = Verifier(interpreter, replace(SOURCES, tree=str(ROOT)), suite)
+    (case,) = suite.cases
+    with verifier.worker(case) as worker:
+        worker.call(RunsAtAll(case))
+    assert list(provenance.origins(case, verifier.ledger.of(case), verifier.sources)) == ["jax"]
+    assert not runs_own_code(verifier, case)
 
 
 def test_the_python_of_a_virtual_environment_in_the_tree_is_not_the_projects_code(tmp_path):

@@ -74,7 +74,7 @@ class SimulatedVerifier(Verifier):
 class SimulatedWorker:
     """Processes differ by 1% and calls by 4%. Other work holds up one call in five, which only the wall time shows."""
 
-    process = SimpleNamespace(cpu_num=lambda: 0, cpu_affinity=lambda cores: None)
+    process = SimpleNamespace(cpu_num=lambda: 0, cpu_affinity=lambda cores: None, threads=list)
 
     def __init__(self, machine, name):
         self.machine = machine

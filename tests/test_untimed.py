@@ -1,15 +1,19 @@
 """A command is verified and gated, but not timed. These tests make its verdicts by hand, and start no program."""
 
 import json
+import os
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from types import SimpleNamespace
 from xml.etree import ElementTree
 
+import psutil
 import pytest
 
 from helpers import make_suite
 from spectrobench.cli import profile
 from spectrobench.errors import Exit
+from spectrobench.measure import scheduler
 from spectrobench.measure.speed import compared_with
 from spectrobench.report import junit, markdown, page, tables, terminal
 from spectrobench.results import Baseline, Comparison, Interval, Ratio, Report, RunInfo, Selection, Timing, Verdict
@@ -111,6 +115,20 @@ def test_compare_says_why_a_command_leaves_nothing_to_compare(folder, options):
 def test_a_profile_says_why_a_command_has_none():
     verifier = SimpleNamespace(verified={CASES["c"].id: SimpleNamespace(verdict=verdict("c"))})
     assert profile.table(profile.Profiled(verifier, CASES["c"], "c"), None) == f"c is not profiled: {WHY}."
+
+
+@pytest.mark.skipif(not hasattr(os, "sched_getaffinity"), reason="only Linux pins threads")
+def test_a_runtimes_own_thread_shares_the_core_of_the_process_beside_it():
+    worker = SimpleNamespace(process=psutil.Process())
+    process = SimpleNamespace(worker=worker, participant=SimpleNamespace(case=CASES["jax"]))
+    cores = os.sched_getaffinity(0)
+    with ThreadPoolExecutor(1) as pool:
+        assert pool.submit(os.sched_getaffinity, 0).result() == cores
+        with scheduler._on_one_core([process]):
+            pinned = pool.submit(os.sched_getaffinity, 0).result()
+            os.sched_setaffinity(0, cores)  # this thread stands for the driver too, which is never pinned
+        assert len(pinned) == 1
+        assert pool.submit(os.sched_getaffinity, 0).result() == cores
 
 
 def test_one_table_ranks_all_runtimes_by_the_pass_that_they_share():

@@ -282,3 +282,6 @@ def _pin(processes: Sequence[TimingProcess], cores: list[int]) -> None:
     for process in processes:
         with contextlib.suppress(psutil.Error):  # a worker that has died is reported by its next task
             process.worker.process.cpu_affinity(cores)
+            if process.participant.case.device == "cpu":  # JAX computes on a thread of its own, even with one
+                for thread in process.worker.process.threads():
+                    psutil.Process(thread.id).cpu_affinity(cores)

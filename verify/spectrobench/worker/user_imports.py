@@ -13,6 +13,8 @@ from typing import Any
 
 from spectrobench.results import Imported, Sources, fingerprint
 
+# Modules of the worker itself, some of which are imported late. They are never the code under test, or a commit's.
+_OUR_MODULES = f"{__package__}."
 # `watch` sets these. A process in which it has not run uses the working tree, and reports nothing.
 _sources = Sources(".", ())
 _report: Callable[[Imported], None] | None = None
@@ -69,6 +71,8 @@ class _CheckoutFinder:
         self.borrowed: set[str] = set()
 
     def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
+        if name.startswith(_OUR_MODULES):
+            return None
         specs = (finder.find_spec(name, path, target) for finder in sys.meta_path if finder is not self)
         spec = next(filter(None, specs), None)
         origin = spec.origin if spec and spec.has_location else None
@@ -102,7 +106,7 @@ def watch(sources: Sources, report: Callable[[Imported], None]) -> None:
 
     def loading(module: str, path: str) -> None:
         place = sources.place(path)
-        if place == "installed" and module.partition(".")[0] in preloaded:
+        if module.startswith(_OUR_MODULES) or (place == "installed" and module.partition(".")[0] in preloaded):
             return
         # Compilers such as Triton load from their caches by path, and may rewrite them at any time.
         in_repository = bool(sources.tree) and place in ("tree", "checkout")
