@@ -115,6 +115,26 @@ def test_suite_printed_for_a_model_with_lengths_passes(folder):
     assert "1 passed" in folder.call("verify", "found.yaml")
 
 
+@pytest.mark.slow
+def test_failing_model_of_one_shape_gets_its_cause(tmp_path):
+    path = onnx_models.spectrogram((3, 4000), pad_mode="edge").save(tmp_path / "fixed.onnx")
+    case = make_case(None, params=onnx_models.PARAMS, implementations={"mine": str(path)}, input={"batch": 3})
+    assert "`pad_mode: replicate`" in diagnose(Diagnose(case, ("value",), seconds=10)).cause
+
+
+def padded_to_a_second(clip):
+    return abs(spectra(np.pad(clip[:8000], (0, max(0, 8000 - len(clip)))), hop=32)) ** 2
+
+
+@pytest.mark.slow
+def test_padding_of_every_clip_to_one_length_is_named():
+    entry = {"function": "test_identify_ports:padded_to_a_second", "keywords": {}}
+    entry |= {"arrays": "numpy", "one_clip": "flat", "layout": "frames_bands"}
+    params = {"n_fft": 64, "center": False, "wkwargs": {"periodic": False}}
+    case = make_case(None, params=params, implementations={"mine": entry})
+    assert "`pad: {to: 8000}`" in diagnose(Diagnose(case, ("value",), seconds=10)).cause
+
+
 def emphasised(clip, coefficient):
     """Like python_speech_features, this also takes (1, samples), and then does not emphasise."""
     return np.abs(spectra(np.append(clip[0], clip[1:] - coefficient * clip[:-1])))

@@ -232,6 +232,19 @@ def near(box: Box, expected: Recipe, seconds: float, only_length: int | None = N
     return Search(seen, expected, [measured.candidates, other_rates]).run([start, *measured.framed(start)])
 
 
+def padded_to_one_length(box: Box, expected: Recipe) -> Recipe | None:
+    """If the box gives every clip the same number of frames, return the recipe with a padding that does so too."""
+    hop = expected.framing.hop_length
+    samples, _ = _clip_lengths(expected.framing.frame.length, hop)
+    frames = len(box(noise(samples)))
+    if frames == expected.chain.frames(samples) or frames != len(box(noise(2 * samples))):
+        return None
+    unpadded = expected.without("clip_padding").chain
+    shortest = unpadded.shortest(frames)
+    whole_hops = -(-shortest // hop) * hop  # of the lengths that give as many frames, this is the likeliest
+    return expected.with_stage("clip_padding", Pad(to=whole_hops))
+
+
 def _of_the_observed_kind(recipe: Recipe, seen: Observations) -> Recipe:
     """Give the recipe the observed number of bands, and a power, log or normalisation only where there can be one."""
     if seen.is_complex:

@@ -88,14 +88,14 @@ def _wrong_padding(box: Box, recipe: Recipe, x: Array, frame_errors: Array) -> s
     starts = wrong * framing.hop_length - framing.margins[0]
     first = int((starts < 0).sum())
     last = int((starts + framing.frame.length > len(x)).sum())
-    if not (first and last and first + last == len(wrong)):
+    if first + last != len(wrong):
         return None
     silent_ends = np.pad(x, framing.n_fft)
     (right,) = Clips([silent_ends]).through(recipe.stages)
     if np.abs(box(silent_ends) - right).max() > UNEXPLAINED_FRACTION * frame_errors.max():
         return None
-    ends = f"the first {counted(first, 'frame')} and the last {counted(last, 'frame')}"
-    return f"the padding differs: only {ends} are wrong"
+    ends = [f"the {end} {counted(count, 'frame')}" for end, count in (("first", first), ("last", last)) if count]
+    return f"the padding differs: only {' and '.join(ends)} {'is' if len(wrong) == 1 else 'are'} wrong"
 
 
 def _measure_gains(stage: Stage, given: Array, found: Array, right: Array) -> str | None:

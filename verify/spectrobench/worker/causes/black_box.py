@@ -67,6 +67,10 @@ class CaseBox:
             self._clock = time.process_time  # each start has a time limit of its own, and there are not many
             if "output.raw" in command.placeholders(case.implementation.source):
                 self._raw_shape = measure_raw_shape(self._as_written, self.only_length)
+        self.allow(seconds)
+
+    def allow(self, seconds: float) -> None:
+        """Let it be called for this long from now."""
         self._deadline = self._clock() + seconds
 
     def __call__(self, clip: np.ndarray) -> np.ndarray:
@@ -100,6 +104,11 @@ def trial_against(case: Case, recipe: Recipe) -> Trial:
 def passed_checks(trial: Trial, names: Iterable[str]) -> list[str]:
     answers = {name: ask(CHECKS[name], trial) for name in names}
     return [name for name, answer in answers.items() if answer and answer.passed]
+
+
+def passes_all(trial: Trial, names: Iterable[str]) -> bool:
+    """Ask the checks only until one does not pass."""
+    return all(passed_checks(trial, [name]) for name in names)
 
 
 # Identifying
@@ -150,8 +159,7 @@ def _told_from_its_lookalikes(case: Case, recipe: Recipe, takes_one_clip: bool) 
     equal = replace(case, ragged=False)
     recipe = _best_of(equal, recipes)
     for masked in _with_each_mask([recipe]):
-        trial = trial_against(case, masked)
-        if all(passed_checks(trial, [name]) for name in (CHECK_OF_QUANTITY["value"], *MASKING_CHECKS)):
+        if passes_all(trial_against(case, masked), [CHECK_OF_QUANTITY["value"], *MASKING_CHECKS]):
             return case, masked
     return equal, recipe
 

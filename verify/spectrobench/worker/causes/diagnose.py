@@ -30,11 +30,15 @@ from spectrobench.worker.causes.black_box import (
     CaseBox,
     output_of,
     passed_checks,
+    passes_all,
     trial_against,
 )
+from spectrobench.worker.causes.integer_audio import integer_audio
+from spectrobench.worker.causes.unsteady_program import unsteady_program
 from spectrobench.worker.causes.variations import called_with, own_part, without_backward
 from spectrobench.worker.checks.blame import is_our_fault
 from spectrobench.worker.checks.trial import Trial
+from spectrobench.worker.subjects.command_subject import remembering_outputs
 from spectrobench.worker.subjects.workload import Workload
 
 CALL_SECONDS = 4.0  # allowed besides the search, for an implementation that is slow to answer
@@ -61,10 +65,12 @@ def diagnose(task: Diagnose) -> Diagnosis:
                 our_errors.append(str(InternalError.of(error)))
             return None
 
-    steps = (_randomness, _conventions_of_a_front_end, _lost_terms, _conventions_without_frames, _other_causes)
+    steps = (integer_audio, _conventions_of_a_front_end, _lost_terms, _conventions_without_frames, _other_causes)
     with np.errstate(all="ignore"):
-        found = next(filter(None, map(attempt, steps)), Diagnosis())
-        picture = attempt(_picture) if VALUE_CHECK in task.failed else None
+        found = attempt(unsteady_program) or attempt(_randomness)
+        with remembering_outputs():
+            found = found or next(filter(None, map(attempt, steps)), Diagnosis())
+            picture = attempt(_picture) if VALUE_CHECK in task.failed else None
     return replace(found, picture=picture, error=our_errors[0] if our_errors else None)
 
 
@@ -113,7 +119,7 @@ def _conventions_of_a_front_end(task: Diagnose) -> Diagnosis | None:
         if not changes and not is_swapped:
             continue
         required = [VALUE_CHECK, *FLOOR_CHECKS] if claims_right_floors else [VALUE_CHECK]
-        if passed_checks(trial_against(without_backward(case), recipe), required) != required:
+        if not passes_all(trial_against(without_backward(case), recipe), required):
             continue
         explains = [VALUE_CHECK] if VALUE_CHECK in failed else []
         explains += passed_checks(trial_against(case, recipe), [name for name in failed if name != VALUE_CHECK])
@@ -128,7 +134,14 @@ def _candidates(case: Case, expected: Recipe, task: Diagnose) -> Iterator[_Candi
         yield _Candidate(expected.with_changes(task.changes))
     if not task.seconds:
         return
-    box = CaseBox(replace(own_part(case), mode=PLAIN), task.seconds + CALL_SECONDS)
+    box = CaseBox(replace(own_part(case), mode=PLAIN), CALL_SECONDS)
+    # The search would be slow to find these two, since it sees one clip at a time, and only short ones.
+    padded = None if box.only_length else chain_search.padded_to_one_length(box, expected)
+    if padded:
+        yield _Candidate(padded)
+    if "below_peak" in expected and expected["below_peak"].over == "clip" and not box.takes_one_clip:
+        yield _Candidate((padded or expected).with_keys("below_peak", over="batch"))
+    box.allow(task.seconds + CALL_SECONDS)
     search = chain_search.near(box, expected, task.seconds, box.only_length)
     if search.fitted_aspect and search.fitted_aspect >= Aspect.OFFSET:
         yield _Candidate(search.best)
