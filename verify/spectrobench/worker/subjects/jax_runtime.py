@@ -34,6 +34,8 @@ def set_flags(case: Case) -> None:
     os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"  # or the first process would take most of the card
     if case.device_type == "cpu":
         jax.config.update("jax_platforms", "cpu")  # which leaves a card alone
+        # Compute on the calling thread, which is the one that is pinned and whose wait for a core the clock sees.
+        jax.config.update("jax_cpu_enable_async_dispatch", False)
     jax.config.update("jax_default_device", device_of(case))
     jax.config.update("jax_enable_x64", case.dtype == "float64")
     jax.config.update("jax_default_matmul_precision", "highest")  # a GPU's default is TF32
