@@ -8,7 +8,7 @@ from typing import Literal
 
 # How torch, cuFFT, cuBLAS, cuDNN and ONNX Runtime say that memory ran out. Most of them have no exception type for it.
 _OUT_OF_MEMORY = re.compile(
-    r"out of memory|MemoryError|(can't|Failed to) allocate memory|_ALLOC(ATION)?_FAILED|std::bad_alloc"
+    r"[Oo]ut of memory|MemoryError|(can't|Failed to) allocate memory|_ALLOC(ATION)?_FAILED|std::bad_alloc"
 )
 
 
