@@ -20,16 +20,16 @@ _sources = Sources(".", ())
 _report: Callable[[Imported], None] | None = None
 
 
-def in_project(path: str | Path) -> Path:
+def in_project(path: str | Path, needed: bool = True) -> Path:
     """Return the version of a path in the working tree that this worker runs: the checkout's, if there is one.
 
-    A file that a commit lacks is reported, which skips the case. The working tree's never stands in for it.
+    A `needed` file that a commit lacks is reported, which skips the case. The working tree's never stands in for it.
     """
     wanted = _sources.translate_named(str(path))
     if os.path.isfile(path) and not os.path.exists(wanted):
-        if _sources.commit:
+        if _sources.commit and needed:
             note_file(wanted)
-        else:  # the copy in which the working tree was built has nothing that git ignores
+        elif not _sources.commit:  # the copy in which the working tree was built has nothing that git ignores
             wanted.parent.mkdir(parents=True, exist_ok=True)
             with contextlib.suppress(FileExistsError):  # another worker was faster
                 wanted.symlink_to(os.path.abspath(path))
