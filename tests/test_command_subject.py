@@ -1,9 +1,7 @@
 """A program as the implementation: its text, its files, its faults, and the ways in which it can misbehave."""
 
 import json
-import shlex
 import subprocess
-import sys
 import time
 from dataclasses import replace
 
@@ -195,14 +193,15 @@ def test_an_earlier_output_is_never_read(place):
         trial.infer(trial.x)
 
 
-def test_the_program_and_the_files_that_it_names_count_as_code(place, monkeypatch):
+def test_the_program_and_the_files_that_it_names_but_does_not_write_count_as_code(place, monkeypatch):
     noted = []
     monkeypatch.setattr(user_imports, "note_file", lambda path: noted.append(str(path)))
-    for name in ("my port.py", "bank.bin", "unnamed.bin"):
+    for name in ("bank.bin", "unnamed.bin", "old.log"):
         (place / name).touch()
-    text = f"{shlex.quote(sys.executable)} 'my port.py' --bank=bank.bin --fast . {FILES}"
-    command_subject.CommandSubject.load(case_for(place, text))
-    assert set(noted) == {sys.executable, str(place / "my port.py"), str(place / "bank.bin")}
+    (place / "my port.sh").write_text("echo ran | tee -a old.log new.log; exit 1")
+    with pytest.raises(ProgramFailed):
+        output_of(case_for(place, f"/bin/sh 'my port.sh' --bank=bank.bin --fast . old.log --log=new.log {FILES}"))
+    assert set(noted) == {"/bin/sh", str(place / "my port.sh"), str(place / "bank.bin")}
 
 
 @pytest.mark.parametrize(

@@ -32,6 +32,7 @@ NO_BYTECODE = {"PYTHONDONTWRITEBYTECODE": "1"}  # so that a Python script leaves
 # glibc then fills each new block with the complement of this byte. That reads as 51,015 in a float and 2e35 in a
 # double, and is finite, so that a product with zero stays harmless. Blocks from its per-thread cache are never filled.
 DIRTY_MEMORY = {"MALLOC_PERTURB_": str(0xB8), "GLIBC_TUNABLES": "glibc.malloc.tcache_count=0"}
+NO_FILES = dict.fromkeys(command.INPUTS + command.OUTPUTS, os.devnull)  # paths for placeholders that do not matter
 
 Reader = Callable[[Path, Shape], np.ndarray]  # reads an output file, given the shape that it should have
 
@@ -50,17 +51,14 @@ def remembering_outputs() -> Iterator[None]:
 
 
 class CommandSubject(NumpySubject):
+    _has_started = False
+
     @classmethod
     def load(cls, case: Case) -> None:
-        """Find the program, and count it and each file that its arguments name as code."""
-        folder = Path(case.implementation.folder)
-        program, *arguments = command.arguments(case, dict.fromkeys(command.INPUTS + command.OUTPUTS, os.devnull))
+        """Find the program, and count it as code."""
+        program = command.arguments(case, NO_FILES)[0]
         if os.sep in program:  # it is noted even if it is absent, which tells a commit that lacks it
-            user_imports.note_file(user_imports.in_project(folder / program))
-        for name in (*arguments, *(argument.partition("=")[2] for argument in arguments)):
-            path = user_imports.in_project(folder / name)
-            if os.path.isfile(path):
-                user_imports.note_file(path)
+            user_imports.note_file(user_imports.in_project(Path(case.implementation.folder, program)))
         user_imports.note_file(_in_project(find_program(_in_project(program), _folder(case))))
 
     def build(self) -> Callable[..., Any]:
@@ -102,7 +100,9 @@ class CommandSubject(NumpySubject):
                 numbers=math.prod(shape),
                 timeout=case.timeout,
             )
-            run.run(_folder(case), NO_BYTECODE | threads | variables)
+            with contextlib.nullcontext() if self._has_started else _noting_named_files(case):
+                self._has_started = True
+                run.run(_folder(case), NO_BYTECODE | threads | variables)
             try:
                 return read(run.output, shape)
             except Malformed as error:  # its message is the end of a sentence about the file
@@ -115,6 +115,30 @@ class CommandSubject(NumpySubject):
 
 def _read_as_written(path: Path, shape: Shape) -> np.ndarray:
     return command_files.read(path)
+
+
+@contextlib.contextmanager
+def _noting_named_files(case: Case) -> Iterator[None]:
+    """Count each file that the arguments name as code, unless the program writes it within the block, as a log."""
+    arguments = command.arguments(case, NO_FILES)[1:]
+    names = [*arguments, *(argument.partition("=")[2] for argument in arguments)]
+    named = [Path(case.implementation.folder, name) for name in names]
+    before = {path: _stamp(user_imports.in_project(path, needed=False)) for path in named}
+    try:
+        yield
+    finally:
+        for path, stamp in before.items():
+            own = user_imports.in_project(path)  # which reports a file that a commit still lacks
+            if stamp and stamp == _stamp(own):
+                user_imports.note_file(own)
+
+
+def _stamp(path: Path) -> tuple[int, int] | None:
+    """Return what changes when a file is written, or None if there is no file."""
+    if not os.path.isfile(path):
+        return None
+    status = path.stat()
+    return status.st_size, status.st_mtime_ns
 
 
 def _folder(case: Case) -> Path:
@@ -132,5 +156,5 @@ def _in_project(word: str) -> str:
     """Make an absolute path, alone or after `--option=`, point into the checkout, as a relative one does by itself."""
     for path in (word, word.partition("=")[2]):
         if os.path.isabs(path) and os.path.isfile(path):
-            return word.removesuffix(path) + str(user_imports.in_project(path))
+            return word.removesuffix(path) + str(user_imports.in_project(path, needed=False))
     return word
