@@ -98,8 +98,9 @@ def test_cause_is_found_although_a_raw_output_has_no_shape(program, sizes, layou
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("shape", "batch"), [((2, 1001), 2), ((1, 1, 8000), 4)])
+@pytest.mark.parametrize(("shape", "batch"), [((2, 601), 2), ((1, 1, 8000), 4)])
 def test_model_of_one_shape_is_identified_at_that_shape(tmp_path, shape, batch):
+    """The first has fewer frames than bins, and the second is long enough to be observed on shorter clips."""
     path = onnx_models.spectrogram(shape, hop=20, pad_mode="constant").save(tmp_path / "fixed.onnx")
     found = identify(unknown(onnx=str(path)))
     assert found.chain == ("stft: {n_fft: 64, hop_length: 20, pad_mode: constant}", "power")

@@ -117,8 +117,21 @@ def measure_frames_at(box: Box, samples: int) -> MeasuredFrames:
         return float(np.median(np.abs(delayed[1:] - y[:-1])))
 
     hop = min(range(max(1, (samples - longest) // frames), (samples + longest) // (frames - 1) + 1), key=mismatch)
-    first, last = _extent(box, hop, samples, (samples - longest) // hop - 1, longest)
+    first, last = _extent(box, hop, samples, min((samples - longest) // hop, frames) - 1, longest)
     return MeasuredFrames(hop, samples, frames, 1, first, last, is_the_only_length=True)
+
+
+def falling_silent(samples: int) -> Array:
+    """Make a clip whose later frames are all equal. They show which axis of a result holds the frames."""
+    clip = noise(samples) / 10
+    clip[samples // 3 :] = 0
+    return clip
+
+
+def longest_run_of_equal_frames(y: Array) -> float:
+    """Return the run's length as a fraction of all frames, for an array of (frames, bands)."""
+    changes = np.flatnonzero((y[1:] != y[:-1]).any(axis=1))
+    return float(np.diff([-1, *changes, len(y) - 1]).max() - 1) / len(y)
 
 
 def _next_length_with_more_frames(count: Callable[[int], int], samples: int) -> int:

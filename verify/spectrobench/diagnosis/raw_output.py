@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from spectrobench.diagnosis.frame_measurement import LONGEST_FRAME
+from spectrobench.diagnosis.frame_measurement import LONGEST_FRAME, falling_silent, longest_run_of_equal_frames
 from spectrobench.diagnosis.observations import noise
 from spectrobench.errors import Malformed
 from spectrobench.stages import Array
@@ -33,6 +33,11 @@ class RawShape:
             values = values.view(complex)
         return values.reshape(-1, self.bands) if self.is_frame_by_frame else values.reshape(self.bands, -1)
 
+    def frames_of(self, values: Array) -> Array:
+        """Return the values as (frames, bands)."""
+        array = self.given_to(values)
+        return array if self.is_frame_by_frame else array.T
+
 
 def measure_raw_shape(box: RawBox, only_length: int | None = None) -> RawShape:
     """Find the shape in which a clip that falls silent gives the longest run of equal frames.
@@ -40,8 +45,7 @@ def measure_raw_shape(box: RawBox, only_length: int | None = None) -> RawShape:
     `only_length` is for a box that takes clips of just one length. Raise `Malformed` if no shape gives such a run.
     """
     samples = only_length or SAMPLES
-    clip = noise(samples) / 10
-    clip[samples // 3 :] = 0
+    clip = falling_silent(samples)
     values = np.nan_to_num(box(clip))
     # Of all the results of a front end, only a complex spectrum changes its sign with the clip.
     is_complex = bool(values.any() and np.allclose(np.nan_to_num(box(-clip)), -values))
@@ -54,7 +58,7 @@ def measure_raw_shape(box: RawBox, only_length: int | None = None) -> RawShape:
 
     shapes = [RawShape((per_frame or _period(box, samples, sizes)) // parts, True, is_complex)]
     shapes += [RawShape(size // parts, False, is_complex) for size in sizes]
-    runs = {shape: _longest_run_of_equal_frames(shape, values) for shape in shapes}
+    runs = {shape: longest_run_of_equal_frames(shape.frames_of(values)) for shape in shapes}
     best = max(shapes, key=runs.__getitem__)
     if not runs[best]:
         problem = f"it wrote {values.size:,} numbers, and in no layout do they give equal frames for silence"
@@ -81,14 +85,6 @@ def _period(box: RawBox, samples: int, sizes: list[int]) -> int:
     tone = np.sin(TONE * np.arange(samples)) * np.linspace(0.5, 0.25, samples)
     values = np.nan_to_num(box(tone), posinf=0, neginf=0)
     return min(sizes, key=lambda size: np.abs(values[size:] - values[:-size]).mean())
-
-
-def _longest_run_of_equal_frames(shape: RawShape, values: Array) -> float:
-    """Return the run's length as a fraction of all frames."""
-    array = shape.given_to(values)
-    frames = array if shape.is_frame_by_frame else array.T
-    changes = np.flatnonzero((frames[1:] != frames[:-1]).any(axis=1))
-    return float(np.diff([-1, *changes, len(frames) - 1]).max() - 1) / len(frames)
 
 
 def _divisors(number: int) -> list[int]:

@@ -9,6 +9,7 @@ import numpy as np
 import torch
 
 from spectrobench.diagnosis import chain_search
+from spectrobench.diagnosis.frame_measurement import falling_silent, longest_run_of_equal_frames
 from spectrobench.diagnosis.observations import OutOfTime, noise
 from spectrobench.diagnosis.raw_output import measure_raw_shape
 from spectrobench.diagnosis.recipe import Recipe
@@ -133,11 +134,14 @@ def identify(case: Case) -> Identity:
 
 
 def _with_its_layout(case: Case) -> Case:
-    """Take the axis that grows with the clip for the frames. If neither does, take the longer one."""
+    """Take the axis that grows with the clip for the frames. If neither does, take that along which silence repeats."""
     box = CaseBox(case, IDENTIFY_SECONDS)
-    short = box(noise(case.samples)).shape
-    long = box(noise(box.only_length or 2 * case.samples)).shape
-    is_swapped = long[1] > long[0] if short == long else long[1] > short[1]
+    y = np.nan_to_num(box(falling_silent(case.samples)))
+    longer = y if box.only_length else box(noise(2 * case.samples))
+    if longer.shape == y.shape:
+        is_swapped = longest_run_of_equal_frames(y.T) > longest_run_of_equal_frames(y)
+    else:
+        is_swapped = longer.shape[1] > y.shape[1]
     return called_with(case, layout="frames_bands") if is_swapped else case
 
 
