@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from spectrobench.stages import BelowPeak, PeakOver, Power, Reach, Stage
-from spectrobench.suite.kinds import KINDS, SubjectKind
+from spectrobench.suite.kinds import KINDS, STREAMS_LACK, SubjectKind
 from spectrobench.suite.modes import PLAIN, Mode, unless_plain
 from spectrobench.suite.values import resolved
 from spectrobench.transforms.named import Definition
@@ -38,6 +38,7 @@ class CallingConvention:
     one_clip: bool | Literal["flat"] = False
     channel_axis: bool = False
     arrays: str = "torch"
+    stream: bool = False
 
     @property
     def is_function(self) -> bool:
@@ -59,6 +60,11 @@ class Implementation:
     @property
     def kind(self) -> SubjectKind:
         return KINDS.get(self.convention.key) or KINDS[self.convention.arrays]
+
+    @property
+    def lacks(self) -> dict[str, str]:
+        """The features, devices and modes that it cannot have whatever it declares, each with the reason."""
+        return self.kind.lacks | STREAMS_LACK if self.convention.stream else self.kind.lacks
 
     def as_declared(self, stage: Stage) -> Stage:
         """Return the stage with the floor or peak that the implementation declares."""
@@ -126,6 +132,7 @@ class Case:
     repeats: int
     timeout: float
     memory_limit: float
+    chunk: int = 0  # the samples in each timed call of a stream, and 0 for any other implementation
     parameter_gradients: bool = False  # whether a timed backward includes them
     accepted: str | None = None  # why a gate may leave it uncompared
     version_hash: str = ""  # hash of the benchmark's settings that are not axes; asv's `version`
@@ -211,7 +218,7 @@ class Case:
         A gate uses it to find a case in the baseline's suite. It is not stored.
         """
         what = (self.definition.name, self.definition.written, self.definition.values(self.keywords))
-        shape = (self.batch, self.samples, self.ragged)
+        shape = (self.batch, self.samples, self.ragged, self.chunk)
         how = (self.device, self.dtype, self.mode.name, self.threads, self.parameter_gradients)
         return digest((self.benchmark, self.implementation.name, what, shape, how))
 
@@ -245,7 +252,7 @@ class Case:
 
     def supports(self, feature: str) -> bool:
         """Whether neither the suite nor the implementation's kind rules the feature out. Checks ask `Subject.lacks`."""
-        return feature not in self.implementation.unsupported and feature not in self.implementation.kind.lacks
+        return feature not in self.implementation.unsupported and feature not in self.implementation.lacks
 
 
 @dataclass(frozen=True)

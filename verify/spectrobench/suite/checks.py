@@ -15,6 +15,7 @@ FEATURES = (
     "ranks",
     "strided",
     "other_shapes",
+    "other_chunks",
     "odd_sizes",
     "backward",
     "cpu",

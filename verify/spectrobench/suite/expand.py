@@ -8,6 +8,7 @@ import math
 import os
 from collections.abc import Iterator
 from dataclasses import replace
+from fractions import Fraction
 from pathlib import Path
 from typing import Any
 
@@ -17,10 +18,11 @@ from spectrobench.suite.kinds import SubjectKind
 from spectrobench.suite.modes import MODES, Mode
 from spectrobench.suite.params import Point, Points, axes_of, go_together, label
 from spectrobench.suite.transform import WrittenReference, reader_for
-from spectrobench.suite.values import BadValue
+from spectrobench.suite.values import BadValue, Duration, resolved
 from spectrobench.system import host
 
 MAX_CASES = 10_000
+DEFAULT_CHUNK = Duration(Fraction(1, 10))
 DEFAULT_RATE = 16000  # where neither a stage, the input nor a recording gives one
 
 
@@ -82,6 +84,9 @@ class _Benchmark:
         entries = self.section.implementations or self._default_implementation()
         self.implementations = [_implementation(name, entry, folder) for name, entry in entries.items()]
         self.length_key = "seconds" if self.input.seconds else "samples"
+        has_stream = any(each.convention.stream for each in self.implementations)
+        # Other implementations are timed beside each chunk size too, so that every stream has one to compare with.
+        self.chunks = self.input.chunk if has_stream and self.input.chunk else [DEFAULT_CHUNK]
         # An id shows each of these only if it has several values.
         self.sizes: dict[str, list[Any]] = {
             "batch": self.input.batch,
@@ -92,7 +97,8 @@ class _Benchmark:
     @property
     def size(self) -> int:
         section = self.section
-        lists = [self.implementations, *self.sizes.values(), section.devices, section.dtypes, section.modes]
+        lists: list[Any] = [self.implementations, *self.sizes.values(), self.chunks]
+        lists += [section.devices, section.dtypes, section.modes]
         return self.points.count * math.prod(map(len, lists))
 
     def cases(self) -> list[Case]:
@@ -107,7 +113,11 @@ class _Benchmark:
             audio = recording.read(clips, self.input, [(case.batch, case.samples) for case in cases])
             cases = [replace(case, recording=audio) for case in cases]
         fixed = self._fixed_settings(points, cases[0].axes)
-        return [replace(case, version_hash=_version_hash(case, fixed)) for case in cases]
+        return [replace(case, version_hash=_version_hash(case, fixed | self._fixed_chunk(case))) for case in cases]
+
+    def _fixed_chunk(self, case: Case) -> dict[str, str]:
+        """Label a stream's chunk, unless that is an axis. It has no bearing on other implementations' histories."""
+        return {"input.chunk": label(self.chunks[0])} if case.chunk and len(self.chunks) == 1 else {}
 
     def _default_implementation(self) -> dict[str, schema.ImplementationSection]:
         default = self.reader.definition.default
@@ -119,10 +129,11 @@ class _Benchmark:
         axes = axes_of(points)
         together = tuple(axes) if go_together(points, axes) else ()
         memory_limit = section.memory_limit * 1e9 if section.memory_limit else host.memory().total
-        for implementation, point, sizes, device, dtype, mode in itertools.product(
+        for implementation, point, sizes, chunk, device, dtype, mode in itertools.product(
             self.implementations,
             points,
             itertools.product(*self.sizes.values()),
+            self.chunks,
             section.devices,
             section.dtypes,
             [MODES[name] for name in section.modes],
@@ -130,6 +141,9 @@ class _Benchmark:
             batch, length, threads = sizes
             samples = round(length * point.rate) if self.input.seconds else length
             size_labels = {key: label(value) for key, value in zip(self.sizes, sizes) if len(self.sizes[key]) > 1}
+            if len(self.chunks) > 1:
+                size_labels["chunk"] = label(chunk)
+            is_stream = implementation.convention.stream
             yield Case(
                 benchmark=self.name,
                 definition=point.definition,
@@ -154,6 +168,7 @@ class _Benchmark:
                 repeats=section.repeats,
                 timeout=section.timeout or _default_timeout(batch * samples, mode, implementation.kind),
                 memory_limit=memory_limit,
+                chunk=resolved(chunk, point.rate, location=("input", "chunk")) if is_stream else 0,
                 parameter_gradients=section.parameter_gradients,
             )
 
@@ -216,6 +231,7 @@ def _implementation(name: str, entry: schema.ImplementationSection, folder: Path
             one_clip="flat" if key == "command" else entry.one_clip,
             channel_axis=entry.channel_axis,
             arrays=entry.arrays,
+            stream=entry.stream,
         ),
         folder=str(folder.resolve()),
     )
@@ -231,6 +247,7 @@ def _version_hash(case: Case, fixed: dict[str, str]) -> str:
     # These are written only where they are used, so that a suite without them keeps its hashes.
     optional = {
         "input.lengths": "ragged" if case.ragged else "",
+        "implementation.stream": "true" if case.chunk else "",
         "parameter_gradients": "true" if case.parameter_gradients else "",
         "params.together": " ".join(sorted(case.together)),
         "implementation.call": _convention_text(case.implementation.convention),

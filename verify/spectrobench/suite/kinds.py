@@ -80,6 +80,7 @@ _KINDS = (
         },
         refused_keys={
             "arrays": "ONNX Runtime runs the model",
+            "stream": "only a `factory` can make a stream. Write one that carries the model's state between calls",
             "keywords": "a model is not built, and takes further inputs from `call_keywords`",
         },
     ),
@@ -103,6 +104,7 @@ _KINDS = (
         },
         refused_keys={
             "arrays": "a command reads and writes files",
+            "stream": "a command gets each clip whole",
             "select": "a command writes one output",
             "channel_axis": "a command gets one mono clip",
             "keywords": "a command takes a parameter as `$name` in its text",
@@ -110,6 +112,13 @@ _KINDS = (
         },
     ),
 )
+# What a stream lacks, whatever its kind.
+STREAMS_LACK = {
+    "backward": "a stream is checked and timed forward only",
+    "ranks": "a stream takes the chunks of one batch",
+    "training": "a training step needs a gradient, and a stream has none",
+    **dict.fromkeys(_COMPILING_MODES, "a stream keeps state, so it must compile its own step"),
+}
 KINDS = {kind.name: kind for kind in _KINDS}
 ARRAYS = tuple(kind.name for kind in _KINDS if kind.is_python)  # what `arrays` may say
 # The keys that say what to run. An implementation has exactly one of them.

@@ -31,6 +31,9 @@ def check_benchmark(section: BenchmarkSection, given: InputSection, definition: 
     if given.lengths == "ragged" and runs_torchaudio:
         remedy = f"Name an implementation that does, such as {BUILTIN.factory}."
         raise BadValue(("input", "lengths"), f"{definition.default.name} takes no lengths. {remedy}")
+    has_stream = any(each.stream for each in (section.implementations or {}).values())
+    if section.input and section.input.chunk and not has_stream:
+        raise BadValue(("input", "chunk"), "no implementation is a stream. Add `stream: true` to one, or remove it.")
     for key in ("channel", "offset"):
         if getattr(given, key) and given.file is None:
             raise BadValue(("input", key), "it applies to a recording. Add `file`, or remove it.")
@@ -50,6 +53,10 @@ def _check_keys(implementation: ImplementationSection, entry: Location) -> None:
         for key, reason in KINDS[source_key].refused_keys.items():
             if key in implementation.given:
                 raise BadValue((*entry, key), f"{reason}. Remove it.")
+    if implementation.stream and implementation.function:
+        raise BadValue((*entry, "function"), "a stream keeps state, so name the `factory` that makes a new one.")
+    if "other_chunks" in implementation.unsupported and not implementation.stream:
+        raise BadValue((*entry, "unsupported"), "only a stream has chunks. Add `stream: true`, or remove other_chunks.")
     if implementation.one_clip == "flat" and implementation.channel_axis:
         raise BadValue((*entry, "channel_axis"), "`one_clip: flat` passes (samples,), with no other axis. Remove one.")
 
@@ -97,8 +104,10 @@ def _check_implementation(case: Case) -> None:
         if getattr(convention, key):  # resolving them raises if a `$name` is unknown
             variables = case.definition.variables(case.keywords)
             resolved(getattr(convention, key), case.sample_rate, variables, (*entry, key))
-    if case.definition.network and "training" in implementation.kind.lacks:
-        raise BadValue(entry, f"{implementation.kind.lacks['training']}. Verify the front end alone.")
+    if case.definition.network and "training" in implementation.lacks:
+        raise BadValue(entry, f"{implementation.lacks['training']}. Verify the front end alone.")
+    if convention.stream:
+        _check_stream(case, (*entry, "stream"))
     if convention.key == "command":
         command.check(case)
     if implementation.peak_over and not any(isinstance(stage, BelowPeak) for stage in transform.every_stage):
@@ -110,6 +119,15 @@ def _check_implementation(case: Case) -> None:
     if convention.layout == "frames_bands" and not transform.reference and not front_end_of(transform).output.is_framed:
         problem = f"the transform gives a {front_end_of(transform).output.kind}, which has no frames"
         raise BadValue((*entry, "layout"), f"{problem}. Remove it.")
+
+
+def _check_stream(case: Case, location: Location) -> None:
+    if case.transform.has_target:
+        raise BadValue(location, "a loss is taken over whole clips, so it has no stream. Remove it.")
+    if case.transform.input.is_framed:
+        raise BadValue(location, "a stream takes audio, and this transform takes a spectrum. Remove it.")
+    if case.ragged:
+        raise BadValue(location, "all rows of a stream get chunks of one size. Remove `lengths` from the input.")
 
 
 def _check_ragged(transform: Transform) -> None:

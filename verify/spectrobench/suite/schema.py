@@ -43,6 +43,7 @@ class InputSection(Section):
     batch: Axis[Count] = [8]
     samples: Axis[Count] = [64000]
     seconds: Axis[fields.Seconds] = Field(default=[], description="In place of samples.")
+    chunk: Axis[fields.Length] = Field(default=[], description="Of a stream, as samples or a duration. Default: 100ms.")
     sample_rate: Count | None = Field(default=None, description="Where no stage gives one.")
     lengths: Annotated[Literal["equal", "ragged"], Word] = "equal"
     seed: Whole = 0
@@ -76,6 +77,7 @@ class ImplementationSection(Section):
     one_clip: fields.OneClip = False
     channel_axis: bool = False
     arrays: Annotated[str, fields.one_of(ARRAYS), Word] = "torch"
+    stream: bool = Field(default=False, description="Each call takes the next chunk.")
     peak_over: Annotated[PeakOver | None, Word] = None
     unsupported: Many[fields.Feature] = []
     floor: FloorSection | None = None

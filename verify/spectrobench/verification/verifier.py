@@ -85,7 +85,7 @@ class Verifier:
         if self.sources.build_error:
             return judge(case, [], Crash("build_failed", "build", self.sources.build_error))
         if feature := case.declared_unsupported:
-            reason = case.implementation.kind.lacks.get(feature, f"the implementation declares {feature} unsupported")
+            reason = case.implementation.lacks.get(feature, f"the implementation declares {feature} unsupported")
             return Verdict.of(case, "unsupported", reason, kind="declared_unsupported")
         if reason_absent := self.interpreter.why_absent(case.device):
             return Verdict.of(case, "skipped", reason_absent, kind="device_absent")

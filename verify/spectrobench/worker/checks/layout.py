@@ -65,7 +65,7 @@ def _lengths(trial: Trial) -> Findings:
 def views(trial: Trial) -> Findings:
     """Probe with tensors that are views of others. The implementation may refuse these deliberately."""
     # Code that only declares `strided` unsupported is still probed, since it must not be silently wrong.
-    if reason := trial.case.implementation.kind.lacks.get("strided"):
+    if reason := trial.case.implementation.lacks.get("strided"):
         raise Unsupported(reason)
     tensor = trial.workload.tensor
     x, g, _ = trial.short

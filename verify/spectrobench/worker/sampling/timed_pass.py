@@ -15,6 +15,7 @@ from spectrobench.suite.case import Case
 from spectrobench.worker.sampling import clock
 from spectrobench.worker.subjects import devices
 from spectrobench.worker.subjects.array_subject import Array, ArraySubject
+from spectrobench.worker.subjects.stream_subject import Chunk, Delivery, StreamSubject
 from spectrobench.worker.subjects.workload import Workload
 
 # Gains between 0.99 and 1. Steps of the golden ratio never repeat, and keep consecutive gains far apart.
@@ -191,8 +192,44 @@ class NativePass(Pass):
         subject.wait(self._gradients)
 
 
+class StreamPass(Pass):
+    """The whole clip through one stream. The clock sees neither the cutting of the clip nor the joining of the frames.
+
+    Each pass starts from `reset()`, or from a new stream if there is no such method.
+    """
+
+    def __init__(self, workload: Workload, name: str, subject: StreamSubject) -> None:
+        super().__init__(workload, name)
+        self.subject = subject
+        self.stream = subject.open(len(self.x))
+        self.chunks: list[Chunk] = []
+        self._deliveries: list[Delivery] = []
+
+    @property
+    def results(self) -> dict[str, Tensor]:
+        parts = [self.subject.frames_in(delivery, len(self.x)) for delivery in self._deliveries]
+        return {"value": self.subject.in_sequence(parts)}
+
+    def refresh(self) -> None:
+        super().refresh()
+        if self.chunks and self.stream.can_reset:
+            self.stream.reset()
+        elif self.chunks:
+            self.stream = self.subject.open(len(self.x))
+        self._deliveries = []
+        self.chunks = self.subject.timed_chunks(self.x)
+        self.subject.wait(self.chunks)
+
+    def launch(self) -> None:
+        with torch.no_grad():
+            self._deliveries = [*map(self.stream.feed, self.chunks), self.stream.flush()]
+        self.subject.wait(self._deliveries)
+
+
 def pass_of(workload: Workload, name: str) -> Pass:
     subject = workload.subject
+    if isinstance(subject, StreamSubject):
+        return StreamPass(workload, name, subject)
     return NativePass(workload, name, subject) if isinstance(subject, ArraySubject) else Pass(workload, name)
 
 

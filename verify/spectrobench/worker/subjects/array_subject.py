@@ -1,11 +1,10 @@
 """The base class of every kind of implementation that does not take torch tensors."""
 
-from abc import abstractmethod
-from collections.abc import Sequence
 from typing import Any
 
 from torch import Tensor
 
+from spectrobench.stages import Stage
 from spectrobench.worker.subjects.subject import Function, Subject, added_log
 
 Array = Any  # of the implementation's own runtime
@@ -18,25 +17,10 @@ class ArraySubject(Subject):
     only `forward`, or `record` and `pull_back`, with `wait`.
     """
 
-    # What a kind of implementation defines.
+    # What a kind of implementation defines, besides `to_array`, `as_array`, `to_tensor` and `wait`.
 
     result_type = "an array"
     library: Any  # a module with NumPy's `log` and `clip` for its arrays
-
-    @abstractmethod
-    def to_array(self, tensor: Tensor) -> Array:
-        """Return a tensor's values as an array on the case's device."""
-
-    @abstractmethod
-    def as_array(self, result: Any) -> Array | None:
-        """Read the `selected` part of a result as an array, or return None if it is none."""
-
-    @abstractmethod
-    def to_tensor(self, result: Any) -> Any:
-        """Return what `forward` gave as a tensor. What is not an array is returned as it is."""
-
-    def wait(self, arrays: Sequence[Any]) -> None:
-        """Wait until these arrays, or lists of them, have been computed."""
 
     # What a kind with a gradient also defines.
 
@@ -68,8 +52,11 @@ class ArraySubject(Subject):
         if y is None:
             return result
         for stage in self.added_stages:
-            y = added_log(stage, y, self.library)
+            y = self.added_step(stage, y)
         return y
+
+    def added_step(self, stage: Stage, x: Array) -> Array:
+        return added_log(stage, x, self.library)
 
     def invoke(self, arguments: list[Tensor]) -> Any:
         return self.to_tensor(self.forward([self.to_array(each) for each in arguments]))

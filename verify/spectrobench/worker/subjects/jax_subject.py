@@ -52,7 +52,7 @@ class JaxSubject(ArraySubject):
         if self.device.is_host and jax_runtime.pool_size() != self.case.threads:
             self.remarks.append(f"`threads` could not be seen to bind XLA's thread pool to {self.case.threads}")
 
-        function = factory.build(self.case, self._device, getattr(jax.numpy, self.case.dtype))
+        function = self.call_factory()
         compiles = self.case.mode.compiles
         is_jitted = compiles or jax_programs.is_jitted(function)
         self._timed = jax_programs.TimedPasses(self._pure, jit_forward=compiles, jit_backward=is_jitted)
@@ -60,6 +60,9 @@ class JaxSubject(ArraySubject):
         self._as_timed = jax_bridge.Bridge(program, self._device, self._timed)
         self._compiled_quickly = jax_bridge.Bridge(program, self._device)
         return function
+
+    def call_factory(self) -> Any:
+        return factory.build(self.case, self._device, getattr(self.library, self.case.dtype))
 
     def lacks(self, feature: str) -> str | None:
         reason = super().lacks(feature)

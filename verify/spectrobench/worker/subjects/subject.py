@@ -4,7 +4,7 @@ import contextlib
 import functools
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import torch
@@ -13,13 +13,14 @@ from torch import Tensor
 from spectrobench.errors import Malformed
 from spectrobench.stages import Log, Reach, Stage
 from spectrobench.suite.case import Case
+from spectrobench.suite.kinds import ARRAYS
 from spectrobench.transforms.transform import Shape, Transform
 from spectrobench.worker.subjects import factory
 from spectrobench.worker.subjects.devices import Device
 from spectrobench.worker.subjects.process_state import watched
 from spectrobench.worker.subjects.targets import Targets
 
-Function = Callable[[Tensor], Tensor]
+Function = Callable[..., Tensor]
 
 
 class Subject(ABC):
@@ -73,7 +74,32 @@ class Subject(ABC):
 
     def build(self) -> Callable[..., Any]:
         """Return the implementation's own callable, which is kept as `function`."""
+        return self.call_factory()
+
+    def call_factory(self) -> Any:
+        """Make one more instance of the implementation."""
         return factory.build(self.case, self.device.torch)
+
+    def to_array(self, tensor: Tensor) -> Any:
+        """Return a tensor's values as the implementation takes them, on the case's device."""
+        return tensor
+
+    def as_array(self, result: Any) -> Any:
+        """Read the `selected` part of a result as one of the runtime's arrays, or return None if it is none."""
+        return result if isinstance(result, Tensor) else None
+
+    def to_tensor(self, result: Any) -> Any:
+        """Convert one of the runtime's arrays. Anything else is returned as it is."""
+        return result
+
+    def wait(self, arrays: Sequence[Any]) -> None:  # noqa: B027
+        """Wait until these arrays, or lists of them, have been computed. torch's work is waited for by its device."""
+
+    def added_step(self, stage: Stage, x: Any) -> Any:
+        """Apply a stage that the implementation leaves to spectrobench to one of the runtime's arrays."""
+        if self.case.mode.autocasts:  # an offset of 1e-8 is zero in float16
+            x = x.float()
+        return added_log(stage, x, torch)
 
     @abstractmethod
     def invoke(self, arguments: list[Tensor]) -> Any:
@@ -91,7 +117,7 @@ class Subject(ABC):
         last_own_stage = "whole"
         if self.transform.chains:
             last_own_stage = self.transform.every_stage[-1 - len(self.added_stages)].word()
-        added = {stage.word(): functools.partial(self._added_step, stage) for stage in self.added_stages}
+        added = {stage.word(): functools.partial(self.added_step, stage) for stage in self.added_stages}
         return {last_own_stage: self.call, **added}
 
     def gradients(self, y: Any, leaves: list[Tensor], g: Any, create_graph: bool, retain: bool) -> Sequence[Any]:
@@ -111,9 +137,8 @@ class Subject(ABC):
 
         This is the one place that checks ask. The reason may lie in the kind, the suite, the device or the mode.
         """
-        kind = self.case.implementation.kind
-        if feature in kind.lacks:
-            return kind.lacks[feature]
+        if feature in self.case.implementation.lacks:
+            return self.case.implementation.lacks[feature]
         if not self.case.supports(feature):
             return f"the implementation declares {feature} unsupported"
         if feature == "float64" and not self.device.has_float64:
@@ -175,6 +200,17 @@ class Subject(ABC):
                 pass
         raise Malformed(f"the output is a {type(result).__name__}, with no element {select!r} to select")
 
+    def how_to_read(self, result: Any) -> str:
+        """Say what a result should have been, and which key of the suite would read it."""
+        wanted = f"not {self.result_type}"
+        if isinstance(result, tuple | list | Mapping):
+            return f"{wanted}. Name its element under `select`"
+        if hasattr(result, "__array_namespace__"):
+            library = result.__array_namespace__().__name__.partition(".")[0]
+            if library in ARRAYS:
+                return f"{wanted}. If it takes such arrays too, declare `arrays: {library}`"
+        return wanted
+
     def set_lengths(self, lengths: tuple[int, ...]) -> None:
         """Set the length of each row of a ragged batch of the timed shape."""
         self.lengths = lengths
@@ -195,18 +231,13 @@ class Subject(ABC):
         finally:
             self.function = own
 
-    def _added_step(self, stage: Stage, x: Tensor) -> Tensor:
-        if self.case.mode.autocasts:  # an offset of 1e-8 is zero in float16
-            x = x.float()
-        return added_log(stage, x, torch)
-
     def _in_our_layout(self, y: Any, input_shape: Shape) -> Any:
         if not isinstance(y, Tensor):
             return y
         convention = self.convention
         shape = self._output_shape(input_shape)
         if y.ndim > len(shape) or convention.one_clip or self._is_scalar:
-            y = _without_extra_axes(y, shape)
+            y = without_extra_axes(y, shape)
         if convention.one_clip and y.ndim == len(shape) - 1:  # its shape is wrong, and a check will say how
             y = y[None]
         return y.mT if convention.layout == "frames_bands" and y.ndim > 1 else y
@@ -233,7 +264,7 @@ class Subject(ABC):
         return next((reason for reason, holds in reasons.items() if holds), None)
 
 
-def _without_extra_axes(y: Tensor, shape: Shape) -> Tensor:
+def without_extra_axes(y: Tensor, shape: Shape) -> Tensor:
     """Reshape y if it differs from the shape only by axes of size 1."""
     fits = [size for size in y.shape if size != 1] == [size for size in shape if size != 1]
     return y.reshape(shape) if fits else y

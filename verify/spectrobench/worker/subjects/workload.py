@@ -4,7 +4,7 @@ import importlib
 import importlib.util
 import shlex
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
@@ -14,12 +14,13 @@ from torch import Tensor
 
 from spectrobench.errors import CannotRun, Malformed, MissingRuntime
 from spectrobench.suite.case import Case
-from spectrobench.suite.kinds import ARRAYS, KINDS, SubjectKind
+from spectrobench.suite.kinds import KINDS, SubjectKind
 from spectrobench.suite.modes import PLAIN
 from spectrobench.transforms.training import TrainingStep, front_end_of
 from spectrobench.transforms.transform import Shape, Transform
 from spectrobench.worker.subjects import devices, process_state
 from spectrobench.worker.subjects.reference import transform_of
+from spectrobench.worker.subjects.stream_subject import StreamSubject
 from spectrobench.worker.subjects.subject import Function, Subject
 
 
@@ -69,6 +70,8 @@ class Workload:
         self.changed_by_importing = load(case)  # importing may set flags, so it comes first
         self.set_flags()
         self.subject: Subject = _SUBJECT_CLASSES[case.implementation.kind.name](case, self.transform, self.device)
+        if case.implementation.convention.stream:
+            self.subject = StreamSubject(self.subject)
         self.set_flags()  # and so may building
         self._steps = self.subject.steps()
         self.function = self.subject.in_mode(self._call_all_steps)
@@ -162,22 +165,11 @@ class Workload:
         parts = [each.detach().to_dense().flatten().cpu() for each in self.learned if each is not None]
         return torch.cat(parts).resolve_conj().numpy()[None] if parts else None
 
-    def _how_to_read(self, result: Any) -> str:
-        """Say what a result should have been, and which key of the suite would read it."""
-        wanted = f"not {self.subject.result_type}"
-        if isinstance(result, tuple | list | Mapping):
-            return f"{wanted}. Name its element under `select`"
-        if hasattr(result, "__array_namespace__"):
-            library = result.__array_namespace__().__name__.partition(".")[0]
-            if library in ARRAYS:
-                return f"{wanted}. If it takes such arrays too, declare `arrays: {library}`"
-        return wanted
-
     def _read(self, what: str, tensor: Any, shape: Shape, dtypes: list[torch.dtype]) -> np.ndarray:
         """Accept any of the dtypes, and return the first."""
         device = self.device.torch
         if not isinstance(tensor, Tensor):
-            raise Malformed(f"the {what} is a {type(tensor).__name__}, {self._how_to_read(tensor)}")
+            raise Malformed(f"the {what} is a {type(tensor).__name__}, {self.subject.how_to_read(tensor)}")
         if tuple(tensor.shape) != shape:
             wanted = "a scalar" if what == "output" and shape == (1, 1) else shape
             raise Malformed(f"the {what} has shape {tuple(tensor.shape)}, expected {wanted}")
