@@ -68,6 +68,9 @@ class Deltas(Stage):
     def readers(self, counts: Array, length: int) -> Array:
         return self._spread(counts, dict.fromkeys(range(-self.padding.left, self.padding.left + 1), 1.0))
 
+    def last_samples(self, given: Array, final: int) -> Array:
+        return self.padding.last_samples(given, final)[2 * self.padding.left :]
+
     @property
     def padding(self) -> Pad:
         half = (self.win_length - 1) // 2

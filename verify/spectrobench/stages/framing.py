@@ -51,6 +51,19 @@ class Pad(Stage):
             np.add.at(total, _copied(length, before, after, self.mode), added)
         return total
 
+    def last_samples(self, given: Array, final: int) -> Array:
+        """What is added on the right needs the clip's end. A constant on the left needs no sample, which is -1."""
+        (before, after), (cut_left, cut_right) = self.ends(len(given))
+        on_the_left = -1
+        if before and self.mode != "constant":
+            on_the_left = final if self.from_whole_clip else given[_copied(len(given), before, 0, self.mode)].max()
+        padded = np.concatenate([np.full(before, on_the_left), given.clip(min=on_the_left), np.full(after, final)])
+        return padded[cut_left : len(padded) - cut_right]
+
+    @property
+    def from_whole_clip(self) -> str | None:
+        return "its end, to put before its start" if self.mode == "circular" and self.left > 0 else None
+
     def ends(self, given: int) -> tuple[tuple[int, int], tuple[int, int]]:
         """Return how much is added at the two ends of an input of this length, and how much is then cut there."""
         right = self.output_length(given) - given - self.left
@@ -137,6 +150,9 @@ class Frame(Stage):
         steps[starts] += counts
         steps[starts + self.length] -= counts
         return np.cumsum(steps[:-1])
+
+    def last_samples(self, given: Array, final: int) -> Array:
+        return given[self.length - 1 :: self.hop]
 
     @property
     def output(self) -> Port:

@@ -52,6 +52,11 @@ class Istft(Stage):
         uncut = self._cut(length).readers(counts, self._frame.shortest(length))
         return self._frame.forward(uncut).sum(axis=1)
 
+    def last_samples(self, given: Array, final: int) -> Array:
+        """A sample is complete once the last frame that starts at or before it has been added."""
+        last_frames = (self.margin + np.arange(self.output_length(len(given)))) // self.hop
+        return np.append(given, final)[last_frames.clip(max=len(given))]
+
     @classmethod
     def refusal(cls, port: Port) -> str | None:
         if port.kind == "spectrum" and not port.is_complex:

@@ -45,6 +45,12 @@ class Normalize(Stage):
     def is_local(self) -> bool:
         return self.over == "frame" and not self.given.mask
 
+    @property
+    def from_whole_clip(self) -> str | None:
+        if self.over == "frame":
+            return None
+        return "its mean and standard deviation" if self.std else "its mean"
+
     def forward(self, x: Array) -> Array:
         if not self.std:
             return self._joined(self._centred(x), x)

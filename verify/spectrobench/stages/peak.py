@@ -27,6 +27,10 @@ class BelowPeak(Stage):
     def reach(self) -> Reach:
         return Reach.BATCH if self.over == "batch" else Reach.CLIP
 
+    @property
+    def from_whole_clip(self) -> str:
+        return "its loudest value"
+
     def forward(self, x: Array) -> Array:
         floor = x.max() - self.range
         if self.rounding:

@@ -145,6 +145,23 @@ class Stage(ABC):
         """Count how often each of the `length` input positions is read, given how often each output position is."""
         return counts if self.reach <= Reach.FRAME else np.full(length, counts.sum())
 
+    def last_samples(self, given: Array, final: int) -> Array:
+        """Return the last sample of the audio that each output position needs, given that of each input position.
+
+        `final` is the clip's last sample. In the input and in the result, no value is below the one before it.
+        """
+        return np.full(len(given), final) if self.from_whole_clip else given
+
+    @property
+    def from_whole_clip(self) -> str | None:
+        """What it takes from the whole clip for even its first output, if anything. Such a stage has no stream."""
+        return "values from all of it" if self.reach >= Reach.CLIP else None
+
+    @property
+    def why_no_stream(self) -> str | None:
+        """Say why no stream can give this stage's output before the clip ends, or return None if one can."""
+        return f"`{self.word()}` needs the whole clip, for {self.from_whole_clip}" if self.from_whole_clip else None
+
     @property
     def purpose(self) -> str:
         """The words that complete the message "the clip is too short for ..."."""

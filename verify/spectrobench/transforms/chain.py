@@ -122,6 +122,12 @@ class Chain(Transform):
             counts = stage.for_clip(lengths[0]).readers(counts, length)
         return counts
 
+    def last_samples(self, samples: int) -> Array:
+        needed = np.arange(samples)
+        for stage in self._from_audio:
+            needed = stage.for_clip(samples).last_samples(needed, samples - 1)
+        return needed
+
     def summands(self, samples: int) -> Array:
         own = np.ones(1) if self._analysis else self.framing.readers(samples, slice(None))
         return own * self.value_summands((1, samples))

@@ -155,6 +155,19 @@ class Transform(ABC):
         counted = [chain.framing, chain] if self.output.is_framed else [chain.framing]
         return sorted({max(each.shortest(frames), self.shortest()) for each in counted})
 
+    def last_samples(self, samples: int) -> Array | None:
+        """Return the index of the last sample that each output frame needs, or None if that is not known.
+
+        A frame also needs what the frames before it need. One that reads past the clip's end needs the clip's last
+        sample, and one that is all constant padding on the left has -1.
+        """
+        return None
+
+    @property
+    def why_no_stream(self) -> str | None:
+        """Say why no stream can give right frames before the clip ends, or return None if one may."""
+        return next(filter(None, (stage.why_no_stream for stage in self.every_stage)), None)
+
     def kink(self, order: int) -> str | None:
         """Why it has no derivative of this order at silence, if it has none."""
         return next(filter(None, (stage.kink(order) for stage in self.every_stage)), None)
