@@ -20,7 +20,7 @@ from spectrobench.errors import NotMeasured, Unsupported
 from spectrobench.measure.intervals import WARM_UP_BLOCKS
 from spectrobench.results import GpuState, worst_state
 from spectrobench.results.measurements import ON_DEVICE
-from spectrobench.results.messages import Answer, Block, DiskFull, PreparePasses, Recheck, Task, TimeBlock
+from spectrobench.results.messages import Answer, Block, DiskFull, PreparePasses, ReadDelay, Recheck, Task, TimeBlock
 from spectrobench.suite.case import Case
 from spectrobench.verification.client import Worker, WorkerError
 from spectrobench.verification.judgement import Crash
@@ -55,6 +55,7 @@ class Participant:
     unmeasurable: dict[str, str] = field(default_factory=dict)  # why a device time cannot be taken, by metric
     gpu_state: GpuState | None = None
     printed: list[str] = field(default_factory=list)  # by each of its processes
+    delay: float | None = None  # of a stream, in seconds. Its first round reads it
 
     @property
     def verified(self) -> Verified:
@@ -149,6 +150,7 @@ def run_round(
     try:
         with fresh_processes(participants, second_server=index % 4 < 2) as processes:
             list(_call_in_parallel(processes, preparations))
+            _read_delays(processes)
             with _on_one_core(processes):
                 for metric, length in lengths.items():
                     by_metric = _interleave(processes, metric, length, index, with_yardstick)
@@ -158,6 +160,14 @@ def run_round(
     except WorkerError:
         return None
     return found
+
+
+def _read_delays(processes: Sequence[TimingProcess]) -> None:
+    """A stream's delay repeats exactly, so it is read once, from the pass that warmed its process up."""
+    for process in processes:
+        participant = process.participant
+        if participant.case.chunk and participant.delay is None:
+            participant.delay = process.call(ReadDelay())
 
 
 def _with_forward_backward_taken_from_backward(lengths: Mapping[str, TimingLength]) -> dict[str, TimingLength]:

@@ -16,7 +16,7 @@ from spectrobench.measure.intervals import LogRatio
 from spectrobench.measure.scheduler import BLOCKS_FOR_THE_MEAN, Participant, TimingLength, fresh_processes, run_round
 from spectrobench.results import Interval, Measures, Timing, Verdict, worst_state
 from spectrobench.results.measurements import YARDSTICK
-from spectrobench.results.messages import Block, PreparePasses, TakeMeasures, TimeBlock, TimeWithAsv
+from spectrobench.results.messages import Block, MeasureStream, PreparePasses, TakeMeasures, TimeBlock, TimeWithAsv
 from spectrobench.suite.case import PASSES, Case
 from spectrobench.system.console import Progress
 from spectrobench.verification.client import WorkerError
@@ -45,6 +45,7 @@ class SpeedMeter:
         self._compared_with = compared_with(verifier.suite.cases, against)
         self._alone: dict[str, Participant] = {}  # for all that a case does with the machine to itself
         self._measures: dict[str, Measures] = {}
+        self._stream_measures: dict[str, Measures] = {}
         self._samples: dict[str, dict[str, list[float]]] = defaultdict(dict)
         self._interleaved: dict[str, InterleavedCase] = {}
 
@@ -54,6 +55,12 @@ class SpeedMeter:
         if participant.is_timed and case.id not in self._measures:
             with contextlib.suppress(WorkerError), fresh_processes([participant]) as (process,):
                 self._measures[case.id] = process.call(TakeMeasures(case))
+        # Measuring memory slows a process's allocator, so chunks are timed in another.
+        if participant.is_timed and case.chunk and case.id not in self._stream_measures:
+            with contextlib.suppress(WorkerError), fresh_processes([participant]) as (process,):
+                process.call(PreparePasses(case, ["forward"], reserve_heap=True))
+                self._stream_measures[case.id] = process.call(MeasureStream())
+                participant.read_gpu_state(own_processes=1)
 
     def time_with_asv(self, case: Case, tasks: Sequence[TimeWithAsv]) -> list[dict[str, Any]]:
         """Let asv's runner time these passes in one process, and return its results. A crash cuts the list short."""
@@ -105,11 +112,11 @@ class SpeedMeter:
         if not verdict.is_timed:
             return verdict
         timings = self._timings(case_id)
-        measures = self._measures.get(case_id, Measures({}))
+        measures = [each[case_id] for each in (self._measures, self._stream_measures) if case_id in each]
         figures = _with_derived_figures(measures, timings, verified.case)
         participants = [each[case_id] for each in (self._alone, self._interleaved) if case_id in each]
         gpu_state = worst_state(*(participant.gpu_state for participant in participants))
-        verdict = replace(verdict, warnings=verdict.warnings + measures.notes)
+        verdict = replace(verdict, warnings=verdict.warnings + tuple(note for each in measures for note in each.notes))
         return verdict.with_speed(timings=timings or None, measures=figures or None, gpu_state=gpu_state)
 
     def _timings(self, case_id: str) -> dict[str, Timing]:
@@ -134,11 +141,18 @@ def compared_with(cases: Sequence[Case], against: str | None = None) -> dict[str
     return {case.id: by_point[case.point] for case in timed if by_point.get(case.point, case) is not case}
 
 
-def _with_derived_figures(measures: Measures, timings: dict[str, Timing], case: Case) -> dict[str, dict[str, float]]:
-    by_pass = {pass_name: dict(figures) for pass_name, figures in measures.figures.items()}
+def _with_derived_figures(
+    measures: Sequence[Measures], timings: dict[str, Timing], case: Case
+) -> dict[str, dict[str, float]]:
+    by_pass: dict[str, dict[str, float]] = {}
+    for each in measures:
+        for pass_name, figures in each.figures.items():
+            by_pass.setdefault(pass_name, {}).update(figures)
     for pass_name, timing in timings.items():
         figures = by_pass.setdefault(pass_name, {})
         figures["throughput"] = case.audio_seconds / timing.median
+        if case.chunk:
+            figures["real_time_factor"] = timing.median / (case.samples / case.sample_rate)
         if "floor" in figures:
             figures["floor_ratio"] = timing.median / figures["floor"]
     return by_pass

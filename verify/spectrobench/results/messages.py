@@ -253,6 +253,14 @@ class TakeMeasures(SamplingTask[Measures]):
     case: Case
 
 
+class MeasureStream(SamplingTask[Measures]):
+    """Measure the time of a stream's chunks, and its delay. It needs `PreparePasses` first."""
+
+
+class ReadDelay(SamplingTask[float | None]):
+    """Read a stream's delay, in seconds, from its last pass. It needs `PreparePasses` first, and calls nothing."""
+
+
 @dataclass(frozen=True)
 class Recheck(SamplingTask[Check]):
     """Check that the passes which this worker has timed still give the verified results."""

@@ -37,8 +37,14 @@ class Track:
     is_error: bool = False  # errors alone are kept for a case that failed, where they matter most
     is_cost: bool = False  # lower is better and the figure repeats, so asv may call a rise a regression
     needs_gpu: bool = False
+    needs_stream: bool = False
     needs_timing: str | None = None  # the pass whose wall time it is computed from
     relative_pass: str | None = None  # the pass, if the figure is its time over the yardstick's
+
+    def applies_to(self, case: Case) -> bool:
+        if (self.needs_gpu and case.device == "cpu") or (self.needs_stream and not case.chunk):
+            return False
+        return self.is_error or bool(case.passes)
 
 
 def _error_track(check_name: str) -> Track:
@@ -86,6 +92,11 @@ def _define_tracks() -> dict[str, Track]:
         tracks[f"{name}_relative"] = _relative_track(name)
         tracks[name + ON_DEVICE] = _measure_track("seconds", name, "device_time", is_cost=True, needs_gpu=True)
         tracks[f"{name}_with_copies"] = _measure_track("seconds", name, "with_copies", is_cost=True, needs_gpu=True)
+    of_streams = functools.partial(_measure_track, pass_name="forward", needs_stream=True)
+    tracks["chunk_median"] = of_streams("seconds", measure="chunk_median")
+    tracks["chunk_p99"] = of_streams("seconds", measure="chunk_p99")
+    tracks["real_time_factor"] = of_streams("s / audio s", measure="real_time_factor", needs_timing="forward")
+    tracks["delay"] = of_streams("seconds", measure="delay", is_cost=True)
     return {f"track_{name}": track for name, track in tracks.items()}
 
 
@@ -168,13 +179,11 @@ def asv_benchmarks(cases: Sequence[Case]) -> dict[str, AsvBenchmark]:
         axes = {name: list(dict.fromkeys(point[name] for point in points)) for name in points[0]}
         by_point = {tuple(point.values()): case for point, case in zip(points, group)}
         ordered = tuple(by_point[point] for point in itertools.product(*axes.values()))
-        is_timed = bool(group[0].passes)
-        if is_timed:
+        if group[0].passes:
             for last, pass_name in TIMED_PASSES.items():
                 benchmarks.append(AsvBenchmark(f"{prefix}.{last}", ordered, axes, timed_pass=pass_name))
-        has_gpu_case = any(case.device != "cpu" for case in group)
         for last, track in TRACKS.items():
-            if (is_timed or track.is_error) and (has_gpu_case or not track.needs_gpu):
+            if any(map(track.applies_to, group)):
                 benchmarks.append(AsvBenchmark(f"{prefix}.{last}", ordered, axes, track=track))
     return {benchmark.name: benchmark for benchmark in benchmarks}
 

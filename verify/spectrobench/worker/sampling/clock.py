@@ -1,10 +1,11 @@
 """The clock: it times one call, with and without the time that a busy machine kept the call from running."""
 
+import contextlib
 import functools
 import gc
 import resource
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TypeVar
 
@@ -23,12 +24,19 @@ def read(call: Callable[[], object], on_host: bool) -> Reading:
     it is the wall time less the time spent waiting for a core, but at least the CPU time. It never exceeds the wall
     time. Work on a GPU goes on while the host is busy, so its wall time is not corrected.
     """
-    gc.disable()
-    try:
+    with without_garbage_collection():
         if on_host:
             return _read_on_host(call)
         wall = _wall_time(call)
         return Reading(wall, wall)
+
+
+@contextlib.contextmanager
+def without_garbage_collection() -> Iterator[None]:
+    """A collection would mostly visit objects of torch and spectrobench, and charge that to whichever call it met."""
+    gc.disable()
+    try:
+        yield
     finally:
         gc.enable()
 

@@ -11,8 +11,9 @@ from spectrobench.errors import Unsupported
 from spectrobench.results import Measures
 from spectrobench.results.messages import Operator, Reading
 from spectrobench.worker.sampling import clock
-from spectrobench.worker.sampling.timed_pass import NativePass, Pass, pass_of
+from spectrobench.worker.sampling.timed_pass import NativePass, Pass, StreamPass, pass_of
 from spectrobench.worker.subjects.devices import Device
+from spectrobench.worker.subjects.stream_subject import Chunk, Delivery
 from spectrobench.worker.subjects.workload import Workload
 
 # A measure that is a median takes at least this many calls, over at least this many seconds.
@@ -70,6 +71,8 @@ def _median(time_once: Callable[[], Reading]) -> float:
 
 def _timer_with_copies(timed: Pass) -> Callable[[], Reading]:
     """Make a timer of the pass in which operands come from pageable host memory, and results go back to it."""
+    if isinstance(timed, StreamPass):
+        return _stream_timer_with_copies(timed)
     operands = [] if timed.name == "backward" else [timed.x, *timed.workload.other_operands]
     if timed.name != "forward":
         operands.append(timed.g)
@@ -86,6 +89,27 @@ def _timer_with_copies(timed: Pass) -> Callable[[], Reading]:
         timed.prepare()
         on_host = [operand.detach().cpu() for operand in operands]
         return clock.read(lambda: run_with_copies(on_host), on_host=False)
+
+    return time_once
+
+
+def _stream_timer_with_copies(timed: StreamPass) -> Callable[[], Reading]:
+    """Each chunk is copied to the device just before its call, and its frames are copied back straight after."""
+
+    def copied_back(delivery: Delivery) -> Delivery:
+        timed.device.synchronize()
+        return [each.cpu() if isinstance(each, torch.Tensor) else each for each in delivery]
+
+    def time_once() -> Reading:
+        timed.prepare()
+        on_host = iter([[audio.cpu() for audio in chunk] for chunk in timed.chunks])
+
+        def feed(chunk: Chunk) -> Delivery:
+            for audio, source in zip(chunk, next(on_host)):
+                audio.copy_(source)
+            return copied_back(timed.stream.feed(chunk))
+
+        return clock.read(lambda: timed.run_with(feed, lambda: copied_back(timed.stream.flush())), on_host=False)
 
     return time_once
 
@@ -174,6 +198,9 @@ def profile_operators(timed: Pass) -> dict[str, Operator]:
         activities.append(ProfilerActivity.CUDA)
     if isinstance(timed, NativePass):  # it runs none of torch's operators
         return {OUTSIDE_OPERATORS: Operator(1, statistics.fmean(timed.time_once().wall for _ in range(calls)))}
+    if isinstance(timed, StreamPass):  # it must start anew before each pass, which the profile should not show
+        calls = 1
+        timed.prepare()
     with profile(activities=activities) as recorded:
         wall = statistics.fmean(clock.read(timed.run, timed.device.is_host).wall for _ in range(calls))
     operators = {}

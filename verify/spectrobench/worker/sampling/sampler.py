@@ -15,8 +15,8 @@ from spectrobench.suite.case import Case
 from spectrobench.suite.checks import CHECKS
 from spectrobench.worker.checks.asking import ask
 from spectrobench.worker.checks.trial import Trial
-from spectrobench.worker.sampling import asv_runner_hook, clock, measures
-from spectrobench.worker.sampling.timed_pass import Pass, Yardstick, pass_of
+from spectrobench.worker.sampling import asv_runner_hook, clock, measures, stream_measures
+from spectrobench.worker.sampling.timed_pass import Pass, StreamPass, Yardstick, pass_of
 from spectrobench.worker.subjects import devices
 from spectrobench.worker.subjects.workload import Workload, workload_for
 
@@ -98,6 +98,20 @@ class Sampler:
         found, last_pass = measures.take_measures(self._workload)
         self._passes = {last_pass.name: last_pass}
         return found
+
+    @_perform.register
+    def _measure_stream(self, task: messages.MeasureStream) -> Measures:
+        return stream_measures.measure_stream(self._stream_pass)
+
+    @_perform.register
+    def _read_delay(self, task: messages.ReadDelay) -> float | None:
+        return stream_measures.read_delay(self._stream_pass)
+
+    @property
+    def _stream_pass(self) -> StreamPass:
+        timed = self._passes["forward"]
+        assert isinstance(timed, StreamPass)
+        return timed
 
     @_perform.register
     def _recheck(self, task: messages.Recheck) -> Check | None:

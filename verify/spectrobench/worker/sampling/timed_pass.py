@@ -1,8 +1,9 @@
 """The timed call. asv's samples, every ratio and every measure come from a `Pass`."""
 
 import itertools
+import time
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -203,27 +204,66 @@ class StreamPass(Pass):
         self.subject = subject
         self.stream = subject.open(len(self.x))
         self.chunks: list[Chunk] = []
-        self._deliveries: list[Delivery] = []
+        self._deliveries: list[Delivery] = []  # one for each chunk, and a last one from `flush`
 
     @property
     def results(self) -> dict[str, Tensor]:
-        parts = [self.subject.frames_in(delivery, len(self.x)) for delivery in self._deliveries]
-        return {"value": self.subject.in_sequence(parts)}
+        return {"value": self.subject.in_sequence(self.delivered_frames())}
+
+    def delivered_frames(self) -> list[Tensor]:
+        """Return the frames that the last pass got for each chunk, followed by those from `flush`."""
+        return [self.subject.frames_in(delivery, len(self.x)) for delivery in self._deliveries]
 
     def refresh(self) -> None:
         super().refresh()
-        if self.chunks and self.stream.can_reset:
+        if self._deliveries and self.stream.can_reset:
             self.stream.reset()
-        elif self.chunks:
+        elif self._deliveries:
             self.stream = self.subject.open(len(self.x))
         self._deliveries = []
         self.chunks = self.subject.timed_chunks(self.x)
         self.subject.wait(self.chunks)
 
     def launch(self) -> None:
+        """Queue all the chunks with no wait between them. Only the device time is taken this way."""
+        self.run_with(self.stream.feed, self.stream.flush)
+
+    def run(self) -> None:
+        """Wait for each chunk's frames before feeding the next, as a live caller does."""
+        self.run_with(self._feed_and_wait, self._flush_and_wait)
+
+    def run_with(self, feed: Callable[[Chunk], Delivery], flush: Callable[[], Delivery]) -> None:
+        """Run the pass through these two functions, which must call the stream's own."""
         with torch.no_grad():
-            self._deliveries = [*map(self.stream.feed, self.chunks), self.stream.flush()]
-        self.subject.wait(self._deliveries)
+            self._deliveries = [*map(feed, self.chunks), flush()]
+
+    def time_chunks(self) -> list[float]:
+        """Run one pass, and return the wall time of each chunk's call. A shorter chunk at the end is left out."""
+        seconds = []
+
+        def timed_feed(chunk: Chunk) -> Delivery:
+            start = time.perf_counter()
+            delivery = self._feed_and_wait(chunk)
+            seconds.append(time.perf_counter() - start)
+            return delivery
+
+        self.prepare()
+        with clock.without_garbage_collection():
+            self.run_with(timed_feed, self._flush_and_wait)
+        case = self.workload.case
+        return seconds[: max(1, case.samples // case.chunk)]
+
+    def _feed_and_wait(self, chunk: Chunk) -> Delivery:
+        delivery = self.stream.feed(chunk)
+        self.subject.wait(delivery)
+        self.device.synchronize()
+        return delivery
+
+    def _flush_and_wait(self) -> Delivery:
+        delivery = self.stream.flush()
+        self.subject.wait(delivery)
+        self.device.synchronize()
+        return delivery
 
 
 def pass_of(workload: Workload, name: str) -> Pass:
