@@ -114,6 +114,7 @@ class Diagnosis:
     changes: tuple[Any, ...] = ()  # what differs in the chain. The implementation's other cases try these first
     picture: Picture | None = None  # of a result that is too malformed for a check to draw
     error: str | None = None  # what stopped the search, or a step of it
+    finding: str = ""  # replaces what the failed checks say, where that is only a symptom of a wrong declaration
 
 
 @dataclass(frozen=True)
