@@ -45,7 +45,7 @@ class SpeedMeter:
         self._compared_with = compared_with(verifier.suite.cases, against)
         self._alone: dict[str, Participant] = {}  # for all that a case does with the machine to itself
         self._measures: dict[str, Measures] = {}
-        self._stream_measures: dict[str, Measures] = {}
+        self._stream_measures: dict[str, Measures | None] = {}
         self._samples: dict[str, dict[str, list[float]]] = defaultdict(dict)
         self._interleaved: dict[str, InterleavedCase] = {}
 
@@ -55,12 +55,8 @@ class SpeedMeter:
         if participant.is_timed and case.id not in self._measures:
             with contextlib.suppress(WorkerError), fresh_processes([participant]) as (process,):
                 self._measures[case.id] = process.call(TakeMeasures(case))
-        # Measuring memory slows a process's allocator, so chunks are timed in another.
         if participant.is_timed and case.chunk and case.id not in self._stream_measures:
-            with contextlib.suppress(WorkerError), fresh_processes([participant]) as (process,):
-                process.call(PreparePasses(case, ["forward"], reserve_heap=True))
-                self._stream_measures[case.id] = process.call(MeasureStream())
-                participant.read_gpu_state(own_processes=1)
+            self._stream_measures[case.id] = measure_stream(participant)
 
     def time_with_asv(self, case: Case, tasks: Sequence[TimeWithAsv]) -> list[dict[str, Any]]:
         """Let asv's runner time these passes in one process, and return its results. A crash cuts the list short."""
@@ -112,8 +108,8 @@ class SpeedMeter:
         if not verdict.is_timed:
             return verdict
         timings = self._timings(case_id)
-        measures = [each[case_id] for each in (self._measures, self._stream_measures) if case_id in each]
-        figures = _with_derived_figures(measures, timings, verified.case)
+        measures = [each for each in (self._measures.get(case_id), self._stream_measures.get(case_id)) if each]
+        figures = with_derived_figures(measures, timings, verified.case)
         participants = [each[case_id] for each in (self._alone, self._interleaved) if case_id in each]
         gpu_state = worst_state(*(participant.gpu_state for participant in participants))
         verdict = replace(verdict, warnings=verdict.warnings + tuple(note for each in measures for note in each.notes))
@@ -141,7 +137,20 @@ def compared_with(cases: Sequence[Case], against: str | None = None) -> dict[str
     return {case.id: by_point[case.point] for case in timed if by_point.get(case.point, case) is not case}
 
 
-def _with_derived_figures(
+def measure_stream(participant: Participant) -> Measures | None:
+    """Time a stream's chunks and read its delay. Return None if its process stopped, which its verdict then says.
+
+    It takes a fresh process, because measuring memory has slowed the allocator of the one that took the other measures.
+    """
+    with contextlib.suppress(WorkerError), fresh_processes([participant]) as (process,):
+        process.call(PreparePasses(participant.case, ["forward"], reserve_heap=True))
+        measures = process.call(MeasureStream())
+        participant.read_gpu_state(own_processes=1)
+        return measures
+    return None
+
+
+def with_derived_figures(
     measures: Sequence[Measures], timings: dict[str, Timing], case: Case
 ) -> dict[str, dict[str, float]]:
     by_pass: dict[str, dict[str, float]] = {}
