@@ -2,5 +2,6 @@
 
 from spectrobench.builtin.chains import FrontEnd, SpectralLoss
 from spectrobench.builtin.spectrogram import MelSpectrogram, Spectrogram
+from spectrobench.builtin.stream import FrontEndStream
 
-__all__ = ["FrontEnd", "MelSpectrogram", "SpectralLoss", "Spectrogram"]
+__all__ = ["FrontEnd", "FrontEndStream", "MelSpectrogram", "SpectralLoss", "Spectrogram"]

@@ -22,7 +22,7 @@ class Extras(NamedTuple):
 TorchStage = Callable[[Any, Tensor, Extras], Tensor]  # its first argument is the stage
 
 
-def _pad(stage: stages.Pad, x: Tensor, _: Extras | None = None) -> Tensor:
+def padded(stage: stages.Pad, x: Tensor, _: Extras | None = None) -> Tensor:
     length = x.shape[1]
     (before, after), (cut_left, cut_right) = stage.ends(length)
     if stage.mode != "constant" and (before or after):
@@ -56,9 +56,9 @@ def _preemphasis(stage: stages.Preemphasis, x: Tensor, _: Extras) -> Tensor:
 
 
 def _fourier(stage: stages.Fourier, x: Tensor, _: Extras) -> Tensor:
-    padded = pad_constant(x, (stage.start, 0)) if stage.start else x
+    shifted = pad_constant(x, (stage.start, 0)) if stage.start else x
     fft = torch.fft.rfft if stage.onesided else torch.fft.fft
-    return fft(padded, stage.size)
+    return fft(shifted, stage.size)
 
 
 def fused_stft(frame: stages.Frame, x: Tensor, extras: Extras) -> Tensor:
@@ -138,12 +138,12 @@ def _normalize(stage: stages.Normalize, x: Tensor, extras: Extras) -> Tensor:
 
 
 def _deltas(stage: stages.Deltas, x: Tensor, _: Extras) -> Tensor:
-    padded = _pad(stage.padding, x)
+    wide = padded(stage.padding, x)
     half = stage.padding.left
     count = x.shape[1]
     y = torch.zeros_like(x)
     for j, weight in stage.weights.items():
-        y = y + weight * (padded.narrow(1, half + j, count) - padded.narrow(1, half - j, count))
+        y = y + weight * (wide.narrow(1, half + j, count) - wide.narrow(1, half - j, count))
     return y
 
 
@@ -159,7 +159,7 @@ def _join_energy(stage: stages.JoinEnergy, x: Tensor, extras: Extras) -> Tensor:
 
 
 IN_TORCH: dict[type[stages.Stage], TorchStage] = {
-    stages.Pad: _pad,
+    stages.Pad: padded,
     stages.Preemphasis: _preemphasis,
     stages.Frame: lambda stage, x, _: x.squeeze(2).unfold(1, stage.length, stage.hop),
     stages.Window: lambda _, x, extras: x * extras.table,

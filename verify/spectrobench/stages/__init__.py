@@ -11,7 +11,7 @@ from spectrobench.stages.pointwise import Affine, Log, Power
 from spectrobench.stages.port import WAVEFORM, Array, Port, Reach
 from spectrobench.stages.projections import Dct, Mel
 from spectrobench.stages.rounding import PHASE_SHIFTS, Rounding
-from spectrobench.stages.stage import Amount, Count, Length, Positive, Problems, Size, Stage, Whole
+from spectrobench.stages.stage import Amount, Count, Length, Positive, Problems, Size, Stage, Whole, lengths_through
 from spectrobench.stages.window import Normalisation, TorchWindow, Window
 
 # The stages that a chain in a suite can name. The tests build random chains of these.

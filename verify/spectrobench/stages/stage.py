@@ -8,7 +8,7 @@ loss is Re <g, y>.
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, fields, replace
 from typing import Annotated, Any, ClassVar
 
@@ -192,3 +192,11 @@ class Stage(ABC):
     def warnings(self) -> Iterator[str]:
         """Find the settings that work, but are probably not meant."""
         return iter(())
+
+
+def lengths_through(stages: Iterable[Stage], given: int) -> list[int]:
+    """Return the length in time of each stage's input, followed by that of the last output."""
+    lengths = [given]
+    for stage in stages:
+        lengths.append(stage.for_clip(given).output_length(lengths[-1]))
+    return lengths

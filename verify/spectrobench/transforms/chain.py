@@ -8,7 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
-from spectrobench.stages import WAVEFORM, Array, Frame, Pad, Port, Reach, Rounding, Stage, Valid
+from spectrobench.stages import WAVEFORM, Array, Frame, Pad, Port, Reach, Rounding, Stage, Valid, lengths_through
 from spectrobench.transforms.oracle import ChainOracle
 from spectrobench.transforms.signals import Signals
 from spectrobench.transforms.transform import Footprint, Shape, Transform
@@ -82,7 +82,7 @@ class Chain(Transform):
 
     def too_short_for(self, samples: int) -> str | None:
         """Name what a clip of this many samples is too short for, or return None if it is long enough."""
-        for stage, length in zip(self._from_audio, _lengths(self._from_audio, samples)):
+        for stage, length in zip(self._from_audio, lengths_through(self._from_audio, samples)):
             if length < stage.shortest(1) or samples < stage.shortest_clip:
                 return stage.purpose
         return None
@@ -140,7 +140,7 @@ class Chain(Transform):
 
     def output_shape(self, input_shape: Shape) -> Shape:
         leading = input_shape[: -len(self.input.axes)]
-        return *leading, *self.output.shape(_lengths(self.stages, input_shape[-1])[-1])
+        return *leading, *self.output.shape(lengths_through(self.stages, input_shape[-1])[-1])
 
     def footprint(self, samples: int) -> Footprint:
         lengths = self._lengths(samples)
@@ -175,15 +175,7 @@ class Chain(Transform):
         return self._analysis + self.stages
 
     def _lengths(self, samples: int) -> list[int]:
-        return _lengths(self.stages, _lengths(self._analysis, samples)[-1])
-
-
-def _lengths(stages: Iterable[Stage], given: int) -> list[int]:
-    """Return the length in time of each stage's input, followed by that of the last output."""
-    lengths = [given]
-    for stage in stages:
-        lengths.append(stage.for_clip(given).output_length(lengths[-1]))
-    return lengths
+        return lengths_through(self.stages, lengths_through(self._analysis, samples)[-1])
 
 
 def _working_width(stage: Stage) -> int:

@@ -31,6 +31,9 @@ class Default(NamedTuple):
 
 BUILTIN = Default("builtin", "spectrobench.builtin:FrontEnd")
 BUILTIN_LOSS = Default("builtin", "spectrobench.builtin:SpectralLoss")
+BUILTIN_STREAM = "spectrobench.builtin:FrontEndStream"
+# With `stream: true`, each of these offline factories stands for the built-in stream.
+STREAM_OF = {f"spectrobench.builtin:{name}": BUILTIN_STREAM for name in ("FrontEnd", "MelSpectrogram", "Spectrogram")}
 _SPECTROGRAM = Default("torchaudio", "torchaudio.transforms:Spectrogram")
 _MEL_SPECTROGRAM = Default("torchaudio", "torchaudio.transforms:MelSpectrogram")
 
