@@ -63,8 +63,8 @@ def assert_verified(
     `factory` is "module:name", a class or function at the top level of a module, or the path of an ONNX file. With
     `is_function`, it is called with the input itself. For a program, leave it out and give `command`. `transform` is as
     in a suite: a name, a list of stages, or a mapping with `loss` or `reference`, which may be given as `factory` is.
-    `settings` are the keys of a benchmark in a suite, and those of an implementation, such as `arrays="jax"` or
-    `unsupported`. The latter may also stand in `declares`. Paths are relative to the current folder.
+    `settings` are the keys of a benchmark in a suite, and those of an implementation, such as `arrays="jax"`,
+    `stream=True` or `unsupported`. The latter may also stand in `declares`. Paths are relative to the current folder.
     """
     __tracebackhide__ = True
     from spectrobench.suite.document import Document

@@ -118,13 +118,14 @@ def _replay(case: Case, verdict: Verdict, server: Server, sources: Sources, fold
     write_atomically(folder / SCRIPT, _script(case, check, replayed, sources))
     yield f"script:  {folder / SCRIPT}"
     if verdict.faulty and not _reproduces(folder / SCRIPT, case, verdict, replayed):
-        yield "The script makes one plain call, which does not show this failure: it needs the check's other calls."
+        does = "feeds one clip" if case.chunk else "makes one plain call"
+        yield f"The script {does}, which does not show this failure: it needs the check's other calls."
 
 
 def _script(case: Case, check: CheckDefinition, replayed: Replayed, sources: Sources) -> str:
     implementation = case.implementation
     return filled(
-        f"reproduce_{implementation.kind.name}",
+        "reproduce_stream" if case.chunk else f"reproduce_{implementation.kind.name}",
         arrays=ARRAYS,
         by_target=BY_TARGET,
         case=case,

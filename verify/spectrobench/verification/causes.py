@@ -36,8 +36,10 @@ class Causes:
         """Return the verdict with a cause on each failed check for which one was found."""
         failed = tuple(check.name for check in verdict.checks if check.status == "fail")
         diagnosis = Diagnosis()
-        if any(CHECKS[name].is_diagnosed for name in failed):
+        if any(CHECKS[name].is_diagnosed for name in failed) or _may_be_wrongly_declared(case, verdict):
             diagnosis = self._diagnose(case, failed, start)
+        if diagnosis.finding:
+            return _with_its_wrong_declaration(case, verdict, diagnosis)
         checks = []
         for check in verdict.checks:
             if check.status == "fail" and check.name in diagnosis.explains:
@@ -63,6 +65,27 @@ class Causes:
         else:
             self._seconds_spent[implementation] += time.monotonic() - began
         return diagnosis
+
+
+def _may_be_wrongly_declared(case: Case, verdict: Verdict) -> bool:
+    """A stream that is called with whole clips may raise, as may code for whole clips that is given chunks."""
+    is_a_failed_stream = bool(case.chunk) and verdict.status == "fail"
+    return is_a_failed_stream or (case.implementation.convention.key == "factory" and _raised_in_a_check(verdict))
+
+
+def _raised_in_a_check(verdict: Verdict) -> bool:
+    return verdict.status == "error" and verdict.kind == "exception" and verdict.failure.stopped_in in CHECKS
+
+
+def _with_its_wrong_declaration(case: Case, verdict: Verdict, diagnosis: Diagnosis) -> Verdict:
+    """Report the finding in place of the failures and the exception, which are only its symptoms."""
+    names = [*diagnosis.explains, *([verdict.failure.stopped_in] if _raised_in_a_check(verdict) else [])]
+    failure = Check("fail", probe=diagnosis.finding, cause=diagnosis.cause, kind="malformed", probe_id="declaration")
+    by_name = {check.name: check for check in verdict.checks}
+    by_name |= {name: replace(failure, name=name) for name in names if name}
+    failed = [check for check in by_name.values() if check.status == "fail"]
+    judged = Verdict.of(case, "fail", failed[0].summary, checks=tuple(by_name.values()))
+    return replace(judged, warnings=verdict.warnings)
 
 
 def _failed_to_run_in_float64(check: Check) -> bool:

@@ -16,13 +16,18 @@ from spectrobench.diagnosis.recipe import Recipe
 from spectrobench.diagnosis.suite_text import written_front_end
 from spectrobench.errors import Malformed, Unsupported
 from spectrobench.results.messages import Identity
-from spectrobench.stages import Valid
+from spectrobench.stages import Frame, Valid
 from spectrobench.suite import command
 from spectrobench.suite.case import Case
 from spectrobench.suite.checks import CHECKS
 from spectrobench.transforms.chain import Chain
 from spectrobench.worker.causes.calling import with_a_way_to_call
-from spectrobench.worker.causes.variations import called_with, declaring, without_backward, without_network
+from spectrobench.worker.causes.stream_declaration import (
+    behaves_as_a_stream,
+    could_be_declared_a_stream,
+    unless_it_fails,
+)
+from spectrobench.worker.causes.variations import as_stream, called_with, declaring, without_backward, without_network
 from spectrobench.worker.checks.asking import ask
 from spectrobench.worker.checks.trial import Trial
 from spectrobench.worker.subjects.command_subject import CommandSubject
@@ -34,6 +39,7 @@ FLOOR_CHECKS = [check.name for check in CHECKS.values() if check.shows_floors]
 MASKING_CHECKS = [check.name for check in CHECKS.values() if check.shows_masking]
 RANDOM = "the result is random. If it dithers, turn that off: dither has no oracle"
 IDENTIFY_SECONDS = 25.0
+WHOLE_CLIP = 2**40  # as the size of a chunk
 
 
 # Calling and checking
@@ -53,9 +59,9 @@ def _as_array(y: Any) -> np.ndarray:
 class CaseBox:
     """A case as a function from one clip to (frames, bands). After `seconds`, calling it raises `OutOfTime`."""
 
-    def __init__(self, case: Case, seconds: float) -> None:
+    def __init__(self, case: Case, seconds: float, transform: Chain | None = None) -> None:
         self._case = case
-        self._workload = Workload(case)
+        self._workload = Workload(case, transform)
         subject = self._workload.subject
         self.only_length = case.samples if subject.lacks("other_shapes") else None  # if it takes no other
         self.takes_one_clip = bool(subject.convention.one_clip)
@@ -118,8 +124,8 @@ def passes_all(trial: Trial, names: Iterable[str]) -> bool:
 def identify(case: Case) -> Identity:
     """Find how to call a front end, and the chain that it computes."""
     case = with_a_way_to_call(case)
-    case = _with_its_layout(case)
-    box = CaseBox(case, 4 * IDENTIFY_SECONDS)
+    case, stand_in = _as_a_stream(case) or (_with_its_layout(case), None)
+    box = CaseBox(case, 4 * IDENTIFY_SECONDS, stand_in)
     clip = noise(case.samples)
     if not np.array_equal(box(clip), box(clip), equal_nan=True):
         raise Unsupported(RANDOM)
@@ -131,6 +137,24 @@ def identify(case: Case) -> Identity:
         case = declaring(case, peak_over="batch")
         recipe = recipe.with_keys("below_peak", over="clip")
     return Identity(written_front_end(recipe), case)
+
+
+def _as_a_stream(case: Case) -> tuple[Case, Chain] | None:
+    """If it is a stream, return a case that feeds each clip whole, and a chain with as many bands, to read it by."""
+    if not could_be_declared_a_stream(case):
+        return None
+    box = CaseBox(case, IDENTIFY_SECONDS)
+    first, second = (box(noise(case.samples)) for _ in range(2))
+    if np.array_equal(first, second, equal_nan=True):
+        return None
+    longer = CaseBox(case, IDENTIFY_SECONDS)(noise(2 * case.samples))
+    is_swapped = longer.shape[1] > first.shape[1]
+    case = called_with(case, layout="frames_bands") if is_swapped else case
+    stand_in = Chain.of([Frame(length=first.shape[0 if is_swapped else 1], hop=case.samples // 8)])
+    with unless_it_fails():
+        if behaves_as_a_stream(Trial(Workload(as_stream(case, case.samples // 10 + 1), stand_in))):
+            return declaring(as_stream(case, WHOLE_CLIP), unsupported=()), stand_in
+    return None
 
 
 def _with_its_layout(case: Case) -> Case:

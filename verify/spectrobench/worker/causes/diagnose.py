@@ -22,7 +22,7 @@ from spectrobench.suite.checks import CHECKS
 from spectrobench.suite.modes import PLAIN
 from spectrobench.transforms.chain import Chain
 from spectrobench.transforms.loss import Loss
-from spectrobench.worker.causes import simple_causes
+from spectrobench.worker.causes import simple_causes, stream_causes
 from spectrobench.worker.causes.black_box import (
     CHECK_OF_QUANTITY,
     FLOOR_CHECKS,
@@ -34,8 +34,9 @@ from spectrobench.worker.causes.black_box import (
     trial_against,
 )
 from spectrobench.worker.causes.integer_audio import integer_audio
+from spectrobench.worker.causes.stream_declaration import offline_function, shared_object, undeclared_stream
 from spectrobench.worker.causes.unsteady_program import unsteady_program
-from spectrobench.worker.causes.variations import called_with, own_part, without_backward
+from spectrobench.worker.causes.variations import in_the_other_layout, own_part, without_backward
 from spectrobench.worker.checks.blame import is_our_fault
 from spectrobench.worker.checks.trial import Trial
 from spectrobench.worker.subjects.command_subject import remembering_outputs
@@ -65,12 +66,27 @@ def diagnose(task: Diagnose) -> Diagnosis:
                 our_errors.append(str(InternalError.of(error)))
             return None
 
-    steps = (integer_audio, _conventions_of_a_front_end, _lost_terms, _conventions_without_frames, _other_causes)
+    def first_of(*steps: Callable[[Diagnose], Diagnosis | None]) -> Diagnosis | None:
+        return next(filter(None, map(attempt, steps)), None)
+
     with np.errstate(all="ignore"):
-        found = attempt(unsteady_program) or attempt(_randomness)
+        found = first_of(undeclared_stream, offline_function, shared_object)
+        if found or not any(CHECKS[name].is_diagnosed for name in task.failed):
+            return replace(found or Diagnosis(), error=our_errors[0] if our_errors else None)
+        found = first_of(unsteady_program, _changing_shape, _randomness)
         with remembering_outputs():
-            found = found or next(filter(None, map(attempt, steps)), Diagnosis())
+            found = found or first_of(
+                stream_causes.right_when_fed_whole,
+                stream_causes.lost_end,
+                integer_audio,
+                _conventions_of_a_front_end,
+                stream_causes.wrong_end,
+                _lost_terms,
+                _conventions_without_frames,
+                _other_causes,
+            )
             picture = attempt(_picture) if VALUE_CHECK in task.failed else None
+        found = stream_causes.joined(found, attempt(stream_causes.frames_too_early))
     return replace(found, picture=picture, error=our_errors[0] if our_errors else None)
 
 
@@ -84,6 +100,20 @@ def _picture(task: Diagnose) -> Picture | None:
         return None
     found = output_of(trial.workload, trial.x)
     return trial.drawn(0).failure_data("value", found, 0).picture(f"value: on {trial.label(0)}")
+
+
+def _changing_shape(task: Diagnose) -> Diagnosis | None:
+    """No convention can be fitted to a result whose shape does not repeat."""
+    telling = [name for name in task.failed if CHECKS[name].shows_randomness]
+    if not telling or not task.case.supports("shared_process"):
+        return None
+    trial = _own_trial(task.case)
+    first, second = (output_of(trial.workload, trial.x).shape for _ in range(2))
+    if first == second:
+        return None
+    where = "that its streams share" if task.case.chunk else "that outlives a call"
+    cause = f"one input gives shape {first} and then {second}. Look for state {where}"
+    return Diagnosis(cause, (VALUE_CHECK, GRADIENT_CHECK, *telling))
 
 
 def _randomness(task: Diagnose) -> Diagnosis | None:
@@ -113,7 +143,7 @@ def _conventions_of_a_front_end(task: Diagnose) -> Diagnosis | None:
     if not expected or not values_may_differ:
         return None
     is_swapped = _has_swapped_axes(task.case)
-    case = _in_the_other_layout(task.case) if is_swapped else task.case
+    case = in_the_other_layout(task.case) if is_swapped else task.case
     for recipe, claims_right_floors in _candidates(case, expected, task):
         changes = recipe.changes_from(expected)
         if not changes and not is_swapped:
@@ -174,6 +204,8 @@ def _what_it_matches(case: Case, expected: Recipe, recipe: Recipe, is_swapped: b
 def _has_swapped_axes(case: Case) -> bool:
     """Tell by the output's shape, on a clip whose frames and bands differ in number if the code takes one."""
     own = own_part(case)
+    if case.chunk:
+        return stream_causes.has_swapped_axes(own)
     bands = own.transform.output.width
     box = CaseBox(replace(own, mode=PLAIN), CALL_SECONDS)
     samples = box.only_length or own.transform.shortest(frames=bands + 20 if bands < 100 else 20)
@@ -186,11 +218,6 @@ def _has_swapped_axes(case: Case) -> bool:
 
 def _swapped_axes(corrected: Case) -> str:
     return f"its last two axes are swapped: declare `layout: {corrected.implementation.convention.layout}`"
-
-
-def _in_the_other_layout(case: Case) -> Case:
-    is_usual = case.implementation.convention.layout == "bands_frames"
-    return called_with(case, layout="frames_bands" if is_usual else "bands_frames")
 
 
 # Losses and inverses. They are measured on short clips, since a loss's limits at the timed shape take long to work out.
@@ -291,7 +318,7 @@ def _other_causes(task: Diagnose) -> Diagnosis | None:
 def _cause_of_a_wrong_value(case: Case) -> str | None:
     trial = Trial(Workload(case))
     if simple_causes.is_transposed(trial):
-        return _swapped_axes(_in_the_other_layout(case))
+        return _swapped_axes(in_the_other_layout(case))
     if cause := simple_causes.first_that_holds(trial, "value"):
         return cause
     if expected := recipe_of(case.transform):

@@ -8,6 +8,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import torch
 
 from spectrobench.errors import Malformed
 from spectrobench.results import Check
@@ -16,10 +17,13 @@ from spectrobench.suite.case import Case
 from spectrobench.suite.checks import CHECKS, CheckDefinition, Tier
 from spectrobench.worker.causes.black_box import CHECK_OF_QUANTITY, output_of
 from spectrobench.worker.causes.script_values import how_to_call
-from spectrobench.worker.causes.variations import without_network
+from spectrobench.worker.causes.variations import as_offline, without_network
 from spectrobench.worker.checks.asking import ask
+from spectrobench.worker.checks.expected import Expected
 from spectrobench.worker.checks.failure_data import CheckWithData, FailureData, raised
+from spectrobench.worker.checks.feeding import CheckWithFeeding, Feeding, deliveries, stream_subject_of, timed_sizes
 from spectrobench.worker.checks.trial import Trial
+from spectrobench.worker.subjects.stream_subject import StreamSubject
 from spectrobench.worker.subjects.subject import Subject
 from spectrobench.worker.subjects.workload import Workload
 
@@ -37,25 +41,40 @@ def replay(task: Replay) -> Replayed:
         check = raised(error)
     exception = check.exception if isinstance(check, CheckWithData) else None
     data = check.data if isinstance(check, CheckWithData) else None
+    feeding = check.feeding if isinstance(check, CheckWithFeeding) else None
 
     x = _input_that_raised(exception) if exception else None
+    if feeding:
+        x = feeding.x
     if x is None:
         x = case.transform.sample(case.signals, 0)
     limit = check.limit
     title = f"{check.name}: {check.probe}"
-    if trial and not data:  # the check kept no arrays, so those of one plain call are saved
+    if trial and feeding:
+        data = None
+        with contextlib.suppress(Exception):  # a reference may have no answer
+            data, limit = _fed_again(trial, task.check, feeding, has_raised=exception is not None)
+    elif trial and not data:  # the check kept no arrays, so those of one plain call are saved
         title = "value"
         with contextlib.suppress(Exception):  # a reference, too, may have no answer
             data, limit = _one_plain_call(trial, x, has_raised=exception is not None)
     arrays = _arrays(data, case) if data else {"input": x}
+    if case.chunk:
+        feeding = feeding or Feeding(arrays["input"], timed_sizes(arrays["input"].shape[-1], case.chunk))
+        arrays = _with_its_chunks(arrays, feeding)
     np.savez_compressed(task.file, **arrays)
     if task.post_mortem:
         _debug(exception, arrays, trial)
 
     subject = trial.workload.subject if trial else None
     replayed = replace(how_to_call(case, subject), raised=type(exception).__name__ if exception else "")
+    if feeding:
+        replayed = replace(replayed, calling=replayed.calling | _how_to_feed(feeding))
     if not data:
         return replayed
+    if feeding:
+        frame_shape = list(data.right[0]["value"].shape[:-1])
+        replayed = replace(replayed, calling=replayed.calling | {"frame_shape": frame_shape})
     return replace(
         replayed,
         quantity=data.quantity,
@@ -83,18 +102,35 @@ def _run_as_when_verifying(trial: Trial, definition: CheckDefinition) -> Check:
 
 def _input_that_raised(error: BaseException) -> np.ndarray | None:
     for frame, _ in traceback.walk_tb(error.__traceback__):
-        if frame.f_code is Subject.call.__code__:
+        if frame.f_code in (Subject.call.__code__, StreamSubject.call.__code__):
             return frame.f_locals["x"].detach().cpu().numpy()
     return None
 
 
 def _one_plain_call(trial: Trial, x: np.ndarray, has_raised: bool) -> tuple[FailureData, float]:
     """Return the values for this input, whatever their shape, and the usual limit on their relative L2 error."""
-    expected = trial.expected(x, trial.upstream_gradient(x.shape))
     found = np.empty(0)
     if not has_raised:
         with contextlib.suppress(Malformed):  # as when a program's output cannot be read
             found = output_of(trial.workload, x)
+    return _with_the_usual_limit(trial, trial.expected(x, trial.upstream_gradient(x.shape)), found)
+
+
+def _fed_again(trial: Trial, check: str, feeding: Feeding, has_raised: bool) -> tuple[FailureData, float | None]:
+    """Return all frames of a stream that is fed as the script will feed it, and the limit on their error."""
+    expected = trial.expected(feeding.x)
+    found = np.empty(0)
+    if not has_raised:
+        with contextlib.suppress(Malformed):
+            found = np.concatenate(deliveries(stream_subject_of(trial), feeding), -1)
+    if found.shape == expected.stacked("value").shape:
+        result = expected.compare(check, "value", found, "")
+        if isinstance(result, CheckWithData) and result.data:
+            return result.data, result.limit
+    return _with_the_usual_limit(trial, expected, found)
+
+
+def _with_the_usual_limit(trial: Trial, expected: Expected, found: np.ndarray) -> tuple[FailureData, float]:
     weight = 1 / (np.linalg.norm(expected.rows[0]["value"]) or 1.0)
     limit, _ = trial.limits.against_oracle(CHECK_OF_QUANTITY["value"], "value", np.zeros(2))
     return expected.failure_data("value", found, 0, weight, 2), float(limit)
@@ -115,9 +151,28 @@ def _arrays(data: FailureData, case: Case) -> dict[str, Any]:
     return arrays
 
 
+def _with_its_chunks(arrays: dict[str, Any], feeding: Feeding) -> dict[str, Any]:
+    """Add the sizes of a stream's chunks and any further audio. A stream has no upstream gradient."""
+    added = {"chunks": np.array(feeding.sizes, int), "other": feeding.other, "before_reset": feeding.before_reset}
+    return {name: array for name, array in (arrays | added).items() if array is not None and name != "cotangent"}
+
+
+def _how_to_feed(feeding: Feeding) -> dict[str, Any]:
+    return {
+        "overwrites": feeding.overwrites,
+        "keeps_frames": feeding.keeps_frames,
+        "has_other": feeding.other is not None,
+        "is_reset": feeding.before_reset is not None,
+        "flushed_before_reset": feeding.flushed_before_reset,
+    }
+
+
 def _debug(exception: BaseException | None, arrays: dict[str, Any], trial: Trial | None) -> None:
     if exception:
         pdb.post_mortem(exception.__traceback__)
         return
-    print(f"Nothing was raised. At hand are {', '.join(arrays)}, and the implementation as `function`.")
-    pdb.run("pass", arrays | {"np": np, "function": trial.workload.subject.function if trial else None})
+    name, what, implementation = "function", "the implementation", trial.subject.function if trial else None
+    if trial and trial.case.chunk:
+        name, what, implementation = "new_stream", "the factory", Workload(as_offline(trial.case)).subject.call_factory
+    print(f"Nothing was raised. At hand are {', '.join(arrays)}, and {what} as `{name}`.")
+    pdb.run("pass", arrays | {"np": np, "torch": torch, name: implementation})

@@ -21,6 +21,19 @@ def called_with(case: Case, **keys: Any) -> Case:
     return declaring(case, convention=replace(case.implementation.convention, **keys))
 
 
+def in_the_other_layout(case: Case) -> Case:
+    is_usual = case.implementation.convention.layout == "bands_frames"
+    return called_with(case, layout="frames_bands" if is_usual else "bands_frames")
+
+
+def as_stream(case: Case, chunk: int) -> Case:
+    return replace(called_with(case, stream=True), chunk=chunk)
+
+
+def as_offline(case: Case) -> Case:
+    return replace(called_with(case, stream=False), chunk=0)
+
+
 def without_backward(case: Case) -> Case:
     return declaring(case, unsupported=(*case.implementation.unsupported, "backward"))
 
