@@ -99,7 +99,14 @@ def _baseline_version(case: Case, predecessor: Case) -> Case:
     known_issues = tuple(dict.fromkeys(case.known_issues + predecessor.known_issues))
     if case.transform.reference and predecessor.transform.reference:
         case = replace(case, definition=predecessor.definition)
-    return replace(case, implementation=implementation, known_issues=known_issues)
+    chunk = _chunk_in_baseline(case, predecessor)
+    return replace(case, implementation=implementation, known_issues=known_issues, chunk=chunk)
+
+
+def _chunk_in_baseline(case: Case, predecessor: Case) -> int:
+    """Two streams get the same chunks, so that only their code differs, unless the baseline's takes only its own."""
+    takes_the_current_chunk = case.chunk and predecessor.chunk and predecessor.supports("other_chunks")
+    return case.chunk if takes_the_current_chunk else predecessor.chunk
 
 
 def find_predecessors(current: Sequence[Case], in_baseline: Sequence[Case]) -> dict[str, tuple[Case, ...]]:
@@ -108,18 +115,22 @@ def find_predecessors(current: Sequence[Case], in_baseline: Sequence[Case]) -> d
     A new case has no entry, and one whose predecessor is ambiguous gets all that are possible. Give the whole suite's
     cases, so that a selection changes nothing.
     """
-    by_name = {key: case for case in in_baseline for key in (case.id, case.identity)}
+    by_id = {case.id: case for case in in_baseline}
+    by_identity = defaultdict(list)
+    for case in in_baseline:
+        by_identity[case.identity].append(case)
     found: dict[str, tuple[Case, ...]] = {}
     for case in current:
-        same = by_name.get(case.identity) or by_name.get(case.id)
-        if same:
-            found[case.id] = (same,)
+        if case.identity in by_identity:
+            found[case.id] = _without_repeats(by_identity[case.identity], case)
+        elif case.id in by_id:
+            found[case.id] = (by_id[case.id],)
     # A renamed case is recognised by what it still has in common with a dropped one. The surest sign comes first.
     signs: list[Callable[[Case], Hashable]] = [
         lambda case: (_nameless_identity(case), case.implementation.source, repr(case.implementation.convention)),
         lambda case: (_nameless_identity(case), case.implementation.name),
         lambda case: (_nameless_identity(case), case.benchmark),
-        lambda case: case.point,
+        lambda case: (case.point, bool(case.chunk)),  # a stream is no other name for an offline implementation
         _nameless_identity,
     ]
     for sign in signs:
@@ -130,8 +141,17 @@ def find_predecessors(current: Sequence[Case], in_baseline: Sequence[Case]) -> d
                 dropped[sign(case)].append(case)
         for case in current:
             if case.id not in found and sign(case) in dropped:
-                found[case.id] = tuple(dropped[sign(case)])
+                found[case.id] = _without_repeats(dropped[sign(case)], case)
     return found
+
+
+def _without_repeats(possible: Sequence[Case], case: Case) -> tuple[Case, ...]:
+    """An offline case is repeated for each chunk size of the streams beside it. Keep the one at this case's point."""
+    by_identity: dict[str, Case] = {}
+    for each in possible:
+        if each.identity not in by_identity or each.axes == case.axes:
+            by_identity[each.identity] = each
+    return tuple(by_identity.values())
 
 
 def _nameless_identity(case: Case) -> str:

@@ -5,9 +5,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from spectrobench.gate.baseline import BaselineCode
+from spectrobench.gate.streams import notes_on_chunks
 from spectrobench.project import provenance
 from spectrobench.results import Comparison, Verdict
 from spectrobench.results.measurements import OutcomeWithoutEvidence
+from spectrobench.results.run import IF_MEANT
 from spectrobench.suite.case import Case, Suite
 from spectrobench.suite.modes import PLAIN
 from spectrobench.verification.interpreter import Interpreter
@@ -16,7 +18,6 @@ from spectrobench.verification.verifier import Verified, Verifier
 # Each version may be off by its limit, in opposite directions, while the reference stays as it was.
 MOVED_LIMITS = 2
 TO_GO_WITHOUT = "To go without it, list it under `gate.accept`"
-IF_MEANT = "If that is meant, list the case under `gate.accept`"
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,8 @@ class VerifiedVersions:
         """Return the baseline's version of the case, or None if it has none."""
         old = self.baseline.verifier.verified.get(case.id)
         predecessor = self.baseline.predecessor(case)
+        if old and case.accepted and bool(old.case.chunk) != bool(case.chunk):
+            return None  # it became a stream, or ceased to be one, and the suite lets it count as new
         if not (old and predecessor and _has_new_name_and_factory(case, predecessor)):
             return old
         # One library may leave the suite as another joins it. Only the project's own code is taken to be renamed.
@@ -87,21 +90,26 @@ class VerifiedVersions:
         return _not_compared(case, f"{status} in the baseline: {old.verdict.reason}")
 
     def with_other_changes(self, case: Case, comparison: Comparison) -> Comparison:
-        """Add to a comparison of speed what else changed: the case's name, its results, and the probes that it runs."""
+        """Add to a comparison of speed what else changed: the case's name, its chunks, its results and its probes."""
         new = self.in_candidate(case)
         old = self.in_baseline(case)
         predecessor = self.baseline.predecessor(case)
         assert old and predecessor
         comparison = replace(comparison, moved=new.evidence.distances(old.evidence))
+        comparison = replace(comparison, notes=notes_on_chunks(case, old.case, predecessor))
         if _name(predecessor) != _name(case):
             comparison = replace(comparison, predecessor=_name(predecessor))
         if reason := _moved_with_the_reference(old, new):
             change = _blocking_unless_accepted(case, "moved", reason, IF_MEANT)
+        elif old.case.chunk and not case.chunk:
+            change = _blocking_unless_accepted(case, "lost", "it was a stream in the baseline, and is none now", IF_MEANT)
         elif reason := _lost_probes(old.verdict, new.verdict):
             change = _blocking_unless_accepted(case, "lost", reason, IF_MEANT)
         else:
             return comparison
-        if comparison.outcome == "slower":
+        if comparison.outcome == "accepted":  # for its longer delay
+            return replace(comparison, reason=f"{comparison.reason}; {change.reason}")
+        if comparison.has_slower_pass or comparison.delay_blocks:
             return replace(comparison, reason=change.reason)
         return replace(comparison, outcome=change.outcome, reason=change.reason)
 

@@ -9,11 +9,13 @@ from dataclasses import dataclass, field, replace
 from spectrobench.errors import NotMeasured, SpectrobenchError
 from spectrobench.gate.baseline import BaselineCode, open_python, open_revision
 from spectrobench.gate.outcomes import VerifiedVersions, runs_own_code
+from spectrobench.gate.streams import with_delays
 from spectrobench.measure.intervals import DecisionRule, LogRatio, SequentialTest
 from spectrobench.measure.scheduler import BLOCKS_FOR_THE_MEAN, Participant, TimingLength, run_round
+from spectrobench.measure.speed import measure_stream, with_derived_figures
 from spectrobench.project import provenance
 from spectrobench.project.project import Project
-from spectrobench.results import Baseline, Comparison, Timing, Verdict
+from spectrobench.results import Baseline, Comparison, Measures, Timing, Verdict
 from spectrobench.results.measurements import ON_DEVICE
 from spectrobench.suite.case import Case
 from spectrobench.system import console
@@ -44,6 +46,7 @@ class PairedTiming:
     candidate: Participant
     test: SequentialTest
     wall_times: dict[str, list[float]] = field(default_factory=lambda: defaultdict(list))  # of the candidate
+    stream_measures: Measures | None = None  # of the candidate. They are reported, and decide nothing
 
     def add_round(self) -> None:
         """Time the metrics that look slower, or else all undecided ones. Stop for good if a version goes wrong."""
@@ -85,6 +88,9 @@ class PairedTiming:
                 warnings.append(f"{metric} is not compared: in the {version}, {reason}")
         passes = self.candidate.case.passes
         timings = {metric: Timing.of(times) for metric, times in self.wall_times.items() if metric in passes}
+        if self.stream_measures:
+            warnings += self.stream_measures.notes
+            verdict = verdict.with_speed(measures=with_derived_figures([self.stream_measures], timings, self.candidate.case))
         verdict = replace(verdict, comparison=comparison, warnings=tuple(warnings))
         return verdict.with_speed(timings=timings, gpu_state=self.candidate.gpu_state)
 
@@ -135,11 +141,15 @@ def _compare(cases: Sequence[Case], versions: VerifiedVersions, settings: GateSe
     """Time the cases that count in both versions, and give every case its outcome."""
     pairs = _paired_timings(cases, versions, settings.threshold)
     _spend_rounds(list(pairs.values()), settings.budget or max(MIN_BUDGET, BUDGET_PER_CASE * len(pairs)))
+    for pair in pairs.values():
+        if pair.candidate.case.chunk and pair.candidate.is_timed:
+            pair.stream_measures = measure_stream(pair.candidate)
     verdicts = []
     for case in cases:
         if versions.can_be_timed(case):  # this is asked again, since a version may have gone wrong while it was timed
             pair = pairs[case.id]
-            verdicts.append(pair.verdict(versions.with_other_changes(case, pair.comparison())))
+            comparison = with_delays(pair.comparison(), pair.baseline, pair.candidate)
+            verdicts.append(pair.verdict(versions.with_other_changes(case, comparison)))
         else:
             verdicts.append(replace(versions.in_candidate(case).verdict, comparison=versions.without_timing(case)))
     return verdicts

@@ -5,7 +5,7 @@ from xml.etree import ElementTree
 from xml.etree.ElementTree import Element, SubElement
 
 from spectrobench.errors import Exit, one_line, printable
-from spectrobench.report import failures, wording
+from spectrobench.report import failures, streams, wording
 from spectrobench.results import Report, Verdict
 
 
@@ -48,13 +48,16 @@ def _add_outcome(test: Element, verdict: Verdict, report: Report) -> None:
     reasons = [objection.reason for objection in report.objections_to(verdict)]
     passes = comparison.passes if comparison else {}
     ratios = [f"{pass_name} {wording.ratio(ratio)}" for pass_name, ratio in passes.items()]
+    if comparison and comparison.delay:
+        ratios.append(f"delay {wording.delays(comparison.delay)}")
     if verdict.wrong:
         tag = "failure" if verdict.status == "fail" else "error"
         _add_problem(test, tag, Exit.WRONG, verdict.reason or "", failures.failure(verdict).split("\n"))
-    elif comparison and comparison.outcome == "slower":
+    elif comparison and (comparison.has_slower_pass or comparison.delay_blocks):
         timings = verdict.speed.timings or {}
         times = [f"{pass_name} takes {wording.seconds(each.median)}" for pass_name, each in timings.items() if each]
-        message = f"slower than the baseline: {'; '.join(ratios)}"
+        finding = "slower than the baseline" if comparison.has_slower_pass else "a longer delay than the baseline's"
+        message = f"{finding}: {'; '.join(ratios)}"
         _add_problem(test, "failure", Exit.SLOWER, message, [*reasons, *ratios, *times])
     elif reasons:
         _add_problem(test, "error", Exit.NOT_MEASURED, reasons[0], [*reasons, *ratios])
@@ -64,6 +67,8 @@ def _add_outcome(test: Element, verdict: Verdict, report: Report) -> None:
         lines = [verdict.case.why_not_timed] if verdict.case.why_not_timed else []
         if comparison and (ratios or comparison.reason):
             lines.append(f"{comparison.outcome}: {'; '.join(ratios) or comparison.reason}")
+        if stream_figures := streams.in_one_line(verdict):
+            lines.append(stream_figures)
         if lines:
             SubElement(test, "system-out").text = _lines(lines)
 

@@ -2,7 +2,7 @@
 
 import re
 
-from spectrobench.report import failures, tables, wording
+from spectrobench.report import failures, streams, tables, wording
 from spectrobench.results import Report, Verdict
 from spectrobench.results.ranking import Ranking, rankings
 from spectrobench.results.speedup import SpeedupSummary, speedup_summaries
@@ -25,6 +25,7 @@ def render(report: Report) -> str:
         f"{wording.tally(report)}." if report.baseline else "",
         _cases(report),
         "Each pass is compared with the baseline's, with a confidence interval." if report.baseline else "",
+        _streams(report),
         *map(_ranking, rankings(report.cases)[:MOST_ITEMS]),
         *map(_speedups, speedup_summaries(report.cases)[:MOST_ITEMS]),
         *map(_code_block, failure_texts[:MOST_ITEMS]),
@@ -37,18 +38,28 @@ def render(report: Report) -> str:
 
 def _cases(report: Report) -> str:
     verdicts = sorted(wording.on_present_devices(report), key=_urgency)
-    if not verdicts:
+    return _first_cases(tables.cases(report, verdicts), MOST_CASES) if verdicts else ""
+
+
+def _streams(report: Report) -> str:
+    table = tables.of_streams(sorted(report.cases, key=_urgency))
+    if not table.rows:
         return ""
-    table = tables.cases(report, verdicts)
-    text = _table(table.titles, table.rows[:MOST_CASES])
-    if len(verdicts) > MOST_CASES:
-        text += f"\n\n{len(verdicts) - MOST_CASES} more cases are in the JSON report."
+    legend = "\n".join(f"- {line}" for line in streams.LEGEND)
+    return f"### Streams\n\n{legend}\n\n{_first_cases(table, MOST_ITEMS)}"
+
+
+def _first_cases(table: tables.Table, most: int) -> str:
+    text = _table(table.titles, table.rows[:most])
+    if len(table.rows) > most:
+        text += f"\n\n{len(table.rows) - most} more cases are in the JSON report."
     return text
 
 
 def _urgency(verdict: Verdict) -> tuple[bool, bool, bool]:
     """Sort wrong cases first, then slower ones, and skipped ones last, since a long table is cut off."""
-    is_slower = verdict.comparison is not None and verdict.comparison.outcome == "slower"
+    comparison = verdict.comparison
+    is_slower = comparison is not None and (comparison.has_slower_pass or comparison.delay_blocks)
     return not verdict.wrong, not is_slower, verdict.status == "skipped"
 
 

@@ -12,7 +12,7 @@ from typing import Any
 
 import jinja2
 
-from spectrobench.report import failures, plots, png, svg, wording
+from spectrobench.report import failures, plots, png, streams, svg, wording
 from spectrobench.report.privacy import PathHider
 from spectrobench.results import WITHOUT_EVIDENCE, Check, Interval, Report, Timing, Verdict, speedup
 from spectrobench.results.measurements import ON_DEVICE
@@ -25,7 +25,7 @@ Data = dict[str, Any]
 
 WEB = Path(__file__).with_name("web")
 MOST_PICTURES = 24  # more would make the page slow to open
-URGENT_OUTCOMES = ("slower", *WITHOUT_EVIDENCE, "inconclusive")  # a gate lists these first, in this order
+URGENT_OUTCOMES = ("slower", "longer delay", *WITHOUT_EVIDENCE, "inconclusive")  # a gate lists these first, in order
 
 
 def render(project: str, archive: Archive) -> str:
@@ -36,7 +36,7 @@ def render(project: str, archive: Archive) -> str:
         loader=jinja2.FileSystemLoader(WEB), autoescape=True, trim_blocks=True, lstrip_blocks=True
     )
     templates.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "default": asdict}
-    templates.globals |= {"wording": wording, "failures": failures}
+    templates.globals |= {"wording": wording, "failures": failures, "streams": streams}
     return templates.get_template("page.jinja").render(
         project=hider.in_text(project), archive=archive, runs=runs, modules=_modules(), page=PageData(archive, runs)
     )
@@ -97,6 +97,7 @@ class PageData:
             "gates": list(map(_gate, archive.gates)),
             "passes": PASSES,
             "pass_titles": plots.PASS_TITLES | on_device,
+            "stream_titles": streams.TITLES,
             "example_filter": _example_filter([*archive.latest, *archive.gates]),
             "has_site": archive.has_site,
         }
@@ -175,7 +176,14 @@ def _case(verdict: Verdict) -> Data:
         "launch_bound": speed.launch_bound,
         "timings": {pass_name: _timing(verdict, timing) for pass_name, timing in timings.items() if timing},
         "measures": {pass_name: _all_rounded(figures) for pass_name, figures in measures.items()},
+        "stream": _stream(verdict),
     }
+
+
+def _stream(verdict: Verdict) -> Data | None:
+    """Return a stream's figures by title. A table sorts by `value`, and shows `text`."""
+    figures = streams.figures(verdict)
+    return {title: {"value": _rounded(value), "text": text} for title, (value, text) in figures.items()} or None
 
 
 def _check(check: Check) -> Data:
@@ -258,10 +266,14 @@ def _case_in_gate(verdict: Verdict, threshold: float) -> Data:
         "failure": failures.failure(verdict) if verdict.faulty else None,
         "passes": {},
         "moved": {},
+        "stream": _stream(verdict),
     }
     comparison = verdict.comparison
     if comparison:
         data |= {"outcome": comparison.outcome, "reason": comparison.reason, "moved": comparison.moved}
+    if comparison and comparison.delay:
+        data["delay"] = {"value": comparison.delay.candidate or 0, "text": wording.delays(comparison.delay)}
+        data["notes"] = comparison.notes
     if comparison and comparison.passes:
         for pass_name, ratio in comparison.passes.items():
             data["passes"][pass_name] = {"value": _rounded(ratio.ratio), "text": wording.ratio(ratio)}

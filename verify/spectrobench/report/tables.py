@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from spectrobench.report import wording
+from spectrobench.report import streams, wording
 from spectrobench.results import Comparison, Report, Verdict, speedup
 from spectrobench.results.measurements import ON_DEVICE
 from spectrobench.results.ranking import RankedImplementation, Ranking
@@ -17,6 +17,7 @@ PASS_TITLES = dict(zip(PASSES, ("forward", "backward", "both")))
 CHECK_COLUMNS = {"value": "value", "gradient": "gradient", "spread": "determinism"}
 CHECK_COLUMNS_WITHOUT_TIMINGS = CHECK_COLUMNS | {"catches": "sensitivity"}
 MOVED_COLUMNS = {"value moved": "value", "grad moved": "gradient"}  # the quantities of `Comparison.moved`
+BACKWARD_COLUMNS = ("gradient", "catches", "backward", "both", "backward, on device", "both, on device", "grad moved")
 
 
 @dataclass(frozen=True)
@@ -38,12 +39,25 @@ def cases(report: Report, verdicts: Sequence[Verdict]) -> Table:
     columns: Columns = {"case": [verdict.label for verdict in verdicts]}
     columns["verdict"] = [verdict.status for verdict in verdicts]
     if report.baseline:
-        return Table(columns | _comparison_columns(verdicts), text_columns=3)
-    if any(verdict.speed.timings for verdict in verdicts):
+        columns |= _comparison_columns(verdicts)
+    elif any(verdict.speed.timings for verdict in verdicts):
         columns |= _check_columns(verdicts, CHECK_COLUMNS) | _timing_columns(verdicts)
     else:
         columns |= _check_columns(verdicts, CHECK_COLUMNS_WITHOUT_TIMINGS)
-    return Table(columns, text_columns=2)
+    if all(verdict.case.is_stream for verdict in verdicts):
+        columns = {title: entries for title, entries in columns.items() if title not in BACKWARD_COLUMNS}
+    return Table(columns, text_columns=3 if report.baseline else 2)
+
+
+def of_streams(verdicts: Sequence[Verdict]) -> Table:
+    """Return a row for each stream that was measured."""
+    measured = streams.measured(verdicts)
+    rows = [streams.figures(verdict) for verdict in measured]
+    columns: Columns = {"stream": [verdict.label for verdict in measured]}
+    for title in streams.TITLES:
+        if any(title in row for row in rows):
+            columns[title] = [row[title].text if title in row else "-" for row in rows]
+    return Table(columns, text_columns=1)
 
 
 def _check_columns(verdicts: Sequence[Verdict], names: dict[str, str]) -> Columns:
@@ -70,6 +84,8 @@ def _comparison_columns(verdicts: Sequence[Verdict]) -> Columns:
     columns: Columns = {"outcome": [each.comparison.outcome if each.comparison else "-" for each in verdicts]}
     for pass_name, title in titles.items():
         columns[title] = [wording.ratio(comparison.passes.get(pass_name)) for comparison in comparisons]
+    if any(comparison.delay for comparison in comparisons):
+        columns["delay"] = [wording.delays(comparison.delay) for comparison in comparisons]
     columns["noise"] = [_noise(verdict) for verdict in verdicts]
     for title, quantity in MOVED_COLUMNS.items():
         columns[title] = [f"{each.moved[quantity]:.1e}" if quantity in each.moved else "-" for each in comparisons]
@@ -87,13 +103,17 @@ def _timing_columns(verdicts: Sequence[Verdict]) -> Columns:
     columns = {title: [_time(verdict, pass_name) for verdict in verdicts] for pass_name, title in PASS_TITLES.items()}
     if has_relative_times(verdicts):
         columns["relative"] = [_relative_times(verdict) for verdict in verdicts]
-    device_times = [[verdict.speed.measure(pass_name, "device_time") for pass_name in PASSES] for verdict in verdicts]
+    device_times = [[each.speed.measure(name, "device_time") for name in _passes_of(each)] for each in verdicts]
     if any(map(any, device_times)):
         columns["on device"] = [" / ".join(map(wording.seconds, row)) if any(row) else "-" for row in device_times]
     gpu_speedups = speedup.speedups(verdicts)
     if gpu_speedups:
         columns["GPU speed-up"] = [_gpu_speedups(verdict, gpu_speedups) for verdict in verdicts]
     return columns
+
+
+def _passes_of(verdict: Verdict) -> Sequence[str]:
+    return PASSES[:1] if verdict.case.is_stream else PASSES
 
 
 def _time(verdict: Verdict, pass_name: str) -> str:
@@ -110,7 +130,7 @@ def has_relative_times(verdicts: Sequence[Verdict]) -> bool:
 def _relative_times(verdict: Verdict) -> str:
     if not verdict.speed.timings:
         return "-"
-    intervals = [verdict.speed.ratio(pass_name, "relative") for pass_name in PASSES]
+    intervals = [verdict.speed.ratio(pass_name, "relative") for pass_name in _passes_of(verdict)]
     return " / ".join(f"{each.value:.2f} ±{each.margin:.0%}" if each else "-" for each in intervals)
 
 
@@ -151,11 +171,17 @@ def ranking(found: Ranking) -> Table:
     """Return a row for each implementation, fastest first, with the geometric means of its speed-ups."""
     rows = found.implementations
     columns = {"implementation": [each.name for each in rows], "rank": [str(each.rank or "-") for each in rows]}
-    has_backward = any(each.verdicts[0].case.has_backward for each in rows)
-    shown_passes = PASSES if has_backward else PASSES[:1]
-    for pass_name in shown_passes:
+    for pass_name in PASSES if _ranks_backward(found) else PASSES[:1]:
         columns[PASS_TITLES[pass_name]] = [_mean_or_why_not(each, found.against, pass_name) for each in rows]
     return Table(columns, text_columns=len(columns))
+
+
+def _ranks_backward(found: Ranking) -> bool:
+    """Tell whether a ranking has columns for backward. Streams have no such pass, and are no reason for them."""
+    offline = [each.verdicts[0].case for each in found.implementations if not each.verdicts[0].case.is_stream]
+    if found.against.verdicts[0].case.is_stream or len(offline) < 2:
+        return False
+    return any(case.has_backward for case in offline)
 
 
 def _mean_or_why_not(ours: RankedImplementation, against: RankedImplementation, pass_name: str) -> str:
@@ -164,7 +190,7 @@ def _mean_or_why_not(ours: RankedImplementation, against: RankedImplementation, 
     if first.case.why_not_timed:
         return wording.NOT_TIMED if is_forward else "-"
     if not (is_forward or first.case.has_backward):
-        return "no backward"
+        return "forward only" if first.case.is_stream else "no backward"
     if ours is against:
         return "1.00"
     if ours.summary and (mean := ours.summary.mean(pass_name)):

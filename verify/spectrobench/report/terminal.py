@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from tabulate import tabulate
 
 from spectrobench.errors import Exit, printable
-from spectrobench.report import failures, tables, wording
+from spectrobench.report import failures, streams, tables, wording
 from spectrobench.results import Report, Verdict, speedup
 from spectrobench.results.messages import Operator
 from spectrobench.results.ranking import Ranking, rankings
@@ -13,7 +13,6 @@ from spectrobench.results.speedup import SpeedupSummary, speedup_summaries
 
 MOST_OPERATORS = 15  # rows of a profile. The other operators are added up in one row
 PROBE_WIDTH = 90  # characters of a probe's label in the table of checks
-RELATIVE_LEGEND = "relative: forward / backward / both, over an interleaved plain torch STFT, with 95% margins"
 
 
 def render(report: Report, gate: bool = False) -> str:
@@ -24,7 +23,8 @@ def render(report: Report, gate: bool = False) -> str:
         _decision_with_reasons(report) if gate else "",
         "\n".join(f"{heading + ':':<13}{text}" for heading, text in wording.provenance(report).items()),
         _aligned(table.titles, table.rows, table.text_columns) if verdicts else "",
-        RELATIVE_LEGEND if tables.has_relative_times(verdicts) and not report.baseline else "",
+        _relative_legend(verdicts) if tables.has_relative_times(verdicts) and not report.baseline else "",
+        _streams(verdicts),
         *map(_speedups, speedup_summaries(report.cases)),
         *map(_ranking, rankings(report.cases)),
         _crossovers(report),
@@ -49,6 +49,18 @@ def _summary(report: Report, gate: bool) -> str:
         # The wrong cases have just been described in full.
         lines += [f"  {each.reason}" for each in report.objections if each.code != Exit.WRONG]
     return "\n".join(lines)
+
+
+def _relative_legend(verdicts: Sequence[Verdict]) -> str:
+    passes = "forward" if all(verdict.case.is_stream for verdict in verdicts) else "forward / backward / both"
+    return f"relative: {passes}, over an interleaved plain torch STFT, with 95% margins"
+
+
+def _streams(verdicts: Sequence[Verdict]) -> str:
+    table = tables.of_streams(verdicts)
+    if not table.rows:
+        return ""
+    return "\n".join([_aligned(table.titles, table.rows, table.text_columns), "", *streams.LEGEND])
 
 
 def _speedups(summary: SpeedupSummary) -> str:

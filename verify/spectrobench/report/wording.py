@@ -4,7 +4,8 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 
 from spectrobench.errors import Exit, printable
-from spectrobench.results import RATIOS, WITHOUT_EVIDENCE, Interval, Ratio, Report, Timing, Verdict, versions
+from spectrobench.results import RATIOS, WITHOUT_EVIDENCE, Delays, Interval, Ratio, Report, Timing, Verdict, versions
+from spectrobench.results.measurements import milliseconds
 from spectrobench.results.speedup import time_ratio_in_words
 from spectrobench.suite.case import PASSES
 from spectrobench.suite.modes import PLAIN
@@ -75,6 +76,14 @@ def _difference(time_ratio: float, low: float, high: float) -> str:
     return time_ratio_in_words(time_ratio, low, high)
 
 
+def delays(found: Delays | None) -> str:
+    """Say how a stream's delay compares with the baseline's."""
+    if not found or (found.baseline is None and found.candidate is None):
+        return "-"
+    old, new = ("none" if each is None else milliseconds(each) for each in (found.baseline, found.candidate))
+    return f"{new}, unchanged" if found.baseline == found.candidate else f"{new}, was {old}"
+
+
 def sign(verdict: Verdict, timing: Timing) -> str:
     """Return the mark that goes before a time: ! if the GPU was disturbed, and ~ if a ratio is uncertain."""
     if verdict.speed.disturbed:
@@ -92,6 +101,11 @@ def _is_uncertain(timing: Timing) -> bool:
 
 def decision(report: Report, joined: bool = False) -> str:
     """State a gate's decision. One command decides on its selection, and `joined` records on the whole suite."""
+    comparisons = [verdict.comparison for verdict in report.cases if verdict.comparison]
+    if report.exit_code == Exit.SLOWER and any(each.delay_blocks for each in comparisons):
+        if any(each.has_slower_pass for each in comparisons):
+            return f"{DECISIONS[Exit.SLOWER]}, and a longer delay"
+        return "BLOCKED: a longer delay than the baseline's"
     if report.exit_code or not report.gaps:
         return DECISIONS[report.exit_code]
     if joined:
@@ -287,5 +301,7 @@ def _notes_on_comparison(verdict: Verdict) -> Iterator[str]:
     comparison = verdict.comparison
     if comparison and comparison.predecessor:
         yield f"compared with {comparison.predecessor}, as it is called in the baseline"
+    if comparison:
+        yield from comparison.notes
     if comparison and comparison.reason:
         yield f"{comparison.outcome}: {comparison.reason}"

@@ -6,6 +6,7 @@ from spectrobench.results.measurements import (
     WITHOUT_EVIDENCE,
     Card,
     Comparison,
+    Delays,
     GpuState,
     Interval,
     Measures,

@@ -13,7 +13,9 @@ RATIOS = ("relative", "speedup")
 # What a gate can make of a case.
 SpeedOutcome = Literal["faster", "same", "slower", "inconclusive"]
 OutcomeWithoutEvidence = Literal["not compared", "lost", "moved", "not run"]  # these exit 4
-GateOutcome = Literal[SpeedOutcome, OutcomeWithoutEvidence, "new", "wrong in baseline", "accepted", "not timed"]
+GateOutcome = Literal[
+    SpeedOutcome, OutcomeWithoutEvidence, "longer delay", "new", "wrong in baseline", "accepted", "not timed"
+]
 WITHOUT_EVIDENCE: tuple[OutcomeWithoutEvidence, ...] = get_args(OutcomeWithoutEvidence)
 
 
@@ -167,6 +169,33 @@ class Ratio:
     statistic: Literal["median", "mean"] = "median"
 
 
+def milliseconds(seconds: float) -> str:
+    """Write an exact length of audio, with enough digits to show a difference of one sample."""
+    return f"{1000 * seconds:.3f}".rstrip("0").rstrip(".") + " ms"
+
+
+@dataclass(frozen=True)
+class Delays:
+    """A stream's delay in both versions of a gate, in seconds of audio. It is None for a version that has none."""
+
+    baseline: float | None
+    candidate: float | None
+    accepted: bool = False  # whether `gate.accept` covers the case
+
+    @property
+    def rose(self) -> bool:
+        """A delay is counted in samples and has no noise, so no threshold applies."""
+        return self.baseline is not None and self.candidate is not None and self.candidate > self.baseline
+
+    @property
+    def blocks(self) -> bool:
+        return self.rose and not self.accepted
+
+    def rise_in_words(self) -> str:
+        assert self.baseline is not None and self.candidate is not None
+        return f"its delay rose from {milliseconds(self.baseline)} to {milliseconds(self.candidate)}"
+
+
 @dataclass(frozen=True)
 class Comparison:
     """What a gate makes of a case."""
@@ -176,3 +205,13 @@ class Comparison:
     passes: dict[str, Ratio] = field(default_factory=dict)
     moved: dict[str, float] = field(default_factory=dict)  # how far value and gradient moved, in relative L2
     predecessor: str | None = None  # benchmark/implementation in the baseline, if either was renamed
+    delay: Delays | None = None  # only where a version is a stream
+    notes: tuple[str, ...] = ()  # how the two versions were called differently, or not as their own suites say
+
+    @property
+    def has_slower_pass(self) -> bool:
+        return self.outcome == "slower" or any(ratio.outcome == "slower" for ratio in self.passes.values())
+
+    @property
+    def delay_blocks(self) -> bool:
+        return self.delay is not None and self.delay.blocks

@@ -17,6 +17,7 @@ from spectrobench.results.verdict import Verdict
 
 SCHEMA = 1  # the format of JSON reports and stored records
 WORKING_TREE = "worktree"  # stands in for a commit hash where the code is not committed
+IF_MEANT = "If that is meant, list the case under `gate.accept`"
 
 
 class Objection(NamedTuple):
@@ -107,6 +108,9 @@ class Report:
             objections.append(Objection(Exit.NOT_MEASURED, f"{verdict.id}: {comparison.outcome}: {comparison.reason}"))
         if self.baseline:
             objections += _objections_to_speed(verdict.id, comparison, self.baseline)
+        if comparison.delay and comparison.delay.blocks:
+            reason = f"{comparison.delay.rise_in_words()}. {IF_MEANT}"
+            objections.append(Objection(Exit.SLOWER, f"{verdict.id}: {reason}"))
         return objections
 
     def _has_run(self, benchmark: str, implementation: str) -> bool:

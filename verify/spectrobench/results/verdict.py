@@ -55,6 +55,8 @@ class CaseInfo:
     variables: str = ""  # the environment variables that asv's matrix set, as NAME=value
     why_not_timed: str | None = None  # set where it is never timed, whatever its verdict
     has_backward: bool = True
+    chunk: int = 0  # the samples in each timed call of a stream, and 0 for any other implementation
+    chunk_seconds: float = 0.0
 
     @classmethod
     def of(cls, case: Case) -> "CaseInfo":
@@ -77,7 +79,13 @@ class CaseInfo:
             parameter_gradients=case.parameter_gradients,
             why_not_timed=case.implementation.kind.why_not_timed or None,
             has_backward=case.supports("backward"),
+            chunk=case.chunk,
+            chunk_seconds=case.chunk / case.sample_rate,
         )
+
+    @property
+    def is_stream(self) -> bool:
+        return self.chunk > 0
 
     @property
     def point(self) -> tuple[str | None, ...]:

@@ -71,6 +71,7 @@ def _flat_case(verdict: Verdict) -> dict[str, Any]:
     # These follow from the fields above, and are written for the convenience of whoever reads the JSON.
     sensitivity = verdict.check("sensitivity")
     flat["sensitivity"] = sensitivity.error if sensitivity else None
+    flat["stream"] = verdict.case.is_stream
     flat["share"] = verdict.fraction_of_limit
     flat["launch_bound"] = verdict.speed.launch_bound
     flat["disturbed"] = verdict.speed.disturbed

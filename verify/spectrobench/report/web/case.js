@@ -35,6 +35,12 @@ function timings(row) {
   return lines.length > 0 ? section("Timings", list(lines)) : null;
 }
 
+function stream(row) {
+  if (!row.stream) return null;
+  const titles = data.stream_titles.filter((title) => title in row.stream);
+  return section("Stream", list(titles.map((title) => `${title}: ${row.stream[title].text}`)));
+}
+
 function checks(row) {
   const lines = Object.entries(row.checks).map(([name, check]) => {
     const figures = check.error == null ? "" : `error ${exponent(check.error)}, limit ${exponent(check.limit)}; `;
@@ -59,7 +65,7 @@ function inGate(row, failureShownAbove) {
     outcomeMark(row),
     " ",
     ratioBars(row),
-    list([row.why_not_timed, row.reason, ...ratios]),
+    list([row.why_not_timed, row.reason, ...ratios, row.delay && `delay: ${row.delay.text}`, ...(row.notes ?? [])]),
     row.failure === failureShownAbove ? null : failure(row),
   );
 }
@@ -84,6 +90,7 @@ function content(id, on) {
   parts.push(element("div", { className: "controls" }, copy, asvLink(latest?.graph, "Its graph on asv's site")));
   for (const row of gated) parts.push(inGate(row, latest?.failure));
   if (latest) parts.push(timings(latest));
+  parts.push(stream(latest ?? gated[0] ?? {}));
   if (past) parts.push(section("History", historyOf(past)));
   if (latest) parts.push(section("Chain", chain(latest)), checks(latest));
   return parts;

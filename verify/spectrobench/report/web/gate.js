@@ -1,7 +1,7 @@
 // A gate's cases: the most urgent ones beside its decision, and all of them in a table.
 
 import { data } from "report/data.js";
-import { caseColumn, pagedList, ratioColumn, table } from "report/lists.js";
+import { caseColumn, figureColumn, pagedList, ratioColumn, table } from "report/lists.js";
 import { exponent } from "report/units.js";
 import { byId, caseLink, element, mark, statusMark } from "report/widgets.js";
 
@@ -10,6 +10,7 @@ const STYLES = {
   same: "low",
   faster: "low",
   slower: "fail",
+  "longer delay": "fail",
   lost: "fail",
   moved: "fail",
   "not run": "fail",
@@ -30,6 +31,7 @@ const columns = [
   { title: "outcome", value: (row) => row.outcome ?? row.status, show: (_, row) => outcomeMark(row), text: true },
   { title: "against the threshold", value: (row) => row.bars, show: (_, row) => ratioBars(row), text: true },
   ...Object.keys(data.pass_titles).map((pass) => ratioColumn(pass, (row) => row.passes[pass])),
+  { ...figureColumn("delay", (row) => row.delay), text: true },
   { title: "pairs", value: (row) => row.pairs },
   movedColumn("value"),
   movedColumn("gradient"),

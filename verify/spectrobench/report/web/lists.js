@@ -57,10 +57,12 @@ export const machineColumn = {
   text: true,
 };
 
-export function ratioColumn(pass, ratioOf) {
-  const title = data.pass_titles[pass];
-  return { title, value: (row) => ratioOf(row)?.value, show: (_, row) => ratioOf(row).text, text: true };
+// Makes a column of figures that each come with a `value` to sort by, and a `text` to show.
+export function figureColumn(title, figureOf) {
+  return { title, value: (row) => figureOf(row)?.value, show: (_, row) => figureOf(row).text };
 }
+
+export const ratioColumn = (pass, ratioOf) => ({ ...figureColumn(data.pass_titles[pass], ratioOf), text: true });
 
 const classOf = (column) => (column.text ? "text" : "");
 

@@ -6,7 +6,7 @@ import { data } from "report/data.js";
 import { gates } from "report/gate.js";
 import { history } from "report/history.js";
 import { speed } from "report/speed.js";
-import { devices, time } from "report/time.js";
+import { devices, streams, time } from "report/time.js";
 import { benchmarks, verification } from "report/verification.js";
 
 answer();
@@ -15,6 +15,7 @@ if (data.runs.length > 0) {
   speed();
   history();
   time();
+  streams();
   devices();
   verification();
   benchmarks();

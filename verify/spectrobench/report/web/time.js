@@ -1,7 +1,7 @@
-// Wall time and the other measures, and the CPU against the GPU.
+// Wall time and the other measures, those of streams, and the CPU against the GPU.
 
 import { casesOnPresentDevices, data, rowsOfAllRuns } from "report/data.js";
-import { caseColumn, machineColumn, pagedList, table } from "report/lists.js";
+import { caseColumn, figureColumn, machineColumn, pagedList, table } from "report/lists.js";
 import { namesMachine, state } from "report/state.js";
 import { bytes, round, seconds } from "report/units.js";
 import { byId, drawing, element } from "report/widgets.js";
@@ -50,6 +50,12 @@ export function time() {
     measureColumn("with copies", "with_copies", seconds),
     { title: "note", value: (row) => row.why_not_timed, show: () => "not timed", text: true },
   ]);
+}
+
+export function streams() {
+  const rows = casesOnPresentDevices.filter((row) => row.stream);
+  const figures = data.stream_titles.map((title) => figureColumn(title, (row) => row.stream[title]));
+  table(byId("streams"), rows, [caseColumn, machineColumn, ...figures]);
 }
 
 function batchColumn(title, key) {
