@@ -34,8 +34,6 @@ class VerifiedVersions:
         """Return the baseline's version of the case, or None if it has none."""
         old = self.baseline.verifier.verified.get(case.id)
         predecessor = self.baseline.predecessor(case)
-        if old and case.accepted and bool(old.case.chunk) != bool(case.chunk):
-            return None  # it became a stream, or ceased to be one, and the suite lets it count as new
         if not (old and predecessor and _has_new_name_and_factory(case, predecessor)):
             return old
         # One library may leave the suite as another joins it. Only the project's own code is taken to be renamed.
@@ -102,7 +100,7 @@ class VerifiedVersions:
         if reason := _moved_with_the_reference(old, new):
             change = _blocking_unless_accepted(case, "moved", reason, IF_MEANT)
         elif old.case.chunk and not case.chunk:
-            change = _blocking_unless_accepted(case, "lost", "it was a stream in the baseline, and is none now", IF_MEANT)
+            change = _blocking_unless_accepted(case, "lost", "it is no longer a stream", IF_MEANT)
         elif reason := _lost_probes(old.verdict, new.verdict):
             change = _blocking_unless_accepted(case, "lost", reason, IF_MEANT)
         else:

@@ -90,7 +90,8 @@ class PairedTiming:
         timings = {metric: Timing.of(times) for metric, times in self.wall_times.items() if metric in passes}
         if self.stream_measures:
             warnings += self.stream_measures.notes
-            verdict = verdict.with_speed(measures=with_derived_figures([self.stream_measures], timings, self.candidate.case))
+            figures = with_derived_figures([self.stream_measures], timings, self.candidate.case)
+            verdict = verdict.with_speed(measures=figures)
         verdict = replace(verdict, comparison=comparison, warnings=tuple(warnings))
         return verdict.with_speed(timings=timings, gpu_state=self.candidate.gpu_state)
 

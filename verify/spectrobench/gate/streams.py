@@ -29,7 +29,7 @@ def notes_on_chunks(case: Case, in_baseline: Case, predecessor: Case) -> tuple[s
     if not predecessor.chunk:
         return (
             "it is no stream in the baseline, so it was timed against one call on the whole clip, and there is no "
-            "delay to compare with. To have it count as new, list it under `gate.accept`",
+            "delay to compare with. To have it count as new, give it another name",
         )
     change = f"its chunk went from {predecessor.chunk} to {case.chunk} samples"
     if in_baseline.chunk == case.chunk:

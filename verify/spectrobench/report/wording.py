@@ -159,9 +159,16 @@ def omissions(report: Report) -> list[str]:
         "never run:": sorted(implementations),
         "cases unsupported in": sorted(modes - {PLAIN.name}),
         "not timed:": sorted(_implementations(never_timed(report))) if report.command in TIMING_COMMANDS else [],
+        "delay not compared:": sorted(_implementations(filter(_has_uncompared_delay, ran))),
         "probes refused in": list(dict.fromkeys(refusing)),
     }
     return [f"{title} {_first_few(names, MOST_NAMED)}" for title, names in parts.items() if names]
+
+
+def _has_uncompared_delay(verdict: Verdict) -> bool:
+    """Tell whether a gate timed a stream against its baseline, but lacked the delay of either."""
+    found = verdict.comparison.delay if verdict.comparison else None
+    return verdict.case.is_stream and found is not None and None in (found.baseline, found.candidate)
 
 
 def never_timed(report: Report) -> list[Verdict]:
