@@ -138,19 +138,26 @@ def test_ranking_of_streams_beside_one_offline_implementation_has_no_backward():
 
 
 def test_records_from_before_streams_hold_none():
-    verdicts = [verdict for path in (ROOT / "tests/format_1").rglob("*.gate") for verdict in json_report.read(path).cases]
+    verdicts = [
+        verdict for path in (ROOT / "tests/format_1").rglob("*.gate") for verdict in json_report.read(path).cases
+    ]
     assert verdicts and not any(verdict.case.is_stream for verdict in verdicts)
 
 
 def predecessors(new, old):
+    def short(case_id):
+        return case_id.replace("n_fft=128,", "").replace("/n_fft=128", "").removesuffix("/cpu/float32")
+
     found = find_predecessors(new.cases, old.cases)
-    return {case_id.split("/cpu")[0]: [each.id.split("/cpu")[0] for each in cases] for case_id, cases in found.items()}
+    return {short(case_id): [short(each.id) for each in cases] for case_id, cases in found.items()}
 
 
 @pytest.mark.parametrize("name", ["offline", "renamed"])
 def test_offline_case_continues_the_one_beside_the_same_chunk_size(name):
     chunks = ["10ms", "20ms"]
-    found = predecessors(suite_of(chunks, **{name: OFFLINE}, live=STREAM), suite_of(chunks, offline=OFFLINE, live=STREAM))
+    found = predecessors(
+        suite_of(chunks, **{name: OFFLINE}, live=STREAM), suite_of(chunks, offline=OFFLINE, live=STREAM)
+    )
     for chunk in chunks:
         assert found[f"bench/{name}/chunk={chunk}"] == [f"bench/offline/chunk={chunk}"]
 
@@ -249,7 +256,9 @@ def test_gate_blocks_a_renamed_stream_that_holds_a_frame_back(folder, monkeypatc
 @pytest.mark.slow
 def test_gate_calls_each_version_as_its_own_suite_says(folder, monkeypatch):
     shorten_passes(monkeypatch)
-    write_project(folder, {"fixed": ONE_SIZE, "became": NO_STREAM, "ceased": ONE_SIZE}, 160, takes="len(chunk.T) <= 160")
+    write_project(
+        folder, {"fixed": ONE_SIZE, "became": NO_STREAM, "ceased": ONE_SIZE}, 160, takes="len(chunk.T) <= 160"
+    )
     folder.commit()
     write_project(folder, {"fixed": ONE_SIZE, "became": ONE_SIZE, "ceased": NO_STREAM}, 320, accept=["spec/fixed"])
     output = folder.call(*GATE, expect=4)
