@@ -6,6 +6,7 @@ Each imports its own library, so that one that is missing or broken does not tak
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -59,3 +60,31 @@ def inverse_mel_scale(n_fft: int, n_mels: int) -> torch.nn.Module:
     return torch.nn.Sequential(
         transforms.MelSpectrogram(n_fft=n_fft, n_mels=n_mels), transforms.InverseMelScale(n_fft // 2 + 1, n_mels)
     )
+
+
+class KaldiNativeFbank:
+    """kaldi-native-fbank's online filter bank, as a stream. It takes (samples,) and returns (frames, bands)."""
+
+    def __init__(self, num_mel_bins: int = 23, snip_edges: bool = True) -> None:
+        from kaldi_native_fbank import FbankOptions, OnlineFbank
+
+        options = FbankOptions()
+        options.frame_opts.dither = 0  # its own default adds noise
+        options.frame_opts.snip_edges = snip_edges
+        options.mel_opts.num_bins = num_mel_bins
+        self.fbank = OnlineFbank(options)
+        self.returned = 0
+
+    def __call__(self, chunk: np.ndarray) -> np.ndarray:
+        self.fbank.accept_waveform(16000, chunk)
+        return self._new_frames()
+
+    def flush(self) -> np.ndarray:
+        self.fbank.input_finished()
+        return self._new_frames()
+
+    def _new_frames(self) -> np.ndarray:
+        frames = np.array([self.fbank.get_frame(i) for i in range(self.returned, self.fbank.num_frames_ready)])
+        self.fbank.pop(len(frames))  # or it would keep every frame
+        self.returned += len(frames)
+        return frames
