@@ -116,6 +116,7 @@ _KINDS = (
 STREAMS_LACK = {
     "backward": "a stream is checked and timed forward only",
     "ranks": "a stream takes the chunks of one batch",
+    "whole_results": "a stream returns its frames a few at a time, and `chunking` holds those",
     "training": "a training step needs a gradient, and a stream has none",
     **dict.fromkeys(_COMPILING_MODES, "a stream keeps state, so it must compile its own step"),
 }

@@ -51,7 +51,10 @@ def _in_this_process(trial: Trial) -> Findings:
     runs = f"over {trial.case.repeats + 1} runs"
     yield Check.measured(0.0, repeat_limit(trial, 1), runs)
     for _ in range(trial.case.repeats):
-        for quantity, again in (trial.timed_run() | {INFERRED: trial.infer(trial.x)}).items():
+        results = trial.timed_run()
+        if trial.has("backward"):  # or else the timed run was itself without grad mode
+            results[INFERRED] = trial.infer(trial.x)
+        for quantity, again in results.items():
             if np.array_equal(again, first[quantity]):
                 continue
             terms = _terms(trial, quantity)

@@ -38,8 +38,9 @@ def _strides(trial: Trial) -> Findings:
 
     for name, arrange in (("strided", _every_other), ("transposed", _transposed), ("cropped", cropped)):
         yield from probe(f"a {name} input", arrange(tensor(x)), g, expected)
-        yield from probe(f"a {name} cotangent", x, arrange(tensor(g)), expected)
-    if g.size > 1:
+        if trial.has("backward"):
+            yield from probe(f"a {name} cotangent", x, arrange(tensor(g)), expected)
+    if trial.has("backward") and g.size > 1:
         for part in (g[:1, :1][..., :1], g[..., :1]):  # what sum() and sum(-1) send back
             expanded = trial.expected(x, np.broadcast_to(part, g.shape))
             yield from probe("a zero-stride cotangent", x, tensor(part).expand(g.shape), expanded)
@@ -56,7 +57,7 @@ def _lengths(trial: Trial) -> Findings:
         long += 1
     fixed_lengths = [fixed for chain in transform.chains for fixed in chain.fixed_lengths]
     padded_and_cut = [each for fixed in fixed_lengths for each in (2 * fixed // 3, fixed + 3 * transform.hop)]
-    for length in (*sorted(fitting), long, *padded_and_cut):
+    for length in dict.fromkeys(map(trial.subject.usable_length, (*sorted(fitting), long, *padded_and_cut))):
         if length >= transform.shortest():
             x = trial.noise_input("long", (1, length))
             yield from trial.probe("layout", f"a clip of {length:,} samples", x, feature="other_shapes")

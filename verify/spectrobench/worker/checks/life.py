@@ -2,7 +2,6 @@
 
 import contextlib
 import copy
-from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -13,6 +12,7 @@ from spectrobench.errors import Malformed
 from spectrobench.suite.modes import MODES
 from spectrobench.worker.checks.probes import Findings, optional_probe, required_probe
 from spectrobench.worker.checks.trial import Trial
+from spectrobench.worker.subjects.subject import Change
 
 UNDER_INFERENCE = "a call under inference_mode"
 
@@ -28,9 +28,9 @@ def life(trial: Trial) -> Findings:
     if trial.lacks("float64"):  # a kernel for one dtype need not even look at its input's
         return
     if is_module and trial.case.dtype == "float32" and trial.has("module_moves"):
-        yield from optional_probe("a move to float64", _changed(trial, "a call after a move to float64", _in_float64))
+        yield from optional_probe("a move to float64", _changed(trial, "a call after a move to float64", _InFloat64))
         label = "a call after a move to float64 and back"
-        yield from optional_probe("a move to float64 and back", _changed(trial, label, lambda module: module.float()))
+        yield from optional_probe("a move to float64 and back", _changed(trial, label, _in_float64_and_back))
     half_precisions = [mode.name for mode in MODES.values() if mode.autocasts]
     for dtype in ("float64", "float32", *half_precisions):
         if dtype != trial.case.dtype and trial.has(dtype):
@@ -48,24 +48,32 @@ def _under_inference_mode(trial: Trial) -> Findings:
     yield from trial.compare("life", {"value": value}, trial.short.expected, UNDER_INFERENCE)
 
 
-def _changed(trial: Trial, label: str, change: Callable[[Any], Callable[..., Any]]) -> Findings:
+def _changed(trial: Trial, label: str, change: Change) -> Findings:
     """Apply a change to the module, and compare the callable that this returns."""
-    with trial.subject.replaced_by(change(trial.subject.module)):
+    with trial.subject.module_changed(change):
         yield from trial.compare_on_short("life", label)
 
 
-def _in_float64(module: torch.nn.Module) -> Callable[..., Any]:
-    """Move the module to float64, and wrap it to take and return float32, since its constants were made in that."""
-    has_complex = any(each.is_complex() for each in (*module.buffers(), *module.parameters()))
-    moved = module.double() if has_complex else module.to(torch.float64)  # `to` would make a complex constant real
+class _InFloat64:
+    """A module that is moved to float64. It still takes and returns float32, since its constants were made in that."""
 
-    def call(*arguments: Tensor) -> Any:
-        result = moved(*_cast(arguments, torch.float64))
-        if isinstance(result, Tensor) and result.real.dtype != torch.float64:
+    def __init__(self, module: torch.nn.Module) -> None:
+        has_complex = any(each.is_complex() for each in (*module.buffers(), *module.parameters()))
+        self.moved: Any = module.double() if has_complex else module.to(torch.float64)  # `to` would make those real
+
+    def __call__(self, *arguments: Tensor, **keywords: Any) -> Any:
+        result = self.moved(*_cast(arguments, torch.float64), **keywords)
+        if isinstance(result, Tensor) and result.numel() and result.real.dtype != torch.float64:
             raise Malformed(f"the output has dtype {result.dtype} for float64 input")
         return _cast(result, torch.float32)
 
-    return call
+    def flush(self) -> Any:
+        """Return the last frames, if the module is a stream."""
+        return _cast(self.moved.flush(), torch.float32) if hasattr(self.moved, "flush") else None
+
+
+def _in_float64_and_back(module: torch.nn.Module) -> torch.nn.Module:
+    return _InFloat64(module).moved.float()
 
 
 def _call_in(trial: Trial, dtype: torch.dtype) -> None:

@@ -11,6 +11,7 @@ import numpy as np
 import torch
 from torch.overrides import TorchFunctionMode
 
+from spectrobench.errors import Unsupported
 from spectrobench.results import Check, worst
 from spectrobench.transforms.transform import Derivatives
 from spectrobench.worker.checks.probes import Findings, named, named_probe, refusable_probe
@@ -30,6 +31,8 @@ BOOKKEEPING = 128 * 1024  # bytes by which memory may grow, spectrobench's own i
 
 def live_results(trial: Trial) -> Findings:
     """Hold many results at once. Code that returns buffers from a pool is right only while a few are held."""
+    if reason := trial.lacks("whole_results"):
+        raise Unsupported(reason)
     count = HELD if trial.has("other_shapes") else HELD_AT_THE_TIMED_SHAPE
     shape = trial.probe_shape(1, at_least=1000)
     xs = [trial.noise_input(f"live {index % DISTINCT_INPUTS}", shape) for index in range(count)]
@@ -97,7 +100,7 @@ def endurance(trial: Trial) -> Findings:
     """Call a new instance on hundreds of lengths. Its results must stay right, and its memory must stop growing."""
     trial = trial.rebuilt()
     rows, samples = trial.probe_shape(1, at_least=1000)
-    varies_length = trial.has("other_shapes") and trial.has("many_lengths")
+    varies_length = all(map(trial.has, ("other_shapes", "many_lengths", "other_chunks")))
     step = 1 + trial.transform.hop // 32 if varies_length else 0
     filling = FILLING_LENGTHS if varies_length else 10
     shapes = [(rows, samples + step * index) for index in reversed(range(filling + WATCHED_LENGTHS))]

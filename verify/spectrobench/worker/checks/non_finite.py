@@ -30,7 +30,8 @@ def non_finite(trial: Trial) -> Findings:
 
 def _in_a_clip(trial: Trial, value: float, label: str) -> Findings:
     x, row = _planted(trial.short.x, value)
-    yield from _other_rows(trial, trial.run(x, trial.short.g), row, label, x=x)
+    if trial.has("backward"):
+        yield from _other_rows(trial, trial.run(x, trial.short.g), row, label, x=x)
     yield from _other_rows(trial, {"value": trial.infer(x)}, row, label, x=x)
 
 

@@ -96,8 +96,9 @@ def _another_middle(trial: Trial) -> Findings:
     label = "an input that differs from the last one only in its middle"
     trial.infer(x)
     yield from trial.compare("purity", {"value": trial.infer(other)}, expected, label)
-    trial.run(x, g)
-    yield from trial.compare("purity", trial.run(other, g), expected, label)
+    if trial.has("backward"):
+        trial.run(x, g)
+        yield from trial.compare("purity", trial.run(other, g), expected, label)
 
 
 def _one_graph_twice(trial: Trial) -> Findings:

@@ -131,7 +131,7 @@ class Trial:
         """Return the shape of a batch of short clips, or the timed shape if the subject takes no other."""
         if self.lacks("other_shapes"):
             return self.case.batch if self.has("batches") else rows, self.case.samples
-        return rows, self.transform.probe_length(at_least)
+        return rows, self.subject.usable_length(self.transform.probe_length(at_least))
 
     def input_for(self, audio: np.ndarray) -> np.ndarray:
         """Return the input for this audio: the audio itself in the case's dtype, or for an inverse its spectrum."""
@@ -181,7 +181,7 @@ class Trial:
     @cached_property
     def first_run(self) -> Derivatives:
         """The results of the first timed call. Later runs and other processes must repeat them."""
-        if self.lacks("shared_process"):  # grad mode does not reach it, so one call serves for both
+        if self.lacks("backward"):  # it is never called in grad mode, so one call serves for both
             return {"value": self.first_inference}
         with watched(self.changed_by_calling):
             return self.timed_run()

@@ -3,6 +3,7 @@
 import ctypes
 import platform
 import re
+import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,9 @@ import torch
 from spectrobench.results import Card
 
 Call = Callable[[], object]
+
+_HAS_GLIBC = platform.libc_ver()[0] == "glibc"
+SMALL_OBJECT = 32  # bytes of a Python int or float. Python keeps such objects in pools of its own
 
 
 class Device:
@@ -42,6 +46,10 @@ class Device:
     def synchronize(self) -> None:
         """Wait for all work, on every stream."""
 
+    def bytes_allocated(self) -> int:
+        """Count the memory of torch's tensors on the device, unless that is the host."""
+        return 0
+
     def watch_memory(self) -> None:
         """Prepare the process for `peak_memory`. This must be called before anything is allocated."""
 
@@ -54,15 +62,14 @@ class Cpu(Device):
     is_host = True
     repeats_bitwise = True
     copy_bytes = 64 * 2**20
-    _glibc = platform.libc_ver()[0] == "glibc"
 
     def watch_memory(self) -> None:
-        if self._glibc:  # M_MMAP_THRESHOLD: freed buffers go straight back, so resident size follows them
+        if _HAS_GLIBC:  # M_MMAP_THRESHOLD: freed buffers go straight back, so resident size follows them
             ctypes.CDLL(None).mallopt(-3, 32 * 1024)
 
     def peak_memory(self, call: Call) -> int | None:
         """Measure the rise in resident size, which also sees what NumPy or a C extension allocates."""
-        if not self._glibc:
+        if not _HAS_GLIBC:
             return None
         ctypes.CDLL(None).malloc_trim(0)
         try:
@@ -76,6 +83,19 @@ class Cpu(Device):
 
 def _high_water_mark() -> int:
     return 1024 * int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0])
+
+
+class _MallocInfo(ctypes.Structure):
+    _names = "arena ordblks smblks hblks hblkhd usmblks fsmblks uordblks fordblks keepcost"
+    _fields_ = [(name, ctypes.c_uint) for name in _names.split()]
+
+
+def bytes_on_the_heap() -> int | None:
+    """Count the host's memory that is in use, whichever library allocated it. Return None if there is no glibc."""
+    if not _HAS_GLIBC:
+        return None
+    info = ctypes.CFUNCTYPE(_MallocInfo)(("mallinfo", ctypes.CDLL(None)))()
+    return info.uordblks + info.hblkhd + SMALL_OBJECT * sys.getallocatedblocks()
 
 
 class Cuda(Device):
@@ -101,6 +121,9 @@ class Cuda(Device):
     def synchronize(self) -> None:
         torch.cuda.synchronize(self.torch)
 
+    def bytes_allocated(self) -> int:
+        return torch.cuda.memory_allocated(self.torch)
+
     def peak_memory(self, call: Call) -> int | None:
         self.synchronize()
         torch.cuda.reset_peak_memory_stats(self.torch)
@@ -119,6 +142,9 @@ class Mps(Device):
 
     def synchronize(self) -> None:
         torch.mps.synchronize()
+
+    def bytes_allocated(self) -> int:
+        return torch.mps.current_allocated_memory()
 
 
 def precision_backends() -> list[Any]:

@@ -46,7 +46,9 @@ def build(case: Case, device: Any, dtype: Any = None) -> Callable[..., Any]:
         warnings.filterwarnings("ignore", "At least one mel filterbank")  # said once, when the suite loads
         built = found(**keywords)
     if not callable(built):
-        raise TypeError(f"{case.implementation.source} returned {type(built).__name__}, not a callable")
+        advice = ". A stream takes each chunk through `__call__`, so wrap it in a class that has one"
+        problem = f"{case.implementation.source} returned {type(built).__name__}, not a callable"
+        raise TypeError(problem + advice if case.implementation.convention.stream else problem)
     return built.to(device) if isinstance(built, torch.nn.Module) else built
 
 

@@ -21,6 +21,7 @@ from spectrobench.worker.subjects.process_state import watched
 from spectrobench.worker.subjects.targets import Targets
 
 Function = Callable[..., Tensor]
+Change = Callable[[Any], Callable[..., Any]]  # does something to a module, and returns what to call in its place
 
 
 class Subject(ABC):
@@ -131,6 +132,14 @@ class Subject(ABC):
     def bytes_held(self) -> int:
         """Count the memory of the runtime's live arrays, if neither torch nor Python's `tracemalloc` sees it."""
         return 0
+
+    def usable_length(self, samples: int) -> int:
+        """Round the length of a probe's clip up to one that the implementation takes."""
+        return samples
+
+    def module_changed(self, change: Change) -> contextlib.AbstractContextManager[None]:
+        """Within the block, call what the change makes of the implementation's module."""
+        return self.replaced_by(change(self.module))
 
     def lacks(self, feature: str) -> str | None:
         """Say why the subject does not have a feature, or return None if it has it.

@@ -1,0 +1,308 @@
+"""The part of `chunking` that is about a stream's state: whose memory it keeps, what it shares, and how it ages."""
+
+import bisect
+import gc
+import math
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from spectrobench.results import Check
+from spectrobench.results.check import probe_id_for
+from spectrobench.worker.checks.expected import Expected
+from spectrobench.worker.checks.feeding import Feeding, with_feeding
+from spectrobench.worker.checks.levels import INTEGER_SCALE
+from spectrobench.worker.checks.many_calls import BOOKKEEPING, HELD
+from spectrobench.worker.checks.probes import Findings, named, required_probe
+from spectrobench.worker.checks.trial import Trial
+from spectrobench.worker.subjects import devices
+from spectrobench.worker.subjects.stream_subject import Delivery, Stream, StreamSubject
+
+CHECK = "chunking"
+MOST_SAMPLES = 2**16  # of a clip for the short probes, unless three chunks are more
+MOST_CHUNKS = 500  # of such a clip, at any other size than the timed one
+
+LONG = "a long stream"
+LONG_STREAM = 2**20  # samples, which is over a minute at 16 kHz
+LONG_STREAM_BUDGET = 2**23  # framed samples. With a tiny hop the stream would have more, and a shorter one is used
+LONG_STREAM_CHUNK = 1000  # samples, at most, which makes over a thousand calls
+MOST_CALLS = 4096
+READINGS = 64  # of the memory in use, over one long stream
+
+KEEPS_THE_CHUNK = "the stream keeps a view of its chunk. Copy the samples that it carries to the next call"
+CHANGES_THE_CHUNK = "the chunk belongs to the caller. Work on a copy"
+REUSES_ITS_OUTPUT = "the stream returns memory that it uses again. Return new frames from each call"
+SHARES_STATE = "streams share state. Look for an attribute of the class, a global, or a default argument"
+INCOMPLETE_RESET = "`reset()` leaves some state behind, since a new stream is right on the same chunks"
+GROWS = "it keeps something of each chunk or frame. Drop what no later frame needs, in any native object too"
+
+Probe = Callable[[Feeding], Check]
+
+
+def stream_state(trial: Trial) -> Findings:
+    """Each probe changes one thing about a feeding that the stream gets right, so that a failure has one cause."""
+    assert isinstance(trial.subject, StreamSubject)
+    prober = _Prober(trial, trial.subject)
+    for result in prober.all_probes():
+        yield replace(result, name=CHECK)
+
+
+class _Prober:
+    def __init__(self, trial: Trial, subject: StreamSubject) -> None:
+        self.trial = trial
+        self.subject = subject
+        self.transform = trial.transform
+        self.rows = trial.probe_shape(1 if subject.convention.one_clip else len(trial.short.x))[0]
+        self._last_expected: tuple[np.ndarray, Expected] | None = None
+
+    def all_probes(self) -> Findings:
+        for size in self._sizes():
+            feeding = self._noise_in_chunks(size)
+            undisturbed = self._smallest("equal chunks", self._compare, feeding)
+            yield undisturbed
+            if undisturbed.passed is False:
+                return
+            yield from self._disturbed(feeding)
+            if size == self.trial.case.chunk and self.subject.open(self.rows).can_reset:
+                yield from self._after_reset(feeding)
+        yield from self._long()
+
+    # Which feedings are tried.
+
+    def _sizes(self) -> list[int]:
+        """A stream may take another path for a chunk that completes no frame, and for one that holds whole frames."""
+        timed = self.trial.case.chunk
+        if self.trial.lacks("other_chunks") or self.trial.lacks("many_lengths"):
+            return [timed]
+        hop, n_fft = self.transform.hop, self.transform.n_fft
+        others = max(1, hop // 2 - 1, n_fft // 16), (n_fft // hop + 2) * hop
+        return list(dict.fromkeys([timed, *(size for size in others if self._samples(size) <= MOST_CHUNKS * size)]))
+
+    def _samples(self, size: int) -> int:
+        """Return a length in whole chunks, for which more calls return frames than a pool of outputs has buffers."""
+        if self.trial.lacks("other_shapes"):
+            return self.trial.case.samples
+        for_a_pool = self.transform.shortest() + (HELD + 1) * max(size, self.transform.hop)
+        samples = max(min(for_a_pool, MOST_SAMPLES), self.transform.shortest(4), 3 * size)
+        return math.ceil(samples / size) * size
+
+    def _noise_in_chunks(self, size: int) -> Feeding:
+        samples = self._samples(size)
+        whole, rest = divmod(samples, size)
+        sizes = (size,) * whole + ((rest,) if rest else ())
+        return Feeding(self.trial.noise_input("stream state", (self.rows, samples)), sizes)
+
+    def _disturbed(self, feeding: Feeding) -> Findings:
+        other = 10 * self.trial.noise_input("other stream", feeding.x.shape)
+        yield self._smallest("the chunk", self._chunks_are_unchanged, feeding)
+        yield self._smallest("an overwritten buffer", self._compare, replace(feeding, overwrites=True), KEEPS_THE_CHUNK)
+        yield self._smallest("frames that are kept", self._frames_are_unchanged, replace(feeding, keeps_frames=True))
+        yield self._smallest("two streams", self._compare, replace(feeding, other=other), SHARES_STATE)
+
+    def _after_reset(self, feeding: Feeding) -> Findings:
+        """Reset after more and more has happened, and stop at the first failure."""
+        transform = self.transform
+        length = feeding.x.shape[1]
+        noise = self.trial.noise_input("before reset", feeding.x.shape)
+        within_a_frame = self.subject.usable_length(max(1, transform.n_fft // 4))
+        after_some_frames = self.subject.usable_length(transform.shortest(3) + transform.hop // 2)
+        loud = noise if self.trial.case.mode.smallest else INTEGER_SCALE / 4 * noise
+        histories = [
+            (noise[:, :0], False),
+            (noise[:, :within_a_frame], False),
+            (noise[:, :after_some_frames], False),
+            (noise[:, : length if self.trial.lacks("other_shapes") else after_some_frames], True),
+            (loud, False),
+            (loud, True),
+        ]
+        for audio, is_flushed in histories:
+            after = replace(feeding, before_reset=audio, flushed_before_reset=is_flushed)
+            result = self._smallest("after reset", self._compare, after, INCOMPLETE_RESET)
+            yield result
+            if result.passed is False:
+                return
+
+    def _long(self) -> Findings:
+        if reason := self.trial.lacks("other_shapes"):
+            yield named(LONG, Check.not_run(LONG, reason))
+            return
+        hop = self.transform.hop
+        size = self.trial.case.chunk if self.trial.lacks("other_chunks") else max(1, LONG_STREAM_CHUNK // hop) * hop
+        affordable = LONG_STREAM_BUDGET * hop // max(hop, self.transform.n_fft)
+        calls = min(MOST_CALLS, math.ceil(min(LONG_STREAM, affordable) / size))
+        calls = max(calls, math.ceil(self.transform.shortest() / size), 4)
+        feeding = Feeding(self.trial.noise_input("long stream", (1, calls * size)), (size,) * calls)
+        result = self._smallest(LONG, self._compare, feeding)
+        yield result
+        if result.passed is not False and not self.transform.why_no_stream:
+            growth = required_probe("the memory of a long stream", self._growth(feeding))
+            yield from (with_feeding(result, feeding) for result in growth)
+
+    def _smallest(self, label: str, probe: Probe, feeding: Feeding, cause: str = "") -> Check:
+        """Run a probe. If it fails, return its failure on the fewest chunks that bisection finds."""
+
+        def on_first(count: int) -> Check:
+            shorter = _first_chunks(feeding, count)
+            (result,) = required_probe(_described(shorter), _lazily(probe, shorter))
+            return with_feeding(replace(result, probe_id=probe_id_for(label)), shorter)
+
+        count = len(feeding.sizes)
+        result = on_first(count)
+        if result.passed is not False:
+            return result
+        if self.trial.has("other_shapes"):
+            counts = range(math.ceil(self.transform.shortest() / feeding.sizes[0]), count)
+            index = bisect.bisect_left(counts, True, key=lambda count: on_first(count).passed is False)
+            smaller = on_first(counts[index]) if index < len(counts) else result
+            result = smaller if smaller.passed is False else result
+        return replace(result, cause=cause) if cause else result
+
+    # What is asked of one feeding.
+
+    def _compare(self, feeding: Feeding) -> Check:
+        subject, rows = self.subject, len(feeding.x)
+        expected = self._expected(feeding.x)
+        stream = subject.open(rows)
+        y = subject.in_sequence([subject.frames_in(delivery, rows) for delivery in self._feed(stream, feeding)])
+        right = self.transform.output_shape(feeding.x.shape)[-1]
+        if y.shape[-1] != right:
+            probe = f"{y.shape[-1]:,} frames where {right:,} is right, on {_described(feeding)}"
+            return Check("fail", probe=probe, kind="malformed")
+        found = self.trial.workload.read_output(y, feeding.x)
+        (result,) = self.trial.compare(CHECK, {"value": found}, expected, _described(feeding))
+        return result
+
+    def _expected(self, x: np.ndarray) -> Expected:
+        """Most probes feed the same audio as the one before."""
+        if self._last_expected is None or not np.array_equal(self._last_expected[0], x):
+            self._last_expected = x, self.trial.expected(x)
+        return self._last_expected[1]
+
+    def _chunks_are_unchanged(self, feeding: Feeding) -> Check:
+        stream = self.subject.open(len(feeding.x))
+        for number, audio in enumerate(self._pieces(feeding.x, feeding.sizes), 1):
+            given = audio.clone()
+            stream.feed(self.subject.chunk_of(given))
+            if not torch.equal(given, audio):
+                probe = f"call {number} changed the chunk that it was given, on {_described(feeding)}"
+                return Check("fail", probe=probe, cause=CHANGES_THE_CHUNK, kind="side_effect")
+        return Check("pass")
+
+    def _frames_are_unchanged(self, feeding: Feeding) -> Check:
+        subject, rows = self.subject, len(feeding.x)
+        stream = subject.open(rows, as_returned=True)
+        kept = [(delivery, subject.frames_in(delivery, rows)) for delivery in self._feed(stream, feeding)]
+        if stream.can_reset:
+            stream.reset()
+        for number, (delivery, copy) in enumerate(kept, 1):
+            now = subject.frames_in(delivery, rows)
+            if now.shape != copy.shape or not now.isclose(copy, rtol=0, atol=0, equal_nan=True).all():
+                call = f"call {number}" if number < len(kept) else "`flush()`"
+                probe = f"the frames from {call} were overwritten later, on {_described(feeding)}"
+                return Check("fail", probe=probe, cause=REUSES_ITS_OUTPUT, kind="side_effect")
+        return Check("pass")
+
+    def _growth(self, feeding: Feeding) -> Findings:
+        """Compare the most memory in use in the stream's first quarter with the most in the rest.
+
+        If that has grown, the stream runs as long again and must stop growing, as a bounded history or cache does.
+        """
+        label = "the memory of a long stream"
+        if devices.bytes_on_the_heap() is None:
+            yield Check.not_run(label, "only glibc says how much memory is in use")
+            return
+        stream = self.subject.open(1)
+        pieces = self._pieces(feeding.x, feeding.sizes)
+        quarter = len(pieces) // 4
+        calls_between_readings = max(1, len(pieces) // READINGS)
+        at_first = self._most_memory(stream, pieces[:quarter], calls_between_readings)
+        later = self._most_memory(stream, pieces[quarter:], calls_between_readings)
+        if later - at_first > BOOKKEEPING:
+            self._most_memory(stream, pieces, calls_between_readings)
+            gc.collect()
+            at_last = self._memory()
+            if at_last - later > max(BOOKKEEPING, (later - at_first) / 4):
+                if self.transform.reference and self.subject.frames_in(stream.flush(), 1).shape[-1] > len(pieces):
+                    yield Check.not_run(label, "it holds its frames until the end, which the reference may require")
+                    return
+                samples = (2 * len(pieces) - quarter) * feeding.sizes[0]
+                probe = f"memory grew by {(at_last - at_first) // 1024:,} KB over {samples:,} samples of {LONG}"
+                yield Check("fail", probe=probe, cause=GROWS, kind="side_effect")
+                return
+        yield Check("pass", probe=label)
+
+    @torch.no_grad()
+    def _most_memory(self, stream: Stream, pieces: list[Tensor], calls_between_readings: int) -> int:
+        most = 0
+        for number, audio in enumerate(pieces, 1):
+            stream.feed(self.subject.chunk_of(audio.clone()))
+            if number % calls_between_readings == 0 or number == len(pieces):
+                gc.collect(1)  # a full collection can take longer than the whole stream
+                most = max(most, self._memory())
+        return most
+
+    def _memory(self) -> int:
+        """Count the heap, which holds a native library's memory too, and any memory on the device."""
+        device = self.subject.device
+        on_the_device = 0 if device.is_host else device.bytes_allocated() + self.subject.bytes_held()
+        return (devices.bytes_on_the_heap() or 0) + on_the_device
+
+    # Feeding.
+
+    def _feed(self, stream: Stream, feeding: Feeding) -> Iterator[Delivery]:
+        """Yield what each call returns, and then what `flush` does."""
+        subject = self.subject
+        if feeding.before_reset is not None:
+            before = self.trial.workload.tensor(np.ascontiguousarray(feeding.before_reset))
+            for chunk in subject.timed_chunks(before) if before.numel() else ():
+                stream.feed(chunk)
+            if feeding.flushed_before_reset:
+                stream.flush()
+            stream.reset()
+
+        pieces = self._pieces(feeding.x, feeding.sizes)
+        others = [] if feeding.other is None else self._pieces(feeding.other, feeding.sizes)
+        second = subject.open(len(feeding.x)) if others else None
+        buffer = pieces[0].new_empty(pieces[0].numel())
+        for index, audio in enumerate(pieces):
+            given = buffer[: audio.numel()].view(audio.shape).copy_(audio) if feeding.overwrites else audio.clone()
+            yield stream.feed(subject.chunk_of(given))
+            if second:
+                second.feed(subject.chunk_of(others[index]))
+        buffer.zero_()
+        yield stream.flush()
+
+    def _pieces(self, x: np.ndarray, sizes: Iterable[int]) -> list[Tensor]:
+        return [piece.contiguous() for piece in self.trial.workload.tensor(x).split(list(sizes), -1)]
+
+
+def _lazily(probe: Probe, feeding: Feeding) -> Findings:
+    with torch.no_grad():
+        result = probe(feeding)
+    yield result
+
+
+def _first_chunks(feeding: Feeding, count: int) -> Feeding:
+    sizes = feeding.sizes[:count]
+    other = None if feeding.other is None else feeding.other[:, : sum(sizes)]
+    return replace(feeding, x=feeding.x[:, : sum(sizes)], sizes=sizes, other=other)
+
+
+def _described(feeding: Feeding) -> str:
+    count = len(feeding.sizes)
+    chunks = f"{count:,} chunk{'s' if count > 1 else ''} of {feeding.sizes[0]:,} samples"
+    if feeding.overwrites:
+        return f"{chunks} in one buffer, which the caller overwrites after each call"
+    if feeding.keeps_frames:
+        return f"{chunks}, whose frames the caller keeps"
+    if feeding.other is not None:
+        return f"{chunks}, interleaved with those of a second stream"
+    if feeding.before_reset is None:
+        return chunks
+    before = feeding.before_reset
+    loud = "loud " if np.abs(before).max(initial=0) > INTEGER_SCALE / 100 else ""
+    history = f"{before.shape[1]:,} {loud}samples" + (", `flush()`" if feeding.flushed_before_reset else "")
+    return f"{chunks} after {history} and `reset()`" if before.size else f"{chunks} after `reset()` on a new stream"
