@@ -20,6 +20,7 @@ from spectrobench.suite.params import Point, Points, axes_of, go_together, label
 from spectrobench.suite.transform import WrittenReference, reader_for
 from spectrobench.suite.values import BadValue, Duration, resolved
 from spectrobench.system import host
+from spectrobench.transforms.named import STREAM_OF
 
 MAX_CASES = 10_000
 DEFAULT_CHUNK = Duration(Fraction(1, 10))
@@ -216,7 +217,7 @@ def _implementation(name: str, entry: schema.ImplementationSection, folder: Path
     floor = entry.floor or schema.FloorSection()
     return Implementation(
         name=name,
-        source=source,
+        source=STREAM_OF.get(source, source) if entry.stream else source,
         unsupported=tuple(entry.unsupported),
         floor_add=floor.add,
         floor_clamp=floor.clamp,

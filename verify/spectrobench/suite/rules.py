@@ -9,7 +9,7 @@ from spectrobench.suite.case import Case
 from spectrobench.suite.kinds import KINDS, SOURCE_KEYS
 from spectrobench.suite.schema import BenchmarkSection, ImplementationSection, InputSection
 from spectrobench.suite.values import BadValue, Location, resolved
-from spectrobench.transforms.named import BUILTIN, NAMED, Definition
+from spectrobench.transforms.named import BUILTIN, BUILTIN_STREAM, NAMED, Definition
 from spectrobench.transforms.training import front_end_of
 from spectrobench.transforms.transform import Transform
 
@@ -128,6 +128,8 @@ def _check_stream(case: Case, location: Location) -> None:
         raise BadValue(location, "a stream takes audio, and this transform takes a spectrum. Remove it.")
     if case.ragged:
         raise BadValue(location, "all rows of a stream get chunks of one size. Remove `lengths` from the input.")
+    if case.implementation.source == BUILTIN_STREAM and (reason := case.transform.why_no_stream):
+        raise BadValue(location, f"{reason}, so the built-in has no stream of this chain. Remove it.")
 
 
 def _check_ragged(transform: Transform) -> None:

@@ -59,15 +59,19 @@ class _Prober:
         self._last_expected: tuple[np.ndarray, Expected] | None = None
 
     def all_probes(self) -> Findings:
+        failed: set[str] = set()
         for size in self._sizes():
             feeding = self._noise_in_chunks(size)
             undisturbed = self._smallest("equal chunks", self._compare, feeding)
             yield undisturbed
             if undisturbed.passed is False:
                 return
-            yield from self._disturbed(feeding)
-            if size == self.trial.case.chunk and self.subject.open(self.rows).can_reset:
-                yield from self._after_reset(feeding)
+            for label, probe, disturbed, cause in self._disturbances(feeding):
+                if label not in failed:  # more of it would only show the same fault again
+                    result = self._smallest(label, probe, disturbed, cause)
+                    if result.passed is False:
+                        failed.add(label)
+                    yield result
         yield from self._long()
 
     # Which feedings are tried.
@@ -95,35 +99,34 @@ class _Prober:
         sizes = (size,) * whole + ((rest,) if rest else ())
         return Feeding(self.trial.noise_input("stream state", (self.rows, samples)), sizes)
 
-    def _disturbed(self, feeding: Feeding) -> Findings:
+    def _disturbances(self, feeding: Feeding) -> Iterator[tuple[str, Probe, Feeding, str]]:
+        """Yield each probe's label, what it asks, its feeding, and the cause that a failure shows."""
         other = 10 * self.trial.noise_input("other stream", feeding.x.shape)
-        yield self._smallest("the chunk", self._chunks_are_unchanged, feeding)
-        yield self._smallest("an overwritten buffer", self._compare, replace(feeding, overwrites=True), KEEPS_THE_CHUNK)
-        yield self._smallest("frames that are kept", self._frames_are_unchanged, replace(feeding, keeps_frames=True))
-        yield self._smallest("two streams", self._compare, replace(feeding, other=other), SHARES_STATE)
+        yield "the chunk", self._chunks_are_unchanged, feeding, CHANGES_THE_CHUNK
+        yield "an overwritten buffer", self._compare, replace(feeding, overwrites=True), KEEPS_THE_CHUNK
+        yield "frames that are kept", self._frames_are_unchanged, replace(feeding, keeps_frames=True), REUSES_ITS_OUTPUT
+        yield "two streams", self._compare, replace(feeding, other=other), SHARES_STATE
+        if feeding.sizes[0] == self.trial.case.chunk and self.subject.open(self.rows).can_reset:
+            for audio, is_flushed in self._before_reset(feeding.x.shape):
+                after_reset = replace(feeding, before_reset=audio, flushed_before_reset=is_flushed)
+                yield "after reset", self._compare, after_reset, INCOMPLETE_RESET
 
-    def _after_reset(self, feeding: Feeding) -> Findings:
-        """Reset after more and more has happened, and stop at the first failure."""
+    def _before_reset(self, shape: tuple[int, ...]) -> list[tuple[np.ndarray, bool]]:
+        """Return the audio that a stream gets before it is reset, and whether it is flushed. The least comes first."""
         transform = self.transform
-        length = feeding.x.shape[1]
-        noise = self.trial.noise_input("before reset", feeding.x.shape)
-        within_a_frame = self.subject.usable_length(max(1, transform.n_fft // 4))
-        after_some_frames = self.subject.usable_length(transform.shortest(3) + transform.hop // 2)
+        noise = self.trial.noise_input("before reset", shape)
+        within_a_frame = noise[:, : self.subject.usable_length(max(1, transform.n_fft // 4))]
+        some_frames = noise[:, : self.subject.usable_length(transform.shortest(3) + transform.hop // 2)]
+        whole_clip = some_frames if self.trial.has("other_shapes") else noise
         loud = noise if self.trial.case.mode.smallest else INTEGER_SCALE / 4 * noise
-        histories = [
+        return [
             (noise[:, :0], False),
-            (noise[:, :within_a_frame], False),
-            (noise[:, :after_some_frames], False),
-            (noise[:, : length if self.trial.lacks("other_shapes") else after_some_frames], True),
+            (within_a_frame, False),
+            (some_frames, False),
+            (whole_clip, True),
             (loud, False),
             (loud, True),
         ]
-        for audio, is_flushed in histories:
-            after = replace(feeding, before_reset=audio, flushed_before_reset=is_flushed)
-            result = self._smallest("after reset", self._compare, after, INCOMPLETE_RESET)
-            yield result
-            if result.passed is False:
-                return
 
     def _long(self) -> Findings:
         if reason := self.trial.lacks("other_shapes"):
@@ -188,7 +191,7 @@ class _Prober:
             stream.feed(self.subject.chunk_of(given))
             if not torch.equal(given, audio):
                 probe = f"call {number} changed the chunk that it was given, on {_described(feeding)}"
-                return Check("fail", probe=probe, cause=CHANGES_THE_CHUNK, kind="side_effect")
+                return Check("fail", probe=probe, kind="side_effect")
         return Check("pass")
 
     def _frames_are_unchanged(self, feeding: Feeding) -> Check:
@@ -202,7 +205,7 @@ class _Prober:
             if now.shape != copy.shape or not now.isclose(copy, rtol=0, atol=0, equal_nan=True).all():
                 call = f"call {number}" if number < len(kept) else "`flush()`"
                 probe = f"the frames from {call} were overwritten later, on {_described(feeding)}"
-                return Check("fail", probe=probe, cause=REUSES_ITS_OUTPUT, kind="side_effect")
+                return Check("fail", probe=probe, kind="side_effect")
         return Check("pass")
 
     def _growth(self, feeding: Feeding) -> Findings:
