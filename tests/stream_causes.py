@@ -79,6 +79,42 @@ class RaisesOnEmptyChunks(Right):
         return super().__call__(chunk)
 
 
+class SharesItsSamples(Right):
+    """All instances keep their samples in one place."""
+
+    shared = [None]
+
+    @property
+    def kept(self):
+        return self.shared[0]
+
+    @kept.setter
+    def kept(self, samples):
+        self.shared[0] = samples
+
+
+class ResetsNothing(Right):
+    def reset(self):
+        pass
+
+
+class ClearsItsChunk(Right):
+    def __call__(self, chunk):
+        frames = super().__call__(chunk)
+        chunk.zero_()
+        return frames
+
+
+class ReusesItsOutput(Right):
+    output = None
+
+    def __call__(self, chunk):
+        frames = super().__call__(chunk)
+        if self.output is None or self.output.shape != frames.shape:
+            self.output = torch.empty_like(frames)
+        return self.output.copy_(frames)
+
+
 class ReturnsNone(Right):
     """It holds all frames until `flush`."""
 

@@ -69,7 +69,7 @@ def replay(task: Replay) -> Replayed:
     subject = trial.workload.subject if trial else None
     replayed = replace(how_to_call(case, subject), raised=type(exception).__name__ if exception else "")
     if feeding:
-        replayed = replace(replayed, calling=replayed.calling | _how_to_feed(feeding))
+        replayed = replace(replayed, calling=replayed.calling | _how_to_feed(feeding, check))
     if not data:
         return replayed
     if feeding:
@@ -157,8 +157,9 @@ def _with_its_chunks(arrays: dict[str, Any], feeding: Feeding) -> dict[str, Any]
     return {name: array for name, array in (arrays | added).items() if array is not None and name != "cotangent"}
 
 
-def _how_to_feed(feeding: Feeding) -> dict[str, Any]:
+def _how_to_feed(feeding: Feeding, check: Check) -> dict[str, Any]:
     return {
+        "checks_chunks": check.kind == "side_effect",
         "overwrites": feeding.overwrites,
         "keeps_frames": feeding.keeps_frames,
         "has_other": feeding.other is not None,

@@ -102,9 +102,7 @@ def shared_object(task: Diagnose) -> Diagnosis | None:
     subject = Workload(as_offline(task.case)).subject
     if subject.call_factory() is not subject.call_factory():
         return None
-    trial = Trial(Workload(task.case))
-    rows_share_it = trial.subject.convention.one_clip and task.case.batch > 1
-    if VALUE_CHECK in task.failed and not (rows_share_it or _remembers_the_last_clip(trial)):
+    if VALUE_CHECK in task.failed and not _remembers_the_last_clip(Trial(Workload(task.case))):
         return None  # the factory resets it, so a wrong value has another cause
     cause = "all its streams share one state. The factory must make a new stream at each call"
     return Diagnosis(cause, task.failed, finding=SAME_OBJECT)
@@ -133,7 +131,8 @@ def _timed_feeding(trial: Trial) -> Feeding:
     """Make a short clip of several whole chunks."""
     chunk = trial.case.chunk
     count = max(3, -(-trial.transform.shortest(8) // chunk))
-    return Feeding(trial.noise_input("stream", (trial.case.batch, count * chunk)), (chunk,) * count)
+    rows = 1 if trial.subject.convention.one_clip else trial.case.batch
+    return Feeding(trial.noise_input("stream", (rows, count * chunk)), (chunk,) * count)
 
 
 def _joined(trial: Trial, feeding: Feeding) -> np.ndarray:

@@ -1,10 +1,13 @@
-"""How a stream was fed when it failed, so that `explain` can write a script that feeds it in the same way."""
+"""One way to feed a stream, as data. A failure keeps its own, so that `explain` can write a script that repeats it."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
+from torch import Tensor
 
+from spectrobench.errors import Malformed
 from spectrobench.results import Check
 from spectrobench.worker.checks.failure_data import CheckWithData
 from spectrobench.worker.checks.trial import Trial
@@ -22,6 +25,10 @@ class Feeding:
     other: np.ndarray | None = None  # a second stream gets a chunk of this, of the same size, after each call
     before_reset: np.ndarray | None = None  # the stream first gets this in timed chunks, and is then reset
     flushed_before_reset: bool = False
+
+    def of_row(self, row: int) -> "Feeding":
+        other, before = (None if each is None else each[row : row + 1] for each in (self.other, self.before_reset))
+        return replace(self, x=self.x[row : row + 1], other=other, before_reset=before)
 
 
 @dataclass(frozen=True)
@@ -44,42 +51,44 @@ def stream_subject_of(trial: Trial) -> StreamSubject:
     return trial.subject
 
 
+def pieces(subject: StreamSubject, x: np.ndarray, sizes: Sequence[int]) -> list[Tensor]:
+    """Copy audio to the device, and cut it into chunks of these sizes."""
+    whole = torch.tensor(np.ascontiguousarray(x), device=subject.device.torch)
+    return [piece.contiguous() for piece in whole.split(list(sizes), -1)]
+
+
+def feed(subject: StreamSubject, stream: Stream, feeding: Feeding) -> Iterator[Delivery]:
+    """Yield what each call returns, and then what `flush` does."""
+    if feeding.before_reset is not None:
+        sizes = timed_sizes(feeding.before_reset.shape[-1], subject.case.chunk)
+        for audio in pieces(subject, feeding.before_reset, sizes) if sizes else ():
+            stream.feed(subject.chunk_of(audio))
+        if feeding.flushed_before_reset:
+            stream.flush()
+        stream.reset()
+
+    chunks = pieces(subject, feeding.x, feeding.sizes)
+    others = [] if feeding.other is None else pieces(subject, feeding.other, feeding.sizes)
+    second = subject.open(len(feeding.x)) if others else None
+    buffer = chunks[0].new_empty(max(chunk.numel() for chunk in chunks))
+    for index, audio in enumerate(chunks):
+        given = buffer[: audio.numel()].view(audio.shape).copy_(audio) if feeding.overwrites else audio.clone()
+        yield stream.feed(subject.chunk_of(given))
+        if second:
+            second.feed(subject.chunk_of(others[index]))
+    buffer.zero_()
+    yield stream.flush()
+
+
 @torch.no_grad()
 def deliveries(subject: StreamSubject, feeding: Feeding) -> list[np.ndarray]:
     """Feed a new stream. Return the frames of each call, and last those of `flush`, as (rows, bands, frames)."""
     rows = len(feeding.x)
-    buffer = torch.tensor(feeding.x[:, : max(feeding.sizes, default=0)], device=subject.device.torch)
-
-    def feed(stream: Stream, audio: np.ndarray, is_in_the_buffer: bool = False) -> Delivery:
-        chunk = torch.tensor(np.ascontiguousarray(audio), device=subject.device.torch)
-        if is_in_the_buffer:
-            chunk = buffer[:, : audio.shape[-1]].copy_(chunk)
-        return stream.feed(subject.chunk_of(chunk))
-
-    def read(delivery: Delivery) -> np.ndarray:
-        frames = subject.frames_in(delivery, rows).cpu().resolve_conj()
-        return frames.to(torch.promote_types(frames.dtype, torch.float32)).numpy()
-
-    stream = subject.open(rows)
-    if feeding.before_reset is not None:
-        for start in range(0, feeding.before_reset.shape[-1], subject.case.chunk):
-            feed(stream, feeding.before_reset[:, start : start + subject.case.chunk])
-        if feeding.flushed_before_reset:
-            stream.flush()
-        stream.reset()
-    second = None if feeding.other is None else subject.open(len(feeding.other))
-
-    kept: list[Delivery] = []
-    copied: list[np.ndarray] = []
-    for end, size in zip(np.cumsum(feeding.sizes), feeding.sizes):
-        delivery = feed(stream, feeding.x[:, end - size : end], feeding.overwrites)
-        if feeding.keeps_frames:
-            kept.append(delivery)
-        else:
-            copied.append(read(delivery))
-        if feeding.overwrites:
-            buffer.fill_(torch.nan)
-        if second and feeding.other is not None:
-            feed(second, feeding.other[:, end - size : end])
-    kept.append(stream.flush())
-    return copied + [read(delivery) for delivery in kept]
+    if subject.convention.one_clip and rows > 1:  # one after another, as `StreamSubject.whole_clip` runs them
+        by_row = [deliveries(subject, feeding.of_row(row)) for row in range(rows)]
+        if any(len({frames.shape for frames in of_one_call}) > 1 for of_one_call in zip(*by_row)):
+            raise Malformed("for chunks of one size, the streams of the rows returned different numbers of frames")
+        return [np.concatenate(of_one_call) for of_one_call in zip(*by_row)]
+    returned = feed(subject, subject.open(rows), feeding)
+    copies = [subject.frames_in(each, rows) for each in (list(returned) if feeding.keeps_frames else returned)]
+    return [each.to("cpu", torch.promote_types(each.dtype, torch.float32)).resolve_conj().numpy() for each in copies]
