@@ -42,7 +42,11 @@ def with_causes(case, verdict):
 
 
 def failure_of(case):
-    return with_causes(case, check_with(case))
+    try:
+        verdict = check_with(case)
+    except RuntimeError as error:  # as when one stream gets row after row, and their frames cannot be joined
+        verdict = judge(case, [], Crash("exception", "value", str(error)))
+    return with_causes(case, verdict)
 
 
 @pytest.mark.parametrize(

@@ -14,7 +14,7 @@ EXIT_CODES = """exit codes:
   0  all that ran passed
   1  an implementation is wrong, crashed or hung
   2  bad arguments or suite; nothing ran
-  3  slower than the baseline
+  3  slower than the baseline, or a stream has a longer delay
   4  not measured: evidence is missing for a case, a required device or the baseline, or spectrobench itself failed"""
 
 
