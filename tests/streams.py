@@ -137,10 +137,13 @@ class Ring:
             self.write(chunk[offset : offset + 2 * self.n_fft])
             if self.received > self.padding:
                 frames += self.frames_up_to(self.received)
-        return np.array(frames, self.dtype)
+        return self.as_array(frames)
 
     def flush(self):
-        return np.array(self.frames_up_to(self.received + self.padding), self.dtype)
+        return self.as_array(self.frames_up_to(self.received + self.padding))
+
+    def as_array(self, frames):
+        return np.array(frames, self.dtype)
 
     def write(self, samples):
         self.ring.put(np.arange(self.received, self.received + len(samples)), samples, mode="wrap")

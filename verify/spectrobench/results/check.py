@@ -6,6 +6,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
+from spectrobench.results.boundary import Boundary
+
 CheckStatus = Literal["pass", "fail", "known", "undecided", "unsupported"]
 # What happened on a probe. Code reads this, and people read `probe` and `detail`.
 CheckKind = Literal[
@@ -40,6 +42,7 @@ class Check:
     kind: CheckKind = "comparison"
     quantity: str = ""  # which result was compared, such as "value" or "gradient". Empty if the call gave none
     probe_id: str = ""  # names the probe's input. Unlike `probe`, it stays the same whatever happened
+    boundary: Boundary | None = None  # of a stream: the smallest chunking that fails, and what happened on it
 
     @classmethod
     def measured(cls, error: float, limit: float, probe: str, detail: str = "", quantity: str = "") -> "Check":

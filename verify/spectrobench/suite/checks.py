@@ -199,6 +199,11 @@ _CHECKS = (
         shows_masking=True,
     ),
     CheckDefinition(
+        name="chunking",
+        asks="Does every way of cutting the clip give the same frames?",
+        fails_under_another_chain=True,
+    ),
+    CheckDefinition(
         name="target",
         asks="Is a loss right for every kind of target?",
         fails_under_another_chain=True,
