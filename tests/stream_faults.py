@@ -3,7 +3,7 @@
 import torch
 
 from planting import factory
-from streams import Concatenating, Ring, STREAMS
+from streams import STREAMS, Concatenating, Ring
 
 EVENTS = {}  # by name, what the check should say that happened
 
@@ -186,7 +186,8 @@ class MissesTheWrapOfASingleSample(Ring):
     """Its short cut for one sample clamps the position where it should wrap it."""
 
     def write(self, samples):
-        if len(samples) != 1 or self.received % self.n_fft == 0:
-            return super().write(samples)
-        self.ring[min(self.received, len(self.ring) - 1)] = samples[0]
-        self.received += 1
+        if len(samples) == 1 and self.received % self.n_fft:
+            self.ring[min(self.received, len(self.ring) - 1)] = samples[0]
+            self.received += 1
+        else:
+            super().write(samples)

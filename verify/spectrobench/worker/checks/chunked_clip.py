@@ -59,7 +59,10 @@ class ChunkedClip:
         return max(transform.hop, round((many[-1] - few[-1]) / 128) if few and many else 1)
 
     def is_timed_chunking(self, sizes: Sizes) -> bool:
-        return sizes == in_chunks_of(self.trial.case.chunk, sum(sizes))
+        """Whether all chunks have the timed size. The last may be shorter only if that of the timed clip is too."""
+        case = self.trial.case
+        may_end_short = case.samples % case.chunk != 0
+        return sizes == in_chunks_of(case.chunk, sum(sizes)) and (may_end_short or sizes[-1] == case.chunk)
 
     def can_ask(self, sizes: Sizes) -> bool:
         """Whether the oracle has an answer for a clip of this length, and the suite does not rule the chunks out."""
@@ -69,10 +72,7 @@ class ChunkedClip:
             return False
         if trial.lacks("other_shapes") and samples != case.samples:
             return False
-        if trial.has("other_chunks"):
-            return True
-        # A last chunk may be shorter only if that of the timed clip is too.
-        return self.is_timed_chunking(sizes) and (sizes[-1] == case.chunk or case.samples % case.chunk != 0)
+        return trial.has("other_chunks") or self.is_timed_chunking(sizes)
 
     def attempt(self, sizes: Sizes, label: str) -> Attempt:
         """Run one probe. Only a deliberate exception is a refusal."""
