@@ -11,7 +11,7 @@ STREAMS = {
     "Concatenating": {},
     "Ring": {"arrays": "numpy", "one_clip": "flat", "layout": "frames_bands"},
     "InBlocks": {},
-    "UntilFlush": {},
+    "UntilFlush": {"unsupported": "other_shapes"},  # it grows, so it takes no long stream
 }
 
 

@@ -187,8 +187,16 @@ def test_command_prints_the_boundary_and_the_report_holds_it(folder):
         """
         import torch
 
-        def build(n_fft, center):
-            return lambda x: torch.fft.rfft(x.unfold(-1, n_fft, n_fft)).abs().mT ** 2 if x.shape[-1] >= n_fft else None
+        class Stream:
+            def __init__(self):
+                self.rest = None
+
+            def __call__(self, chunk):
+                audio = chunk if self.rest is None else torch.cat([self.rest, chunk], -1)
+                if audio.shape[-1] < 64:
+                    return None  # and it forgets the chunk
+                self.rest = audio[:, audio.shape[-1] // 64 * 64 :].clone()
+                return torch.fft.rfft(audio.unfold(-1, 64, 64)).abs().mT ** 2
         """,
     )
     folder.write(
@@ -198,10 +206,10 @@ def test_command_prints_the_boundary_and_the_report_holds_it(folder):
           live:
             transform: spectrogram
             params: {n_fft: 64, hop_length: 64, window_fn: rectangular, center: false}
-            input: {batch: 1, samples: 3200}
+            input: {batch: 1, samples: 3200, chunk: 100}
             devices: cpu
             implementations:
-              mine: {factory: "mine:build", stream: true, keywords: {n_fft: 64, center: false}}
+              mine: {factory: "mine:Stream", stream: true, keywords: {}}
         """,
     )
     output = folder.call("verify", "--json", "report.json", expect=1)

@@ -11,6 +11,7 @@ from spectrobench.worker.checks.chunked_clip import ChunkedClip, in_chunks_of
 from spectrobench.worker.checks.layout import LONG_CLIP, LONG_CLIP_BUDGET
 from spectrobench.worker.checks.probes import Findings, named
 from spectrobench.worker.checks.shrinking import Sizes
+from spectrobench.worker.checks.stream_state import stream_state
 from spectrobench.worker.checks.trial import Trial
 
 Probes = Iterator[tuple[str, Iterable[Sizes]]]  # each has a label and some chunkings
@@ -27,6 +28,13 @@ QUIET = 1e-6  # 120 dB down, which is below any usual floor under the peak
 def chunking(trial: Trial) -> Findings:
     if not trial.case.chunk:
         return
+    results = list(_every_chunking(trial))
+    yield from results
+    if not any(result.failures for result in results):  # otherwise its probes would show the same fault again
+        yield from stream_state(trial)
+
+
+def _every_chunking(trial: Trial) -> Findings:
     clip = ChunkedClip(trial, _noise(trial))
     if reason := trial.lacks("other_chunks"):
         yield named("other chunk sizes", Check.not_run("other chunk sizes", reason))
