@@ -23,6 +23,7 @@ from spectrobench.transforms.named import BUILTIN
 from spectrobench.verification.client import ALLOCATOR, SINGLE_CORE
 from spectrobench.verification.interpreter import Interpreter
 from spectrobench.verification.verifier import Verifier
+from spectrobench.worker.sampling import clock
 from spectrobench.worker.sampling.timed_pass import StreamPass, pass_of
 from spectrobench.worker.subjects import factory
 from spectrobench.worker.subjects.workload import Workload
@@ -79,11 +80,9 @@ class PlainLoop:
 
     @torch.no_grad()
     def whole_pass(self) -> float:
+        """A pass is long enough to be interrupted, so this leaves out the time that other work took, as ratios do."""
         self._stream.reset()
-        start = time.perf_counter()
-        frames = [self._stream(chunk) for chunk in self._chunks]
-        frames.append(self._stream.flush())
-        return time.perf_counter() - start
+        return clock.read(lambda: [*map(self._stream, self._chunks), self._stream.flush()], on_host=True).corrected
 
 
 def alternated(ours: Callable[[], float], plain: Callable[[], float], seconds: float) -> list[object]:
@@ -110,7 +109,7 @@ def timings(options: argparse.Namespace) -> Rows:
     plain.whole_pass()
     chunk = alternated(lambda: statistics.median(timed.time_chunks()), plain.chunk_median, options.seconds)
     yield ["our `chunk_median` for 10 ms, over a plain loop's", *chunk, "under 1.10"]
-    whole = alternated(lambda: timed.time_once().wall, plain.whole_pass, options.seconds)
+    whole = alternated(lambda: timed.time_once().corrected, plain.whole_pass, options.seconds)
     yield ["our pass in such chunks, over a plain loop's", *whole, "under 1.10"]
 
 
