@@ -13,7 +13,7 @@ from gate_projects import shorten_passes
 from helpers import ROOT, make_suite
 from spectrobench.gate.baseline import find_predecessors
 from spectrobench.gate.streams import with_delays
-from spectrobench.report import junit, markdown, page, terminal, wording
+from spectrobench.report import junit, markdown, page, plots, svg, terminal, wording
 from spectrobench.results import Baseline, Comparison, Interval, Ratio, Report, Selection, Timing, Verdict
 from spectrobench.store import archive, gate_records, json_report
 from spectrobench.suite.select import select
@@ -135,6 +135,12 @@ def test_ranking_of_streams_beside_one_offline_implementation_has_no_backward():
     comparisons = text[text.index("live against offline") :]
     assert "4.00 times slower" in comparisons and "all against offline" in comparisons
     assert "backward" not in comparisons
+
+
+def test_only_the_chart_of_the_forward_pass_names_a_stream():
+    offline = timed(OFFLINE_CASE).with_speed(timings=dict.fromkeys(["forward", "backward"], Timing.of([0.001])))
+    (gallery,) = plots.over_size([timed(STREAM_CASE), offline])
+    assert ["live, cpu" in svg.figure(plot) for plot in gallery.plots] == [True, False]
 
 
 def test_records_from_before_streams_hold_none():

@@ -82,6 +82,9 @@ def _time_plot(verdicts: list[Verdict], pass_name: str) -> Plot:
     failed_ids: dict[float, list[str]] = {}
     for verdict in verdicts:
         case = verdict.case
+        dots = series.setdefault(", ".join([case.implementation, case.device, *unless_plain(case.mode)]), [])
+        if case.is_stream and pass_name != PASSES[0]:
+            continue  # its series stays, empty, so that the others keep their colours from chart to chart
         x = math.log(_size(case))
         ticks[x] = str(case.params.get("n_fft") or "")
         timing = verdict.speed.timing(pass_name)
@@ -90,7 +93,7 @@ def _time_plot(verdicts: list[Verdict], pass_name: str) -> Plot:
             failed_ids.setdefault(x, []).append(verdict.id)
         elif timing:
             dot = Dot(x, timing.median, timing.q25, timing.q75, f"{verdict.id}: {wording.seconds(timing.median)}")
-        series.setdefault(", ".join([case.implementation, case.device, *unless_plain(case.mode)]), []).append(dot)
+        dots.append(dot)
     failures = [(x, "; ".join(ids)) for x, ids in failed_ids.items()]
     return Plot(f"{PASS_TITLES[pass_name]}, by n_fft", series, ticks, wording.seconds, failures)
 

@@ -89,7 +89,7 @@ def figure(plot: Plot) -> str:
     parts = [_grid(plot, scales), _tick_labels(plot, scales)]
     parts += [_series(index, dots, scales) for index, dots in enumerate(plot.series.values())]
     parts += [_cross(scales.x(position), label) for position, label in plot.failures]
-    entries = [_legend_entry(index, name) for index, name in enumerate(plot.series)]
+    entries = [_legend_entry(index, name) for index, name in enumerate(plot.series) if plot.series[name]]
     if plot.failures:
         entries.append('<li class="bad">✕ failed</li>')
     title = escape(plot.title)

@@ -17,7 +17,7 @@ PASS_TITLES = dict(zip(PASSES, ("forward", "backward", "both")))
 CHECK_COLUMNS = {"value": "value", "gradient": "gradient", "spread": "determinism"}
 CHECK_COLUMNS_WITHOUT_TIMINGS = CHECK_COLUMNS | {"catches": "sensitivity"}
 MOVED_COLUMNS = {"value moved": "value", "grad moved": "gradient"}  # the quantities of `Comparison.moved`
-BACKWARD_COLUMNS = ("gradient", "catches", "backward", "both", "backward, on device", "both, on device", "grad moved")
+BACKWARD_COLUMNS = ("gradient", "backward", "both", "backward, on device", "both, on device", "grad moved")
 
 
 @dataclass(frozen=True)
@@ -171,7 +171,8 @@ def ranking(found: Ranking) -> Table:
     """Return a row for each implementation, fastest first, with the geometric means of its speed-ups."""
     rows = found.implementations
     columns = {"implementation": [each.name for each in rows], "rank": [str(each.rank or "-") for each in rows]}
-    for pass_name in PASSES if _ranks_backward(found) else PASSES[:1]:
+    shown_passes = PASSES if _ranks_backward(found) else PASSES[:1]
+    for pass_name in shown_passes:
         columns[PASS_TITLES[pass_name]] = [_mean_or_why_not(each, found.against, pass_name) for each in rows]
     return Table(columns, text_columns=len(columns))
 
