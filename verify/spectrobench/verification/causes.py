@@ -43,7 +43,7 @@ class Causes:
         checks = []
         for check in verdict.checks:
             if check.status == "fail" and check.name in diagnosis.explains:
-                check = replace(check, cause=diagnosis.cause)
+                check = replace(check, cause=check.cause or diagnosis.cause)
             if _failed_to_run_in_float64(check):
                 check = _with_float64_as_cause(check, case, start)
             checks.append(check)

@@ -10,6 +10,7 @@ from spectrobench.results.messages import Diagnose, Diagnosis
 from spectrobench.suite.case import Case
 from spectrobench.suite.checks import CHECK_OF_TIMED_QUANTITY, CHECKS
 from spectrobench.worker.causes.variations import in_the_other_layout
+from spectrobench.worker.checks.boundary import failure_at_boundary
 from spectrobench.worker.checks.feeding import Feeding, deliveries, stream_subject_of, timed_sizes
 from spectrobench.worker.checks.trial import Trial
 from spectrobench.worker.subjects.workload import Workload
@@ -26,6 +27,9 @@ def right_when_fed_whole(task: Diagnose) -> Diagnosis | None:
     if not _is_right(trial, whole):
         return None
     cause = f"it is right when it gets the clip in one chunk, but not in chunks of {trial.case.chunk:,} samples"
+    boundary = failure_at_boundary(trial, trial.x, timed_sizes(trial.case.samples, trial.case.chunk)).boundary
+    if boundary and boundary.event != "early":  # `frames_too_early` says that
+        cause += f". On {boundary.chunking}, {boundary.cause}"
     return Diagnosis(cause, (VALUE_CHECK,))
 
 
