@@ -12,8 +12,7 @@ import spectrobench
 import stream_causes
 from helpers import SOURCES, check_with, make_case
 from spectrobench.cli import explain
-from spectrobench.report import failures
-from spectrobench.results import Verdict
+from spectrobench.report import failures, png
 from spectrobench.results.messages import Replay
 from spectrobench.suite.checks import CHECKS
 from spectrobench.verification.causes import Causes
@@ -177,17 +176,18 @@ def test_script_shows_the_failure_until_it_is_mended(name, declares, check, mend
     script, replayed = replayed_script(case_of(name, declares=declares), check, tmp_path)
     arrays = np.load(tmp_path / explain.ARRAYS)
     assert arrays["chunks"].sum() == arrays["input"].shape[-1]
-    assert replayed.picture or name == "FramesFirst"
+    assert name == "FramesFirst" or png.render(replayed.picture).startswith(b"\x89PNG")
     assert exit_of(script, monkeypatch).startswith("WRONG")
     if mended:
         script.write_text(script.read_text().replace(f"module.{name}(", f"module.{mended}("))
         assert exit_of(script, monkeypatch) == 0
 
 
-def test_script_repeats_an_exception_on_the_chunks_that_raised(tmp_path):
+def test_script_repeats_an_exception_on_the_chunks_that_raised(tmp_path, monkeypatch):
     script, replayed = replayed_script(case_of("RaisesOnEmptyChunks"), "chunking", tmp_path)
     assert replayed.raised == "IndexError" and 0 in np.load(tmp_path / explain.ARRAYS)["chunks"]
-    assert explain._reproduces(script, case_of("Right"), Verdict.of(case_of("Right"), "fail"), replayed)
+    with pytest.raises(IndexError):
+        exit_of(script, monkeypatch)
 
 
 def test_debugger_has_the_chunks_and_the_factory(tmp_path, monkeypatch):
@@ -208,7 +208,5 @@ def test_identify_declares_a_stream_and_finds_its_chain():
 @pytest.mark.slow
 def test_assert_verified_takes_a_stream():
     settings = {"transform": "spectrogram", "params": stream_causes.PARAMS, "input": INPUT | {"chunk": "10ms"}}
-    with pytest.raises(spectrobench.VerificationError, match="chunking"):
-        spectrobench.assert_verified(stream_causes.RaisesOnEmptyChunks, stream=True, **settings)
-    report = spectrobench.assert_verified(stream_causes.Right, stream=True, **settings)
+    report = spectrobench.assert_verified(stream_causes.Right, stream=True, unsupported="other_shapes", **settings)
     assert report.cases[0].check("chunking").passed

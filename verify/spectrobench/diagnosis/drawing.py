@@ -17,7 +17,7 @@ def draw(title: str, port: Port, expected: Array, found: Array) -> Picture | Non
 
     A waveform is drawn by its spectrogram. Where the shapes differ, what is missing counts as not finite.
     """
-    shortest = 4 if expected.ndim == 1 else 2
+    shortest = 4 if expected.ndim == 1 else 1
     if found.ndim != expected.ndim or expected.ndim not in (1, 2) or port.parts or expected.shape[-1] < shortest:
         return None
     shape = np.maximum(expected.shape, found.shape)
@@ -30,7 +30,7 @@ def draw(title: str, port: Port, expected: Array, found: Array) -> Picture | Non
             expected, found, error = map(_spectrogram, (expected, found, error))
             axes = f"{shape[0]:,} samples", "0 to Nyquist"
         else:
-            axes = f"{shape[-1]:,} frames", f"{shape[0]:,} {port.axes[0]}s"
+            axes = f"{shape[-1]:,} frame{'s' if shape[-1] > 1 else ''}", f"{shape[0]:,} {port.axes[0]}s"
         value_panels, scale = _value_panels(expected, found)
         cells = np.array([*value_panels, _error_panel(error)])
     encoded = base64.b64encode(cells.tobytes()).decode()

@@ -10,8 +10,9 @@ from typing import Any
 import numpy as np
 import torch
 
+from spectrobench.diagnosis.drawing import draw
 from spectrobench.errors import Malformed
-from spectrobench.results import Check
+from spectrobench.results import Check, Picture
 from spectrobench.results.messages import Replay, Replayed
 from spectrobench.suite.case import Case
 from spectrobench.suite.checks import CHECKS, CheckDefinition, Tier
@@ -19,9 +20,10 @@ from spectrobench.worker.causes.black_box import CHECK_OF_QUANTITY, output_of
 from spectrobench.worker.causes.script_values import how_to_call
 from spectrobench.worker.causes.variations import as_offline, without_network
 from spectrobench.worker.checks.asking import ask
+from spectrobench.worker.checks.chunked_clip import in_chunks_of
 from spectrobench.worker.checks.expected import Expected
 from spectrobench.worker.checks.failure_data import CheckWithData, FailureData, raised
-from spectrobench.worker.checks.feeding import CheckWithFeeding, Feeding, deliveries, stream_subject_of, timed_sizes
+from spectrobench.worker.checks.feeding import CheckWithFeeding, Feeding, deliveries, stream_subject_of
 from spectrobench.worker.checks.trial import Trial
 from spectrobench.worker.subjects.stream_subject import StreamSubject
 from spectrobench.worker.subjects.subject import Subject
@@ -60,7 +62,7 @@ def replay(task: Replay) -> Replayed:
             data, limit = _one_plain_call(trial, x, has_raised=exception is not None)
     arrays = _arrays(data, case) if data else {"input": x}
     if case.chunk:
-        feeding = feeding or Feeding(arrays["input"], timed_sizes(arrays["input"].shape[-1], case.chunk))
+        feeding = feeding or Feeding(arrays["input"], in_chunks_of(case.chunk, arrays["input"].shape[-1]))
         arrays = _with_its_chunks(arrays, feeding)
     np.savez_compressed(task.file, **arrays)
     if task.post_mortem:
@@ -82,8 +84,15 @@ def replay(task: Replay) -> Replayed:
         order=data.order,
         limit=limit,
         is_scalar=not data.port.axes,
-        picture=data.picture(title) if data.found.size else None,
+        picture=_picture(data, title),
     )
+
+
+def _picture(data: FailureData, title: str) -> Picture | None:
+    if data.found.size:
+        return data.picture(title)
+    is_a_result_without_frames = data.found.ndim > 1  # a stream may lose every one
+    return draw(title, data.port, data.right[0][data.quantity], data.found[0]) if is_a_result_without_frames else None
 
 
 def _run_as_when_verifying(trial: Trial, definition: CheckDefinition) -> Check:

@@ -11,7 +11,8 @@ from spectrobench.suite.case import Case
 from spectrobench.suite.checks import CHECK_OF_TIMED_QUANTITY, CHECKS
 from spectrobench.worker.causes.variations import in_the_other_layout
 from spectrobench.worker.checks.boundary import failure_at_boundary
-from spectrobench.worker.checks.feeding import Feeding, deliveries, stream_subject_of, timed_sizes
+from spectrobench.worker.checks.chunked_clip import in_chunks_of
+from spectrobench.worker.checks.feeding import Feeding, deliveries, stream_subject_of
 from spectrobench.worker.checks.trial import Trial
 from spectrobench.worker.subjects.workload import Workload
 
@@ -27,7 +28,7 @@ def right_when_fed_whole(task: Diagnose) -> Diagnosis | None:
     if not _is_right(trial, whole):
         return None
     cause = f"it is right when it gets the clip in one chunk, but not in chunks of {trial.case.chunk:,} samples"
-    boundary = failure_at_boundary(trial, trial.x, timed_sizes(trial.case.samples, trial.case.chunk)).boundary
+    boundary = failure_at_boundary(trial, trial.x, in_chunks_of(trial.case.chunk, trial.case.samples)).boundary
     if boundary and boundary.event != "early":  # `frames_too_early` says that
         cause += f". On {boundary.chunking}, {boundary.cause}"
     return Diagnosis(cause, (VALUE_CHECK,))
@@ -108,7 +109,7 @@ def _trial_of_a_wrong_stream(task: Diagnose) -> Trial | None:
 
 def _early_and_flushed(trial: Trial) -> tuple[np.ndarray, np.ndarray]:
     """Feed the timed input. Return the frames that its chunks gave, and those that `flush` gave."""
-    feeding = Feeding(trial.x, timed_sizes(trial.case.samples, trial.case.chunk))
+    feeding = Feeding(trial.x, in_chunks_of(trial.case.chunk, trial.case.samples))
     *early, flushed = deliveries(stream_subject_of(trial), feeding)
     return np.concatenate(early, -1), flushed
 

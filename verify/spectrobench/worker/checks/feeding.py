@@ -9,6 +9,7 @@ from torch import Tensor
 
 from spectrobench.errors import Malformed
 from spectrobench.results import Check
+from spectrobench.worker.checks.chunked_clip import in_chunks_of
 from spectrobench.worker.checks.failure_data import CheckWithData
 from spectrobench.worker.checks.trial import Trial
 from spectrobench.worker.subjects.stream_subject import Delivery, Stream, StreamSubject
@@ -41,11 +42,6 @@ def with_feeding(result: Check, feeding: Feeding) -> Check:
     return replace(CheckWithFeeding(**vars(result)), feeding=feeding) if result.passed is False else result
 
 
-def timed_sizes(samples: int, chunk: int) -> tuple[int, ...]:
-    """Return the sizes of the chunks in which a clip is timed. The last one may be shorter."""
-    return tuple(min(chunk, samples - start) for start in range(0, samples, chunk))
-
-
 def stream_subject_of(trial: Trial) -> StreamSubject:
     assert isinstance(trial.subject, StreamSubject)
     return trial.subject
@@ -60,7 +56,7 @@ def pieces(subject: StreamSubject, x: np.ndarray, sizes: Sequence[int]) -> list[
 def feed(subject: StreamSubject, stream: Stream, feeding: Feeding) -> Iterator[Delivery]:
     """Yield what each call returns, and then what `flush` does."""
     if feeding.before_reset is not None:
-        sizes = timed_sizes(feeding.before_reset.shape[-1], subject.case.chunk)
+        sizes = in_chunks_of(subject.case.chunk, feeding.before_reset.shape[-1])
         for audio in pieces(subject, feeding.before_reset, sizes) if sizes else ():
             stream.feed(subject.chunk_of(audio))
         if feeding.flushed_before_reset:
