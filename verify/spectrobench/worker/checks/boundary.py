@@ -15,7 +15,8 @@ from spectrobench.worker.checks.trial import Trial
 
 # Work is counted in the framed samples that the oracle goes through, so that it does not depend on the machine.
 WORK_OF_A_CALL = 2_000  # feeding one chunk takes about as long as this many
-WORK_OF_AN_ATTEMPT = 100_000  # and so do building a stream and judging its frames
+WORK_OF_A_COMPILED_CALL = 500_000  # is counted instead, where each new length is compiled
+WORK_OF_AN_ATTEMPT = 100_000  # for building a stream and judging its frames
 MOST_WORK = 20_000_000  # for shrinking one failure, and again for finding its shift. It is about half a second
 LEAST_MATCH = 1e-6  # relative. Frames that agree as well as this are the same frame, even in float64
 
@@ -42,6 +43,7 @@ def _smallest(clip: ChunkedClip, failed: Attempt, label: str) -> Attempt:
     """Shrink a failure as far as the work allows. An exception must stay one, and so must wrong frames."""
     failures = {failed.sizes: failed}
     work = 0
+    work_of_a_call = WORK_OF_A_CALL if clip.trial.has("many_lengths") else WORK_OF_A_COMPILED_CALL
 
     @functools.cache
     def fails(sizes: Sizes) -> bool:
@@ -49,7 +51,7 @@ def _smallest(clip: ChunkedClip, failed: Attempt, label: str) -> Attempt:
         if work > MOST_WORK or not clip.can_ask(sizes):
             return False
         framed_samples = len(clip.audio) * clip.trial.transform.footprint(sum(sizes)).inner
-        work += WORK_OF_AN_ATTEMPT + WORK_OF_A_CALL * len(sizes) + framed_samples
+        work += WORK_OF_AN_ATTEMPT + work_of_a_call * len(sizes) + framed_samples
         attempt = clip.attempt(sizes, label)
         if attempt.result.passed is False and (attempt.frames is None) == (failed.frames is None):
             failures[sizes] = attempt

@@ -22,6 +22,9 @@ RANDOM_CHUNKINGS = 3
 RANDOM_CLIP = 20_000  # samples, which wrap a ring buffer of one second at 16 kHz
 FRAME_COUNTS = (17, 18, 19, 20)  # they leave every remainder in a stream that works on two or four frames at once
 TIMED_CHUNK_COUNTS = (1, 2, 3, 4, 5)
+# Where each new length is compiled, a probe has only this many chunkings, and each of those this many cuts.
+FEW_CHUNKINGS = 3
+FEW_CUTS = 4
 QUIET = 1e-6  # 120 dB down, which is below any usual floor under the peak
 
 
@@ -59,7 +62,8 @@ def _noise(trial: Trial) -> np.ndarray:
 
 def _probe(clip: ChunkedClip, label: str, chunkings: Iterable[Sizes]) -> Findings:
     """Try the chunkings that the stream can be asked, up to the first that fails."""
-    for sizes in filter(clip.can_ask, dict.fromkeys(chunkings)):
+    askable = [sizes for sizes in dict.fromkeys(chunkings) if clip.can_ask(sizes)]
+    for sizes in askable if clip.trial.has("many_lengths") else askable[:FEW_CHUNKINGS]:
         result = explained(clip, clip.attempt(sizes, label), label)
         yield result
         if result.passed is False:
@@ -79,7 +83,10 @@ def _cuts(clip: ChunkedClip) -> Probes:
     yield "the whole clip at once", [_fitted(clip, (medium,))]
     yield "one sample at a time", [_fitted(clip, (1,) * several_frames)]
     sizes_tried = {1}
-    for name, length in (("a hop", hop), ("a frame", frame), ("half a frame", frame // 2), ("an overlap", frame - hop)):
+    lengths = {"a hop": hop, "a frame": frame}
+    if trial.has("many_lengths"):
+        lengths |= {"half a frame": frame // 2, "an overlap": frame - hop}
+    for name, length in lengths.items():
         for size, change in ((length, ""), (length - 1, " less one"), (length + 1, " plus one")):
             if size > 0 and size not in sizes_tried:
                 sizes_tried.add(size)
@@ -102,9 +109,14 @@ def _cuts(clip: ChunkedClip) -> Probes:
 
 def _fitted(clip: ChunkedClip, sizes: Sizes) -> Sizes:
     """Drop what lies past the audio, or add one chunk that makes the clip as long as it must be."""
+    trial = clip.trial
     longest = clip.audio.shape[-1]
-    shortest = longest if clip.trial.lacks("other_shapes") else clip.trial.transform.shortest()
-    ends = np.unique(np.minimum([*np.cumsum(sizes), max(sum(sizes), shortest)], longest))
+    shortest = longest if trial.lacks("other_shapes") else trial.transform.shortest()
+    ends = np.cumsum(sizes)
+    if trial.lacks("many_lengths"):  # keep the cuts around the end of the second frame
+        first = max(0, int(np.searchsorted(ends, trial.transform.shortest(2))) - FEW_CUTS // 2)
+        ends = ends[first : first + FEW_CUTS + 1]
+    ends = np.unique(np.minimum([*ends, max(ends[-1], shortest)], longest))
     return tuple(np.diff(ends, prepend=0).tolist())
 
 
