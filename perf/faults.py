@@ -75,6 +75,9 @@ def main() -> None:
         helpers.make_suite(f"algorithms:{name}", **setting, input={"seed": seed})
         for seed, (name, setting) in enumerate(itertools.product(algorithms.ALGORITHMS, algorithms.SETTINGS))
     ]
+    stream_faults, streams = map(importlib.import_module, ("stream_faults", "streams"))
+    wrong_streams = [suite() for suite in stream_faults.SUITES.values()]
+    right_streams = [streams.seeded_suite(name, seed) for name in streams.OF_BOUNDED_MEMORY for seed in range(20)]
     few = right[:: len(algorithms.SETTINGS)]  # for what is slow: each algorithm once
     rows: list[list[object]] = []
     with contextlib.closing(Interpreter()) as python, ThreadPoolExecutor(cores()) as pool:
@@ -83,7 +86,7 @@ def main() -> None:
             def objects(suite: Suite) -> bool:
                 case = replace(suite.cases[0], extra_checks=extra_checks(suite.cases[0]))
                 (result,) = Verifier(python, Sources(TESTS, (TESTS,)), suite).verify([case], None)
-                if result.verdict.wrong and suite in right:
+                if result.verdict.wrong and suite in right + right_streams:
                     print(failures.failure(result.verdict), file=sys.stderr)
                 return result.verdict.wrong
 
@@ -93,6 +96,7 @@ def main() -> None:
         tools: dict[str, tuple[Callable[[list[Suite]], int], Sequence[list[Suite] | None], list[Suite]]] = {
             "spectrobench's default checks": (ours(lambda case: ()), kinds, right),
             "with opt-in checks": (ours(lambda case: case.extra_checks or opt_in), [None, kinds[1]], few),
+            "default checks, on streams": (ours(lambda case: ()), [wrong_streams, None], right_streams),
             "gradcheck and gradgradcheck": (objections(lambda case: gradcheck(case, False)), kinds, few),
             "the same in fast mode": (objections(lambda case: gradcheck(case, True)), kinds, right),
             "assert_close": (objections(assert_close), kinds, right),

@@ -2,19 +2,25 @@
 
 import torch
 
-from planting import factory
+from helpers import make_suite
 from streams import STREAMS, Concatenating, Ring
 
 EVENTS = {}  # by name, what the check should say that happened
+SUITES = {}  # by name, a function that makes the suite
 
 
-def stream_fault(event, params=(), declares=(), **settings):
-    """Registers a faulty stream. Its timed clip is three chunks, and each of those is 25 hops."""
+def stream_fault(event, params=(), declares=()):
+    """Registers a faulty stream. Its timed clip is three chunks of 1,600 samples."""
 
     def register(stream):
         EVENTS[stream.__name__] = event
-        declared = {"stream": True, **dict(declares)}
-        return factory("chunking", params=params, declares=declared, input={"samples": 4800}, **settings)(stream)
+        SUITES[stream.__name__] = lambda: make_suite(
+            f"{__name__}:{stream.__name__}",
+            params={"n_fft": 128, **dict(params)},
+            declares={"stream": True, **dict(declares)},
+            input={"samples": 4800},
+        )
+        return stream
 
     return register
 

@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from torch.nn import functional
 
-from helpers import make_case
+from helpers import make_suite
 
 # By name, what a suite declares of each besides `stream: true`.
 STREAMS = {
@@ -14,11 +14,28 @@ STREAMS = {
     "UntilFlush": {"unsupported": "other_shapes"},  # it grows, so it takes no long stream
 }
 
+OF_BOUNDED_MEMORY = ["Concatenating", "Ring", "InBlocks"]
+SETTINGS = [
+    {"params": {"n_fft": 64}},
+    {"params": {"n_fft": 50, "hop_length": 20, "center": False}},
+    {"params": {"n_fft": 31, "hop_length": 45}, "dtypes": ["float64"]},
+]
 
-def stream_case(name, declares=None, **settings):
-    """A case for one of these streams, or for the "module:name" of another. Its timed chunk is 1,600 samples."""
+
+def stream_suite(name, declares=None, **settings):
+    """A suite for one of these streams, or for the "module:name" of another. Its timed chunk is 1,600 samples."""
     factory = name if ":" in name else f"streams:{name}"
-    return make_case(factory, declares={"stream": True, **STREAMS.get(name, {}), **(declares or {})}, **settings)
+    return make_suite(factory, declares={"stream": True, **STREAMS.get(name, {}), **(declares or {})}, **settings)
+
+
+def stream_case(*arguments, **keywords):
+    (case,) = stream_suite(*arguments, **keywords).cases
+    return case
+
+
+def seeded_suite(name, seed):
+    """Each seed has a chunk size of its own, and takes the next of the settings."""
+    return stream_suite(name, **SETTINGS[seed % len(SETTINGS)], input={"seed": seed, "batch": 1, "chunk": 160 + seed})
 
 
 class Concatenating:

@@ -5,20 +5,14 @@ import pytest
 import torch
 
 from helpers import check_only, check_with, failed, make_case
-from planting import CATALOGUE
 from spectrobench.results.boundary import Boundary
 from spectrobench.worker.checks.boundary import failure_at_boundary
 from spectrobench.worker.checks.shrinking import shrunk
 from spectrobench.worker.checks.trial import Trial
 from spectrobench.worker.subjects.workload import Workload
-from stream_faults import EVENTS, KeepsAFixedOverlap
-from streams import Concatenating, stream_case
+from stream_faults import EVENTS, SUITES, KeepsAFixedOverlap
+from streams import OF_BOUNDED_MEMORY, Concatenating, seeded_suite, stream_case
 
-SETTINGS = [
-    {"params": {"n_fft": 64}},
-    {"params": {"n_fft": 50, "hop_length": 20, "center": False}},
-    {"params": {"n_fft": 31, "hop_length": 45}, "dtypes": ["float64"]},
-]
 BELOW_THE_PEAK = [{"stft": {"n_fft": "$n_fft"}}, "power", {"log": {"floor": 1e-20}}, {"below_peak": {"range": 20}}]
 
 
@@ -27,7 +21,7 @@ def here(stream, declares=None, **settings):
 
 
 def planted(name):
-    return make_case(CATALOGUE[name].factory, **CATALOGUE[name].arguments)
+    return SUITES[name]().cases[0]
 
 
 class OnlyTheTimedChunk(Concatenating):
@@ -80,11 +74,13 @@ def test_planted_fault_is_right_as_it_is_timed_and_its_event_is_named(name):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", ["Concatenating", "Ring", "InBlocks"])
-def test_correct_stream_passes_over_20_seeds(name):
+@pytest.mark.parametrize("name", OF_BOUNDED_MEMORY)
+def test_correct_stream_passes_over_20_seeds(name, monkeypatch):
+    """Only the first seed gets the probes of state too. `perf.faults` runs every check on all of them."""
     for seed in range(20):
-        case = stream_case(name, **SETTINGS[seed % 3], input={"seed": seed, "batch": 1, "chunk": 160 + seed})
-        check = check_only(case, "chunking")
+        if seed == 1:
+            monkeypatch.setattr("spectrobench.worker.checks.chunking.stream_state", lambda trial: ())
+        check = check_only(seeded_suite(name, seed).cases[0], "chunking")
         assert (check.status, check.refused) == ("pass", ()), (seed, check.summary)
 
 
