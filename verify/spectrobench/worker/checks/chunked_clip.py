@@ -9,10 +9,10 @@ import torch
 from spectrobench.results import Check
 from spectrobench.stages import Frame
 from spectrobench.worker.checks.expected import Expected
-from spectrobench.worker.checks.feeding import stream_subject_of
 from spectrobench.worker.checks.probes import Findings, refusable_probe
 from spectrobench.worker.checks.shrinking import Sizes
 from spectrobench.worker.checks.trial import Trial
+from spectrobench.worker.subjects.stream_subject import StreamSubject
 
 CHECK = "chunking"
 ASSUMED_FRAME = 400  # samples, for a transform that is not known to cut its audio into frames
@@ -39,8 +39,9 @@ class ChunkedClip:
     """Audio of (rows, samples). A chunking is applied to as much of its beginning as the sizes add up to."""
 
     def __init__(self, trial: Trial, audio: np.ndarray) -> None:
+        assert isinstance(trial.subject, StreamSubject)
         self.trial = trial
-        self.subject = stream_subject_of(trial)
+        self.subject = trial.subject
         self.audio = audio
         self.expected = lru_cache(maxsize=4)(self._expected)  # by the clip's length
 
