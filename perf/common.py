@@ -1,9 +1,11 @@
-"""Running commands in scratch repositories."""
+"""What the benchmarks share: running commands in scratch repositories, alternating two timings, and tables."""
 
 import os
+import statistics
 import subprocess
 import sys
 import time
+from collections.abc import Callable
 from pathlib import Path
 
 from tabulate import tabulate
@@ -18,6 +20,21 @@ def timed(folder: Path, module: str, *arguments: str) -> tuple[subprocess.Comple
 def git(folder: Path, *arguments: str) -> None:
     identity = {f"GIT_{who}_{what}": "benchmark" for who in ("AUTHOR", "COMMITTER") for what in ("NAME", "EMAIL")}
     subprocess.run(["git", *arguments], cwd=folder, env=os.environ | identity, check=True, capture_output=True)
+
+
+def alternated(ours: Callable[[], float], plain: Callable[[], float], seconds: float) -> list[object]:
+    """Take both timings in alternating order. Return their medians, and the ratio with its quartiles."""
+    above: list[float] = []
+    below: list[float] = []
+    order = [(above, ours), (below, plain)]
+    end = time.monotonic() + seconds
+    while len(above) < 4 or time.monotonic() < end:
+        for timings, measure in order:
+            timings.append(measure())
+        order.reverse()
+    low, ratio, high = statistics.quantiles([a / b for a, b in zip(above, below)])
+    both = f"{1e3 * statistics.median(above):.3f} ms over {1e3 * statistics.median(below):.3f} ms"
+    return [both, f"{ratio:.3f} (quartiles {low:.3f} to {high:.3f})"]
 
 
 def show(headers: list[str], rows: list[list[object]]) -> None:

@@ -16,7 +16,7 @@ from typing import Any
 
 import numpy as np
 
-from perf.common import show
+from perf.common import alternated, show
 from perf.cost import interleaved
 from perf.targets import HERE, cost
 from spectrobench.suite.case import Suite
@@ -74,19 +74,12 @@ def over_a_plain_loop(timed: Pass, plain: Callable[[], object], seconds: float) 
         plain()
         return time.perf_counter() - start
 
+    def block(measure: Callable[[], float]) -> float:
+        return statistics.median(measure() for _ in range(BLOCK_CALLS))
+
     timed.warm_up()
     plain()
-    ours: list[float] = []
-    theirs: list[float] = []
-    order = [(ours, lambda: timed.time_once().wall), (theirs, time_plain)]
-    end = time.monotonic() + seconds
-    while len(ours) < 4 or time.monotonic() < end:
-        for medians, measure in order:
-            medians.append(statistics.median(measure() for _ in range(BLOCK_CALLS)))
-        order.reverse()
-    low, ratio, high = statistics.quantiles([a / b for a, b in zip(ours, theirs)])
-    both = f"{1e3 * statistics.median(ours):.3f} ms over {1e3 * statistics.median(theirs):.3f} ms"
-    return [both, f"{ratio:.3f} (quartiles {low:.3f} to {high:.3f})"]
+    return alternated(partial(block, lambda: timed.time_once().wall), partial(block, time_plain), seconds)
 
 
 def jax_timings(shape: tuple[int, int], seconds: float) -> Rows:

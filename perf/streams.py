@@ -6,14 +6,14 @@ import os
 import statistics
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import torch
 
-from perf.common import show
+from perf.common import alternated, show
 from perf.cost import interleaved
 from perf.targets import HERE, cost
 from spectrobench.suite.case import Suite
@@ -83,21 +83,6 @@ class PlainLoop:
         """A pass is long enough to be interrupted, so this leaves out the time that other work took, as ratios do."""
         self._stream.reset()
         return clock.read(lambda: [*map(self._stream, self._chunks), self._stream.flush()], on_host=True).corrected
-
-
-def alternated(ours: Callable[[], float], plain: Callable[[], float], seconds: float) -> list[object]:
-    """Take both timings in alternating order. Return their medians, and the ratio with its quartiles."""
-    above: list[float] = []
-    below: list[float] = []
-    order = [(above, ours), (below, plain)]
-    end = time.monotonic() + seconds
-    while len(above) < 4 or time.monotonic() < end:
-        for timings, measure in order:
-            timings.append(measure())
-        order.reverse()
-    low, ratio, high = statistics.quantiles([a / b for a, b in zip(above, below)])
-    both = f"{1e3 * statistics.median(above):.3f} ms over {1e3 * statistics.median(below):.3f} ms"
-    return [both, f"{ratio:.3f} (quartiles {low:.3f} to {high:.3f})"]
 
 
 def timings(options: argparse.Namespace) -> Rows:
