@@ -204,6 +204,11 @@ def offline(**_):
     return whole
 
 
+def without_overlap(**_):
+    """In chunks of whole frames this needs no state. Its window is wrong."""
+    return lambda x: power(x, Symmetric.window)[..., :: N_FFT // HOP]
+
+
 class SeededDither:
     def __init__(self, **_):
         self.generator = torch.Generator().manual_seed(0)

@@ -100,6 +100,13 @@ def test_offline_function_that_is_declared_a_stream_is_told_so():
     assert "remove `stream: true`" in text and "shape" not in text
 
 
+def test_stream_that_needs_no_state_gets_its_real_cause():
+    params = {"n_fft": 128, "hop_length": 128, "center": False}
+    sizes = {"batch": 2, "samples": 4096, "chunk": 512}
+    case = case_of("without_overlap", declares={"unsupported": "other_chunks"}, params=params, input=sizes)
+    assert "keeps nothing" not in failure_of(case)
+
+
 def test_factory_that_returns_one_object_is_told_so():
     stream_causes.one_for_all.cache_clear()
     case = case_of("one_for_all")

@@ -29,6 +29,9 @@ def undeclared_stream(task: Diagnose) -> Diagnosis | None:
     if not could_be_declared_a_stream(task.case):
         return None
     case = replace(own_part(task.case), mode=PLAIN)
+    with unless_it_fails():
+        if _repeats_itself(Trial(Workload(case))):
+            return None
     for layout_case in (case, in_the_other_layout(case)):
         for chunk in _chunks_to_try(case):
             with unless_it_fails():
@@ -47,6 +50,16 @@ def undeclared_stream(task: Diagnose) -> Diagnosis | None:
 def could_be_declared_a_stream(case: Case) -> bool:
     takes_audio_alone = not (case.transform.has_target or case.transform.input.is_framed or case.ragged)
     return not case.chunk and case.implementation.convention.key == "factory" and takes_audio_alone
+
+
+def _repeats_itself(trial: Trial) -> bool:
+    """Tell whether one input gives the same frames twice. It ends inside a hop, so a stream has samples left over."""
+    rows, samples = trial.probe_shape(1)
+    if trial.has("other_shapes"):
+        samples += samples % trial.transform.hop == 0
+    x = trial.noise_input("stream", (rows, samples))
+    first = trial.infer(x)
+    return np.array_equal(first, trial.infer(x), equal_nan=True)
 
 
 def _chunks_to_try(case: Case) -> list[int]:
@@ -83,17 +96,26 @@ def offline_function(task: Diagnose) -> Diagnosis | None:
         return None
     case = replace(own_part(task.case), mode=PLAIN)
     chunks = [case.chunk, 2 * case.transform.shortest(2) + 1] if case.supports("other_chunks") else [case.chunk]
-    answers = []
+    trials = []
     for chunk in chunks:
         with unless_it_fails():  # a chunk may be too short to pad
-            answers.append(_keeps_nothing(Trial(Workload(as_stream(case, chunk)))))
-    if not answers or not all(answers):
+            trial = Trial(Workload(as_stream(case, chunk)))
+            if not _keeps_nothing(trial):
+                return None
+            trials.append(trial)
+    # Frames that do not overlap need nothing kept, in chunks of whole frames.
+    if not any(trial.case.chunk % case.transform.hop or _miscounts_frames(trial) for trial in trials):
         return None
     cause = "it treats each chunk as a clip of its own. A stream must keep the samples that later frames need"
     with unless_it_fails():
         if _has_right_values(Trial(Workload(as_offline(case)))):
             cause += ". If it is meant for whole clips, on which its values are right, remove `stream: true`"
     return Diagnosis(cause, task.failed, finding=KEEPS_NOTHING)
+
+
+def _miscounts_frames(trial: Trial) -> bool:
+    feeding = _timed_feeding(trial)
+    return _joined(trial, feeding).shape != trial.transform.output_shape(feeding.x.shape)
 
 
 def shared_object(task: Diagnose) -> Diagnosis | None:
@@ -131,7 +153,7 @@ def _timed_feeding(trial: Trial) -> Feeding:
     """Make a short clip of several whole chunks."""
     chunk = trial.case.chunk
     count = max(3, -(-trial.transform.shortest(8) // chunk))
-    rows = 1 if trial.subject.convention.one_clip else trial.case.batch
+    rows = 1 if trial.subject.convention.one_clip else trial.probe_shape(2)[0]
     return Feeding(trial.noise_input("stream", (rows, count * chunk)), (chunk,) * count)
 
 
