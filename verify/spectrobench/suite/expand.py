@@ -120,6 +120,13 @@ class _Benchmark:
         """Label a stream's chunk, unless that is an axis. It has no bearing on other implementations' histories."""
         return {"input.chunk": label(self.chunks[0])} if case.chunk and len(self.chunks) == 1 else {}
 
+    def _chunk_in_samples(self, chunk: int | Duration, point: Point, samples: int) -> int:
+        size = resolved(chunk, point.rate, location=("input", "chunk"))
+        if size > samples and self.input.chunk:
+            problem = f"a chunk of {size} samples is longer than the clip of {samples}"
+            raise BadValue(("input", "chunk"), f"{problem}. Lower it, or raise `{self.length_key}`.")
+        return size
+
     def _default_implementation(self) -> dict[str, schema.ImplementationSection]:
         default = self.reader.definition.default
         unsupported = ["ranks"] if isinstance(self.reader, WrittenReference) else []  # it need take only batches
@@ -144,7 +151,9 @@ class _Benchmark:
             size_labels = {key: label(value) for key, value in zip(self.sizes, sizes) if len(self.sizes[key]) > 1}
             if len(self.chunks) > 1:
                 size_labels["chunk"] = label(chunk)
-            is_stream = implementation.convention.stream
+            chunk_samples = self._chunk_in_samples(chunk, point, samples) if implementation.convention.stream else 0
+            calls = samples // chunk_samples if chunk_samples else 1
+            calls *= batch if implementation.convention.one_clip and chunk_samples else 1
             yield Case(
                 benchmark=self.name,
                 definition=point.definition,
@@ -167,9 +176,9 @@ class _Benchmark:
                 known_issues=(),
                 extra_checks=tuple(section.extra_checks),
                 repeats=section.repeats,
-                timeout=section.timeout or _default_timeout(batch * samples, mode, implementation.kind),
+                timeout=section.timeout or _default_timeout(batch * samples, calls, mode, implementation.kind),
                 memory_limit=memory_limit,
-                chunk=resolved(chunk, point.rate, location=("input", "chunk")) if is_stream else 0,
+                chunk=chunk_samples,
                 parameter_gradients=section.parameter_gradients,
             )
 
@@ -207,9 +216,12 @@ def _merged_input(suite: schema.SuiteSection, benchmark: schema.BenchmarkSection
     return schema.InputSection.model_construct(**(inherited | own))
 
 
-def _default_timeout(samples: int, mode: Mode, kind: SubjectKind) -> float:
-    """The slowest check of a correct implementation takes about 4 s for a million samples on one core."""
-    return max(mode.timeout, kind.timeout, round(20e-6 * samples))
+def _default_timeout(samples: int, calls: int, mode: Mode, kind: SubjectKind) -> float:
+    """The slowest check of a correct implementation takes about 4 s for a million samples on one core.
+
+    For a stream it also takes about 2 s for each thousand calls of the timed pass.
+    """
+    return max(mode.timeout, kind.timeout, round(20e-6 * samples), round(10e-3 * calls))
 
 
 def _implementation(name: str, entry: schema.ImplementationSection, folder: Path) -> Implementation:

@@ -84,7 +84,9 @@ def plain(value: Any, numbers: Callable[[str], Any] = int) -> Any:
 def _or_duration(signed: bool) -> WrapValidator:
     def validate(value: Any, as_samples: Callable[[Any], int]) -> int | Duration:
         duration = Duration.read(value)
-        return duration if duration and (signed or duration.seconds > 0) else as_samples(value)
+        if duration and duration.seconds <= 0 and not signed:
+            raise ValueError("should be longer than zero")
+        return duration or as_samples(value)
 
     return WrapValidator(validate, json_schema_input_type=int | _DurationText)
 

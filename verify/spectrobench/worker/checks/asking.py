@@ -78,7 +78,8 @@ def verify(case: Case, send: Send) -> Proof | None:
     strict_mode = _try_strict_mode(trial.front_end)
     reference = _answers_of_the_reference(trial)
     opted = [check for check in in_tier(Tier.OPT_IN) if check.name in case.extra_checks or ALL in case.extra_checks]
-    _ask_all(in_tier(Tier.DEFAULT) + opted, trial, send)
+    with trial.subject.compiling_quickly():
+        _ask_all(in_tier(Tier.DEFAULT) + opted, trial, send)
     send(Remarks(tuple(trial.subject.remarks)))  # some show only once it has been called
     return Proof(first_run, frozenset(trial.checksums), strict_mode, reference)
 

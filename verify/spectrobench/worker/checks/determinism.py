@@ -27,7 +27,8 @@ def determinism(trial: Trial, first_process: Evidence | None = None) -> Findings
         return named_probe("a second process", _across_processes(trial, first_process))
     if trial.lacks("shared_process"):
         return _in_processes_of_its_own(trial)
-    return named_probe("repeated runs", _in_this_process(trial))
+    repeat = _in_this_process if trial.has("joint_rows") else _repeat_the_first_clip
+    return named_probe("repeated runs", repeat(trial))
 
 
 def repeat_in_a_fresh_process(task: Repeat) -> Check | None:
@@ -73,8 +74,9 @@ def _in_processes_of_its_own(trial: Trial) -> Findings:
 
 
 def _repeat_the_first_clip(trial: Trial) -> Findings:
+    """Repeat the first clip alone, for a subject that starts anew for each row of a batch."""
     first = trial.first_inference[0]
-    repeats = min(trial.case.repeats, MOST_STARTS)
+    repeats = trial.case.repeats if trial.has("shared_process") else min(trial.case.repeats, MOST_STARTS)
     runs = f"over {repeats + 1} runs"
     yield Check.measured(0.0, repeat_limit(trial, 1), runs)
     for _ in range(repeats):

@@ -38,7 +38,7 @@ def shapes(trial: Trial) -> Findings:
     usable = trial.subject.usable_length
     three_frames = transform.shortest(3)
     is_cheap = transform.footprint(three_frames + 100 * transform.hop).inner <= 105 * CHEAP_FRAME
-    if trial.has("batches"):
+    if trial.has("batches") and trial.has("joint_rows"):
         yield from _batches(trial, BATCHES + FURTHER_BATCHES if is_cheap else BATCHES, usable(three_frames))
     for label, samples in _lengths(trial, FRAME_COUNTS + FURTHER_FRAME_COUNTS if is_cheap else FRAME_COUNTS):
         yield from _shape_probe(

@@ -3,7 +3,7 @@
 import bisect
 import gc
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -12,24 +12,26 @@ from torch import Tensor
 
 from spectrobench.results import Check
 from spectrobench.results.check import probe_id_for
+from spectrobench.worker.checks.blame import stops_the_case
+from spectrobench.worker.checks.chunked_clip import in_chunks_of
 from spectrobench.worker.checks.expected import Expected
-from spectrobench.worker.checks.feeding import Feeding, with_feeding
+from spectrobench.worker.checks.feeding import Feeding, feed, pieces, stream_subject_of, with_feeding
 from spectrobench.worker.checks.levels import INTEGER_SCALE
 from spectrobench.worker.checks.many_calls import BOOKKEEPING, HELD
-from spectrobench.worker.checks.probes import Findings, named, required_probe
+from spectrobench.worker.checks.probes import Findings, named, refusable_probe, required_probe
 from spectrobench.worker.checks.trial import Trial
 from spectrobench.worker.subjects import devices
-from spectrobench.worker.subjects.stream_subject import Delivery, Stream, StreamSubject
+from spectrobench.worker.subjects.stream_subject import MOST_CALLS, Stream, StreamSubject
 
 CHECK = "chunking"
 MOST_SAMPLES = 2**16  # of a clip for the short probes, unless three chunks are more
 MOST_CHUNKS = 500  # of such a clip, at any other size than the timed one
 
 LONG = "a long stream"
+MEMORY = "the memory of a long stream"
 LONG_STREAM = 2**20  # samples, which is over a minute at 16 kHz
 LONG_STREAM_BUDGET = 2**23  # framed samples. With a tiny hop the stream would have more, and a shorter one is used
 LONG_STREAM_CHUNK = 1000  # samples, at most, which makes over a thousand calls
-MOST_CALLS = 4096
 READINGS = 64  # of the memory in use, over one long stream
 
 KEEPS_THE_CHUNK = "the stream keeps a view of its chunk. Copy the samples that it carries to the next call"
@@ -44,9 +46,7 @@ Probe = Callable[[Feeding], Check]
 
 def stream_state(trial: Trial) -> Findings:
     """Each probe changes one thing about a feeding that the stream gets right, so that a failure has one cause."""
-    assert isinstance(trial.subject, StreamSubject)
-    prober = _Prober(trial, trial.subject)
-    for result in prober.all_probes():
+    for result in _Prober(trial, stream_subject_of(trial)).all_probes():
         yield replace(result, name=CHECK)
 
 
@@ -63,6 +63,8 @@ class _Prober:
         for size in self._sizes():
             feeding = self._noise_in_chunks(size)
             undisturbed = self._smallest("equal chunks", self._compare, feeding)
+            if undisturbed.kind == "refusal":  # the probes of other chunkings report it
+                continue
             yield undisturbed
             if undisturbed.passed is False:
                 return
@@ -91,13 +93,16 @@ class _Prober:
             return self.trial.case.samples
         for_a_pool = self.transform.shortest() + (HELD + 1) * max(size, self.transform.hop)
         samples = max(min(for_a_pool, MOST_SAMPLES), self.transform.shortest(4), 3 * size)
-        return math.ceil(samples / size) * size
+        lengths = [(math.ceil(samples / size) + more) * size for more in range(4)]
+        last_samples = self.transform.last_samples(2 * lengths[-1])
+        if last_samples is None:
+            return lengths[0]
+        # Take the one that leaves the most frames to `flush`.
+        return max(lengths, key=lambda n: self.transform.output_shape((1, n))[-1] - int((last_samples < n).sum()))
 
     def _noise_in_chunks(self, size: int) -> Feeding:
         samples = self._samples(size)
-        whole, rest = divmod(samples, size)
-        sizes = (size,) * whole + ((rest,) if rest else ())
-        return Feeding(self.trial.noise_input("stream state", (self.rows, samples)), sizes)
+        return Feeding(self.trial.noise_input("stream state", (self.rows, samples)), in_chunks_of(size, samples))
 
     def _disturbances(self, feeding: Feeding) -> Iterator[tuple[str, Probe, Feeding, str]]:
         """Yield each probe's label, what it asks, its feeding, and the cause that a failure shows."""
@@ -115,8 +120,8 @@ class _Prober:
         """Return the audio that a stream gets before it is reset, and whether it is flushed. The least comes first."""
         transform = self.transform
         noise = self.trial.noise_input("before reset", shape)
-        within_a_frame = noise[:, : self.subject.usable_length(max(1, transform.n_fft // 4))]
-        some_frames = noise[:, : self.subject.usable_length(transform.shortest(3) + transform.hop // 2)]
+        within_a_frame = self._beginning(noise, max(1, transform.n_fft // 4))
+        some_frames = self._beginning(noise, transform.shortest(3) + transform.hop // 2)
         whole_clip = some_frames if self.trial.has("other_shapes") else noise
         loud = noise if self.trial.case.mode.smallest else INTEGER_SCALE / 4 * noise
         return [
@@ -128,28 +133,57 @@ class _Prober:
             (loud, True),
         ]
 
+    @torch.no_grad()
+    def _beginning(self, x: np.ndarray, samples: int) -> np.ndarray:
+        """Return this many samples of x, or whole timed chunks if the stream refuses the shorter one at their end."""
+        subject, chunk = self.subject, self.trial.case.chunk
+        audio = x[:, : subject.usable_length(samples)]
+        stream = subject.open(len(x))
+        try:
+            for piece in pieces(subject, audio, in_chunks_of(chunk, audio.shape[1])):
+                stream.feed(subject.chunk_of(piece))
+        except Exception as error:
+            if stops_the_case(error):
+                raise
+            return x[:, : math.ceil(samples / chunk) * chunk]
+        return audio
+
     def _long(self) -> Findings:
         if reason := self.trial.lacks("other_shapes"):
             yield named(LONG, Check.not_run(LONG, reason))
             return
+        hop, timed = self.transform.hop, self.trial.case.chunk
+        whole_hops = max(1, LONG_STREAM_CHUNK // hop) * hop
+        for size in (whole_hops, timed) if self.trial.has("other_chunks") else (timed,):
+            feeding = self._long_feeding(size)
+            result = self._smallest(LONG, self._compare, feeding)
+            if result.kind != "refusal":
+                break
+        yield result
+        if result.passed is not False and not self.transform.why_no_stream:
+            growth = required_probe(MEMORY, self._growth(feeding))
+            yield from (with_feeding(result, feeding) for result in growth)
+
+    def _long_feeding(self, size: int) -> Feeding:
         hop = self.transform.hop
-        size = self.trial.case.chunk if self.trial.lacks("other_chunks") else max(1, LONG_STREAM_CHUNK // hop) * hop
         affordable = LONG_STREAM_BUDGET * hop // max(hop, self.transform.n_fft)
         calls = min(MOST_CALLS, math.ceil(min(LONG_STREAM, affordable) / size))
         calls = max(calls, math.ceil(self.transform.shortest() / size), 4)
-        feeding = Feeding(self.trial.noise_input("long stream", (1, calls * size)), (size,) * calls)
-        result = self._smallest(LONG, self._compare, feeding)
-        yield result
-        if result.passed is not False and not self.transform.why_no_stream:
-            growth = required_probe("the memory of a long stream", self._growth(feeding))
-            yield from (with_feeding(result, feeding) for result in growth)
+        return Feeding(self.trial.noise_input("long stream", (1, calls * size)), (size,) * calls)
 
     def _smallest(self, label: str, probe: Probe, feeding: Feeding, cause: str = "") -> Check:
-        """Run a probe. If it fails, return its failure on the fewest chunks that bisection finds."""
+        """Run a probe. If it fails, return its failure on the fewest chunks that bisection finds.
+
+        Only an undisturbed feeding, whose failure has no known cause, may be refused for the size of its chunks.
+        """
 
         def on_first(count: int) -> Check:
             shorter = _first_chunks(feeding, count)
-            (result,) = required_probe(_described(shorter), _lazily(probe, shorter))
+            findings = _lazily(probe, shorter)
+            if feeding.sizes[0] == self.trial.case.chunk or cause:
+                (result,) = required_probe(_described(shorter), findings)
+            else:
+                (result,) = refusable_probe(_described(shorter), findings, self.subject, "other_chunks")
             return with_feeding(replace(result, probe_id=probe_id_for(label)), shorter)
 
         count = len(feeding.sizes)
@@ -169,7 +203,7 @@ class _Prober:
         subject, rows = self.subject, len(feeding.x)
         expected = self._expected(feeding.x)
         stream = subject.open(rows)
-        y = subject.in_sequence([subject.frames_in(delivery, rows) for delivery in self._feed(stream, feeding)])
+        y = subject.in_sequence([subject.frames_in(delivery, rows) for delivery in feed(subject, stream, feeding)])
         right = self.transform.output_shape(feeding.x.shape)[-1]
         if y.shape[-1] != right:
             probe = f"{y.shape[-1]:,} frames where {right:,} is right, on {_described(feeding)}"
@@ -186,7 +220,7 @@ class _Prober:
 
     def _chunks_are_unchanged(self, feeding: Feeding) -> Check:
         stream = self.subject.open(len(feeding.x))
-        for number, audio in enumerate(self._pieces(feeding.x, feeding.sizes), 1):
+        for number, audio in enumerate(pieces(self.subject, feeding.x, feeding.sizes), 1):
             given = audio.clone()
             stream.feed(self.subject.chunk_of(given))
             if not torch.equal(given, audio):
@@ -197,7 +231,7 @@ class _Prober:
     def _frames_are_unchanged(self, feeding: Feeding) -> Check:
         subject, rows = self.subject, len(feeding.x)
         stream = subject.open(rows, as_returned=True)
-        kept = [(delivery, subject.frames_in(delivery, rows)) for delivery in self._feed(stream, feeding)]
+        kept = [(delivery, subject.frames_in(delivery, rows)) for delivery in feed(subject, stream, feeding)]
         if stream.can_reset:
             stream.reset()
         for number, (delivery, copy) in enumerate(kept, 1):
@@ -213,36 +247,36 @@ class _Prober:
 
         If that has grown, the stream runs as long again and must stop growing, as a bounded history or cache does.
         """
-        label = "the memory of a long stream"
         if devices.bytes_on_the_heap() is None:
-            yield Check.not_run(label, "only glibc says how much memory is in use")
+            yield Check.not_run(MEMORY, "only glibc says how much memory is in use")
             return
+        gc.collect()  # or the garbage of earlier checks would be freed meanwhile, and hide as much growth
         stream = self.subject.open(1)
-        pieces = self._pieces(feeding.x, feeding.sizes)
-        quarter = len(pieces) // 4
-        calls_between_readings = max(1, len(pieces) // READINGS)
-        at_first = self._most_memory(stream, pieces[:quarter], calls_between_readings)
-        later = self._most_memory(stream, pieces[quarter:], calls_between_readings)
+        chunks = pieces(self.subject, feeding.x, feeding.sizes)
+        quarter = len(chunks) // 4
+        calls_between_readings = max(1, len(chunks) // READINGS)
+        at_first = self._most_memory(stream, chunks[:quarter], calls_between_readings)
+        at_last = later = self._most_memory(stream, chunks[quarter:], calls_between_readings)
         if later - at_first > BOOKKEEPING:
-            self._most_memory(stream, pieces, calls_between_readings)
+            self._most_memory(stream, chunks, calls_between_readings)
             gc.collect()
             at_last = self._memory()
-            if at_last - later > max(BOOKKEEPING, (later - at_first) / 4):
-                if self.transform.reference and self.subject.frames_in(stream.flush(), 1).shape[-1] > len(pieces):
-                    yield Check.not_run(label, "it holds its frames until the end, which the reference may require")
-                    return
-                samples = (2 * len(pieces) - quarter) * feeding.sizes[0]
-                probe = f"memory grew by {(at_last - at_first) // 1024:,} KB over {samples:,} samples of {LONG}"
-                yield Check("fail", probe=probe, cause=GROWS, kind="side_effect")
-                return
-        yield Check("pass", probe=label)
+
+        if at_last - later <= max(BOOKKEEPING, (later - at_first) / 4):
+            yield Check("pass", probe=MEMORY)
+        elif self.transform.reference and self.subject.frames_in(stream.flush(), 1).shape[-1] > len(chunks):
+            yield Check.not_run(MEMORY, "it holds its frames until the end, which the reference may require")
+        else:
+            samples = (2 * len(chunks) - quarter) * feeding.sizes[0]
+            probe = f"memory grew by {(at_last - at_first) // 1024:,} KB over {samples:,} samples of {LONG}"
+            yield Check("fail", probe=probe, cause=GROWS, kind="side_effect")
 
     @torch.no_grad()
-    def _most_memory(self, stream: Stream, pieces: list[Tensor], calls_between_readings: int) -> int:
+    def _most_memory(self, stream: Stream, chunks: list[Tensor], calls_between_readings: int) -> int:
         most = 0
-        for number, audio in enumerate(pieces, 1):
+        for number, audio in enumerate(chunks, 1):
             stream.feed(self.subject.chunk_of(audio.clone()))
-            if number % calls_between_readings == 0 or number == len(pieces):
+            if number % calls_between_readings == 0 or number == len(chunks):
                 gc.collect(1)  # a full collection can take longer than the whole stream
                 most = max(most, self._memory())
         return most
@@ -252,34 +286,6 @@ class _Prober:
         device = self.subject.device
         on_the_device = 0 if device.is_host else device.bytes_allocated() + self.subject.bytes_held()
         return (devices.bytes_on_the_heap() or 0) + on_the_device
-
-    # Feeding.
-
-    def _feed(self, stream: Stream, feeding: Feeding) -> Iterator[Delivery]:
-        """Yield what each call returns, and then what `flush` does."""
-        subject = self.subject
-        if feeding.before_reset is not None:
-            before = self.trial.workload.tensor(np.ascontiguousarray(feeding.before_reset))
-            for chunk in subject.timed_chunks(before) if before.numel() else ():
-                stream.feed(chunk)
-            if feeding.flushed_before_reset:
-                stream.flush()
-            stream.reset()
-
-        pieces = self._pieces(feeding.x, feeding.sizes)
-        others = [] if feeding.other is None else self._pieces(feeding.other, feeding.sizes)
-        second = subject.open(len(feeding.x)) if others else None
-        buffer = pieces[0].new_empty(pieces[0].numel())
-        for index, audio in enumerate(pieces):
-            given = buffer[: audio.numel()].view(audio.shape).copy_(audio) if feeding.overwrites else audio.clone()
-            yield stream.feed(subject.chunk_of(given))
-            if second:
-                second.feed(subject.chunk_of(others[index]))
-        buffer.zero_()
-        yield stream.flush()
-
-    def _pieces(self, x: np.ndarray, sizes: Iterable[int]) -> list[Tensor]:
-        return [piece.contiguous() for piece in self.trial.workload.tensor(x).split(list(sizes), -1)]
 
 
 def _lazily(probe: Probe, feeding: Feeding) -> Findings:

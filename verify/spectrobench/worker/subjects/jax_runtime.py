@@ -1,13 +1,17 @@
 """JAX's process-wide settings and devices, and the copies between its arrays and torch's tensors."""
 
 import collections
+import contextlib
 import functools
 import os
+import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import jax
 import torch
+from jax.experimental.compilation_cache import compilation_cache
 from torch import Tensor
 
 from spectrobench.errors import DeviceAbsent, describe
@@ -40,6 +44,29 @@ def set_flags(case: Case) -> None:
     jax.config.update("jax_enable_x64", case.dtype == "float64")
     jax.config.update("jax_default_matmul_precision", "highest")  # a GPU's default is TF32
     jax.config.update("jax_traceback_filtering", "off")  # the traceback tells whose fault an exception is
+
+
+@contextlib.contextmanager
+def compiling_quickly() -> Iterator[None]:
+    """Compile without optimising, and only once for equal programs, such as the step that each new stream jits."""
+    with tempfile.TemporaryDirectory() as folder:
+        options = {
+            "jax_disable_most_optimizations": True,
+            "jax_compilation_cache_dir": folder,
+            "jax_persistent_cache_min_compile_time_secs": 0.0,
+        }
+        before = {name: _option(name) for name in options}
+        _set_options(options)
+        try:
+            yield
+        finally:
+            _set_options(before)
+
+
+def _set_options(options: dict[str, object]) -> None:
+    for name, value in options.items():
+        jax.config.update(name, value)
+    compilation_cache.reset_cache()  # which has it read its folder again
 
 
 def device_of(case: Case) -> Any:

@@ -73,6 +73,10 @@ class JaxSubject(ArraySubject):
 
         return jax_rules.wrong_rule(is_gradient_right)
 
+    def compiling_quickly(self) -> contextlib.AbstractContextManager[None]:
+        """Only a stream needs this. Any other function is compiled by the bridge, which chooses the options itself."""
+        return self._runtime.compiling_quickly() if self.convention.stream else contextlib.nullcontext()
+
     def bytes_held(self) -> int:
         return sum(array.nbytes for array in self._jax.live_arrays())
 

@@ -17,6 +17,8 @@ from spectrobench.worker.subjects.subject import Change, Function, Subject, with
 Chunk = list[Any]  # the audio for one call, in the implementation's own arrays
 Delivery = list[Any]  # what one call returned, not yet copied or converted
 
+MOST_CALLS = 4096  # for the clip of one probe
+
 
 class Stream:
     """One new stream for a batch of clips. It converts nothing, so that a timer can use it as the checks do."""
@@ -107,6 +109,14 @@ class StreamSubject(Subject):
     def steps(self) -> dict[str, Function]:
         return {"whole": self.call}  # a `Stream` applies the added stages to each delivery
 
+    def lacks(self, feature: str) -> str | None:
+        if feature == "joint_rows" and self.convention.one_clip:
+            return "each row has a stream of its own"
+        return self._own.lacks(feature)
+
+    def compiling_quickly(self) -> contextlib.AbstractContextManager[None]:
+        return self._own.compiling_quickly()
+
     def usable_length(self, samples: int) -> int:
         chunk = self.case.chunk
         return math.ceil(samples / chunk) * chunk if self.lacks("other_chunks") else samples
@@ -127,7 +137,7 @@ class StreamSubject(Subject):
         outputs = []
         for rows in x.split(1 if self.convention.one_clip else len(x)):
             stream = self.open(len(rows))
-            chunks = self._chunks(rows, list(sizes) or self.case.chunk, has_own_memory=_is_plain(x))
+            chunks = self._chunks(rows, list(sizes) or self._chunk_for(x), has_own_memory=_is_plain(x))
             parts = [self.frames_in(stream.feed(chunk), len(rows)) for chunk in chunks]
             outputs.append(self.in_sequence([*parts, self.frames_in(stream.flush(), len(rows))]))
         return outputs[0] if len(outputs) == 1 else _rows_together(outputs)
@@ -157,6 +167,13 @@ class StreamSubject(Subject):
     def in_sequence(self, parts: Sequence[Tensor]) -> Tensor:
         """Join the results of `frames_in` along time."""
         return torch.cat([part for part in parts if part.shape[-1]] or [parts[0]], -1)
+
+    def _chunk_for(self, x: Tensor) -> int:
+        """Return the timed size, or a multiple of it if that is tiny and x is another clip than the timed one."""
+        chunk, samples = self.case.chunk, x.shape[-1]
+        if samples == self.case.samples or self.lacks("other_chunks"):
+            return chunk
+        return chunk * math.ceil(samples / chunk / MOST_CALLS)
 
     def _chunks(self, x: Tensor, sizes: int | list[int], has_own_memory: bool) -> Iterator[Chunk]:
         for piece in x.split(sizes, -1):

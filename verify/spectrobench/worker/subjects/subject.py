@@ -141,6 +141,10 @@ class Subject(ABC):
         """Within the block, call what the change makes of the implementation's module."""
         return self.replaced_by(change(self.module))
 
+    def compiling_quickly(self) -> contextlib.AbstractContextManager[None]:
+        """Within the block, spend little time on what the implementation compiles by itself. It will not be timed."""
+        return contextlib.nullcontext()
+
     def lacks(self, feature: str) -> str | None:
         """Say why the subject does not have a feature, or return None if it has it.
 
