@@ -7,7 +7,7 @@ benchmarks:
     params: {num_mel_bins: 80, snip_edges: [true, false]}
     implementations:
       offline: spectrobench.builtin:FrontEnd
-      builtin: {factory: "spectrobench.builtin:FrontEndStream", stream: true}
+      builtin: {factory: "spectrobench.builtin:FrontEnd", stream: true}
       kaldi_native_fbank:
         factory: spectrobench.configs.adapters:KaldiNativeFbank
         stream: true

@@ -7,9 +7,15 @@ import pytest
 import torch
 
 import random_front_ends
+import tutorial
 from differences import error
+from helpers import ROOT, check_fully, check_with, make_case, programs
 from spectrobench.builtin import FrontEndStream
+from spectrobench.errors import SuiteError
+from spectrobench.report import failures
 from spectrobench.stages import STAGES
+from spectrobench.suite.load import load
+from spectrobench.suite.select import select
 from spectrobench.suite.transform import WrittenChain
 from spectrobench.transforms.named import NAMED
 from test_stages import draw
@@ -211,3 +217,48 @@ def test_chain_that_needs_the_whole_clip_is_refused_with_the_stage_and_the_reaso
     assert set(chain.last_samples(2000)) == {1999}
     with pytest.raises(ValueError, match=reason):
         FrontEndStream(chain.stages)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("offline", "transform", "params"),
+    [
+        ("FrontEnd", "kaldi_mfcc", {"snip_edges": False, "use_energy": True}),
+        ("MelSpectrogram", "log_mel", {"n_fft": 256, "n_mels": 20}),
+    ],
+)
+def test_offline_name_with_stream_true_selects_the_stream_which_passes_every_check(offline, transform, params):
+    case = make_case(f"spectrobench.builtin:{offline}", transform, params, {"stream": True}, input={"batch": 2})
+    verdict = check_fully(case)
+    assert verdict.status == "pass", failures.failure(verdict)
+    assert verdict.check("chunking").status == "pass"
+
+
+def test_suite_that_asks_for_a_stream_of_whisper_is_bad_input():
+    with pytest.raises(SuiteError, match="`below_peak` needs the whole clip"):
+        make_case("spectrobench.builtin:FrontEnd", "whisper", {}, {"stream": True})
+
+
+@pytest.mark.slow
+@pytest.mark.xdist_group("cuda")
+def test_stream_passes_on_cuda(cuda):
+    chain = ["preemphasis", {"stft": {"n_fft": 256}}, "power", {"valid": {"per": 128}}, "deltas"]
+    # The simulation is slow for each call, and its kernels are the CPU's, on which other tests try every chunking.
+    declares = {"stream": True, "unsupported": ["other_chunks", "other_shapes"] if cuda.is_simulated else []}
+    sizes = {"batch": 2, "samples": 700, "chunk": 100}
+    (verdict,) = cuda.verify("spectrobench.builtin:FrontEnd", chain, {}, declares, input=sizes)
+    assert verdict.status == "pass", failures.failure(verdict)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("snip_edges", ["true", "false"])
+def test_kaldi_native_fbank_passes_however_the_clip_is_cut(snip_edges):
+    (case,) = select(load("streams").cases, [f"kaldi_native_fbank/snip_edges={snip_edges}/chunk=10ms"])
+    verdict = check_with(case, "chunking")
+    assert verdict.status == "pass", failures.failure(verdict)
+    assert verdict.check("chunking").status == "pass"
+
+
+@pytest.mark.slow
+def test_check_a_stream_works_as_it_is_written(folder):
+    assert "delay" in tutorial.follow(folder.path, programs(), folder.env, ROOT / "docs/streams.md")
