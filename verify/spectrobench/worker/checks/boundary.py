@@ -145,27 +145,27 @@ def _shift(clip: ChunkedClip, sizes: Sizes) -> int:
     The clip is lengthened, so that it holds a frame which reads neither a cut nor the padding. That frame is
     looked for among the oracle's frames of the audio without its first 0, 1, 2 and so on samples.
     """
-    trial, step = clip.trial, clip.step
-    margin = clip.frame_length + 4 * step
+    trial, hop = clip.trial, clip.hop
+    margin = clip.frame_length + 4 * hop
     longer = (*sizes[:-1], sizes[-1] + 2 * margin) if len(sizes) > 1 else (*sizes, 2 * margin)
     samples = sum(longer)
-    if step * trial.transform.footprint(samples).inner > MOST_WORK:
+    if not trial.transform.output.is_framed or hop * trial.transform.footprint(samples).inner > MOST_WORK:
         return 0
     clip = ChunkedClip(trial, trial.noise_input("shift", (len(clip.audio), samples)))
     frames = clip.attempt(longer, "a longer clip").frames if clip.can_ask(longer) else None
-    if frames is None or frames.shape[-1] <= margin // step:
+    if frames is None or frames.shape[-1] <= margin // hop:
         return 0
-    index = frames.shape[-1] - 1 - margin // step
+    index = frames.shape[-1] - 1 - margin // hop
     frame = _time_first(frames[:1])[index]
     matches = []
     try:
-        for offset in range(step):
+        for offset in range(hop):
             right = _time_first(trial.expected(clip.audio[:1, offset:]).stacked("value"))
             distances = np.linalg.norm(right - frame, axis=1)
             same = int(distances.argmin())
             if distances[same] <= _tolerance(clip, right):
-                matches.append((distances[same], offset + (same - index) * step))
+                matches.append((distances[same], offset + (same - index) * hop))
     except BadReference:
         return 0
     shift = min(matches)[1] if matches else 0
-    return shift if shift % step else 0  # whole steps are frames that were lost or repeated
+    return shift if shift % hop else 0  # whole hops are frames that were lost or repeated

@@ -52,11 +52,13 @@ class ChunkedClip:
         return next(lengths, transform.n_fft or ASSUMED_FRAME)
 
     @cached_property
-    def step(self) -> int:
-        """The samples from one output frame to the next. That exceeds the hop where frames are stacked."""
+    def hop(self) -> int:
+        """The transform's hop. That of a reference is estimated from the lengths that give two frame counts."""
         transform = self.trial.transform
+        if transform.chains:
+            return transform.hop
         few, many = transform.lengths_with(16), transform.lengths_with(144)
-        return max(transform.hop, round((many[-1] - few[-1]) / 128) if few and many else 1)
+        return max(1, round((many[-1] - few[-1]) / 128)) if few and many else 1
 
     def is_timed_chunking(self, sizes: Sizes) -> bool:
         """Whether all chunks have the timed size. The last may be shorter only if that of the timed clip is too."""

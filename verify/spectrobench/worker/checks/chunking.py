@@ -73,12 +73,11 @@ def _probe(clip: ChunkedClip, label: str, chunkings: Iterable[Sizes]) -> Finding
 def _cuts(clip: ChunkedClip) -> Probes:
     """Yield ways to cut a clip into chunks of other sizes than the timed one."""
     trial = clip.trial
-    frame, step = clip.frame_length, clip.step
-    hop = trial.transform.hop if trial.transform.chains else step
+    frame, hop = clip.frame_length, clip.hop
     longest = clip.audio.shape[-1]
-    several_frames = min(4 * (frame + step), max(MOST_SINGLE_SAMPLES, 2 * (frame + step)))
+    several_frames = min(4 * (frame + hop), max(MOST_SINGLE_SAMPLES, 2 * (frame + hop)))
     # It is a whole number of hops, so that a stream which refuses anything else is still tried on those.
-    medium = math.ceil(max(several_frames, CHUNKS_OF_ONE_SIZE * step) / step) * step
+    medium = math.ceil(max(several_frames, CHUNKS_OF_ONE_SIZE * hop) / hop) * hop
 
     yield "the whole clip at once", [_fitted(clip, (medium,))]
     yield "one sample at a time", [_fitted(clip, (1,) * several_frames)]
@@ -134,11 +133,11 @@ def _random_sizes(generator: np.random.Generator, largest: int, samples: int) ->
 def _ends(clip: ChunkedClip) -> Probes:
     """Yield clips that end on each kind of boundary and beside it, since each leaves `flush` something else to do."""
     transform, chunk = clip.trial.transform, clip.trial.case.chunk
-    frame, step = clip.frame_length, clip.step
+    frame, hop = clip.frame_length, clip.hop
     past_the_shortest = math.ceil(transform.shortest() / chunk) - 1  # whole chunks
     boundaries = {
         "a clip that ends with a frame": [each for count in FRAME_COUNTS for each in transform.lengths_with(count)],
-        "a clip that ends with a hop": [(transform.shortest() // step + min(FRAME_COUNTS)) * step],
+        "a clip that ends with a hop": [(transform.shortest() // hop + min(FRAME_COUNTS)) * hop],
         "a clip that ends with a chunk": [(past_the_shortest + count) * chunk for count in TIMED_CHUNK_COUNTS],
         "a very short clip": [transform.shortest(), frame, *transform.lengths_with(2)],
     }
