@@ -197,6 +197,16 @@ def test_script_repeats_an_exception_on_the_chunks_that_raised(tmp_path, monkeyp
         exit_of(script, monkeypatch)
 
 
+@pytest.mark.slow
+def test_saved_chunks_are_those_that_the_report_names(tmp_path):
+    case = case_of("DropsShortChunks")
+    failed = check_with(case, "chunking").check("chunking")
+    assert len({each.boundary.chunks for each in failed.failures}) > 1
+    for each in failed.failures[0], failed.failures[-1]:
+        replay.replay(Replay(case, "chunking", str(tmp_path / explain.ARRAYS), False, each.probe))
+        assert tuple(np.load(tmp_path / explain.ARRAYS)["chunks"]) == each.boundary.chunks
+
+
 def test_debugger_has_the_chunks_and_the_factory(tmp_path, monkeypatch):
     monkeypatch.setattr(replay.pdb, "run", Mock())
     replayed_script(case_of("Symmetric"), "value", tmp_path, post_mortem=True)

@@ -104,10 +104,11 @@ def _check_to_replay(case: Case, verdict: Verdict) -> CheckDefinition:
 def _replay(case: Case, verdict: Verdict, server: Server, sources: Sources, folder: Path, debug: bool) -> Iterator[str]:
     """Run a check again and save its files, yielding the lines to print as it goes."""
     check = _check_to_replay(case, verdict)
+    probe = next((each.probe for each in verdict.checks if each.name == check.name), "")
     yield from ("", f"Asking `{check.name}` again, in the foreground.")
     try:
         with server.worker_for(replace(case, timeout=float("inf")), sources) as worker:
-            replayed = worker.call(Replay(case, check.name, str(folder.absolute() / ARRAYS), debug))
+            replayed = worker.call(Replay(case, check.name, str(folder.absolute() / ARRAYS), debug, probe))
     except WorkerError as error:
         yield f"It stopped: {error}"
         return

@@ -171,6 +171,7 @@ class Replay(Task[Replayed]):
     check: str
     file: str
     post_mortem: bool
+    probe: str = ""
 
 
 # The tasks that time a case, and their answers

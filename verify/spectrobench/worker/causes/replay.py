@@ -39,6 +39,7 @@ def replay(task: Replay) -> Replayed:
     try:
         trial = Trial(Workload(case))
         check = _run_as_when_verifying(trial, CHECKS[task.check])
+        check = next((each for each in check.failures if each.probe == task.probe), check)
     except Exception as error:
         check = raised(error)
     exception = check.exception if isinstance(check, CheckWithData) else None
@@ -155,7 +156,7 @@ def _arrays(data: FailureData, case: Case) -> dict[str, Any]:
     arrays = {name: array.reshape(*leading_shape, *array.shape[1:]) for name, array in by_row.items()}
     arrays.setdefault("cotangent", np.ones((*leading_shape, *data.right[0]["value"].shape), case.dtype))
     arrays["weight"] = data.weight * np.ones(right.shape[1:])
-    if data.found.size:
+    if data.found.size or data.found.ndim > 1:  # a result without frames is one too
         arrays["result"] = data.found
     return arrays
 
