@@ -99,7 +99,7 @@ class Step:
         return x.new_empty(x.shape[0], 0, self.output.width, dtype=dtype)
 
 
-class Framing(Step):
+class Frames(Step):
     """Keeps the samples from the start of the next frame on."""
 
     def __init__(self, stage: Frame) -> None:
@@ -255,7 +255,7 @@ def _steps_with_state(stage: Stage, chain: Sequence[Stage]) -> list[Step]:
         case Pad():
             return [Padding(stage, chain)]
         case Frame():
-            return [Framing(stage)]
+            return [Frames(stage)]
         case Preemphasis():
             return [Neighbours(stage, before=1)]
         case Deltas():

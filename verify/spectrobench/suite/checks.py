@@ -36,6 +36,9 @@ IMPLICIT_FEATURES = (
     "peak_memory",  # the memory that one call needs can be measured
     "batches",  # the rows of a batch run in one process, so that they cost little and can affect each other
     "shared_process",  # it runs in the worker's process, where it can touch tensors and keep state between calls
+    "joint_rows",  # the rows of a batch go through one instance of it, which is not so where each has its own stream
+    "many_lengths",  # a clip of a new length costs no compilation
+    "whole_results",  # one call returns the result for a whole clip
 )
 ALL = "all"  # under `extra_checks`, this stands for every opt-in check
 

@@ -84,7 +84,7 @@ def read(paths: list[Path], given: InputSection, shapes: list[tuple[int, int]]) 
 def _opened(path: Path) -> Iterator[Any]:
     import soundfile  # here, because suites without a recording must load fast
 
-    class Stream(soundfile.SoundFile):
+    class Unseekable(soundfile.SoundFile):
         def seekable(self) -> bool:
             """soundfile would seek after each read, which fails in a FLAC whose header gives no length."""
             return False
@@ -95,7 +95,7 @@ def _opened(path: Path) -> Iterator[Any]:
             raise _truncated(path, f"its header gives {data.declared:,} bytes of audio, and it holds {data.present:,}")
         with path.open("rb", buffering=0) as file:
             source = io.BytesIO(_to_end_of_file(path, data)) if data and data.declared is None else file.fileno()
-            with Stream(source, closefd=False) as sound:
+            with Unseekable(source, closefd=False) as sound:
                 if sound.format == "FLAC" and sound.frames != NO_LENGTH:
                     _require_last_sample(sound, path)
                 yield sound

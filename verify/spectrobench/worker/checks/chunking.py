@@ -63,7 +63,9 @@ def _noise(trial: Trial) -> np.ndarray:
 def _probe(clip: ChunkedClip, label: str, chunkings: Iterable[Sizes]) -> Findings:
     """Try the chunkings that the stream can be asked, up to the first that fails."""
     askable = [sizes for sizes in dict.fromkeys(chunkings) if clip.can_ask(sizes)]
-    for sizes in askable if clip.trial.has("many_lengths") else askable[:FEW_CHUNKINGS]:
+    if clip.trial.lacks("many_lengths"):
+        askable = askable[:FEW_CHUNKINGS]
+    for sizes in askable:
         result = explained(clip, clip.attempt(sizes, label), label)
         yield result
         if result.passed is False:

@@ -49,6 +49,8 @@ def stream_subject_of(trial: Trial) -> StreamSubject:
 
 def pieces(subject: StreamSubject, x: np.ndarray, sizes: Sequence[int]) -> list[Tensor]:
     """Copy audio to the device, and cut it into chunks of these sizes."""
+    if not sizes:
+        return []
     whole = torch.tensor(np.ascontiguousarray(x), device=subject.device.torch)
     return [piece.contiguous() for piece in whole.split(list(sizes), -1)]
 
@@ -57,7 +59,7 @@ def feed(subject: StreamSubject, stream: Stream, feeding: Feeding) -> Iterator[D
     """Yield what each call returns, and then what `flush` does."""
     if feeding.before_reset is not None:
         sizes = in_chunks_of(subject.case.chunk, feeding.before_reset.shape[-1])
-        for audio in pieces(subject, feeding.before_reset, sizes) if sizes else ():
+        for audio in pieces(subject, feeding.before_reset, sizes):
             stream.feed(subject.chunk_of(audio))
         if feeding.flushed_before_reset:
             stream.flush()
@@ -86,5 +88,7 @@ def deliveries(subject: StreamSubject, feeding: Feeding) -> list[np.ndarray]:
             raise Malformed("for chunks of one size, the streams of the rows returned different numbers of frames")
         return [np.concatenate(of_one_call) for of_one_call in zip(*by_row)]
     returned = feed(subject, subject.open(rows), feeding)
-    copies = [subject.frames_in(each, rows) for each in (list(returned) if feeding.keeps_frames else returned)]
+    if feeding.keeps_frames:  # make every call before any frames are copied
+        returned = iter(list(returned))
+    copies = [subject.frames_in(each, rows) for each in returned]
     return [each.to("cpu", torch.promote_types(each.dtype, torch.float32)).resolve_conj().numpy() for each in copies]

@@ -154,7 +154,8 @@ class _Prober:
             return
         hop, timed = self.transform.hop, self.trial.case.chunk
         whole_hops = max(1, LONG_STREAM_CHUNK // hop) * hop
-        for size in (whole_hops, timed) if self.trial.has("other_chunks") else (timed,):
+        sizes = (whole_hops, timed) if self.trial.has("other_chunks") else (timed,)
+        for size in sizes:
             feeding = self._long_feeding(size)
             result = self._smallest(LONG, self._compare, feeding)
             if result.kind != "refusal":
