@@ -28,7 +28,7 @@ lint: .venv/installed-test $(BIOME)
 	$(BIN)/python -m compileall -q verify  # once, and not in each of the tests' processes
 
 bench: .venv/installed-test browser
-	for name in faults targets cost front_ends diagnosis repeat publish gate ports streams; do $(BIN)/python -m perf.$$name || exit; done
+	for name in faults targets cost front_ends diagnosis repeat publish gate ports streams kernels; do $(BIN)/python -m perf.$$name || exit; done
 
 gpu-wheels:
 	$(PYTHON) -m perf.gpu.wheels $(FOR_PYTHON) $(FOR_MACHINE)

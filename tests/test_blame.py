@@ -179,7 +179,7 @@ def test_fault_of_ours_in_a_worker_exits_4_and_the_other_cases_go_on(folder, pla
 @pytest.mark.slow
 def test_crash_of_the_diagnosis_is_shown_beside_the_failure(folder):
     folder.write("spectrobench.yaml", SUITE)
-    folder.write("breaking.py", BREAKING.format(planted="diagnose.box_of", gain=2))
+    folder.write("breaking.py", BREAKING.format(planted="diagnose.CaseBox", gain=2))
     output = folder.call("verify", "--case", "n_fft=64", expect=1, our_fault=True)
     assert "the search for a cause stopped: spectrobench itself failed" in output
 

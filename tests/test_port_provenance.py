@@ -126,7 +126,7 @@ def test_a_named_file_cannot_change_unnoticed_even_outside_the_repository(folder
     outside = folder.temporary / "gain.txt"
     outside.write_text("2")
     write_port(folder, build="", command=f"sh edit.sh {outside}")
-    folder.write("edit.sh", 'echo >> "$1"; exec ./port "$@"')
+    folder.write("edit.sh", 'test -e started && echo >> "$1"; touch started; exec ./port "$@"')
     folder.shell(BUILD)
     assert f"{outside} changed during the run" in folder.call("verify", expect=4)
 

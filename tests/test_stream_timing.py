@@ -47,7 +47,7 @@ def test_each_frame_held_back_adds_a_hop(frames):
         ("Ring", 1600, 1600 - HOP),
         ("InBlocks", HOP, 3 * HOP),
         ("UntilFlush", HOP, SAMPLES - SIZE),
-        ("Concatenating", 2 * SAMPLES, SAMPLES - SIZE),
+        ("Concatenating", SAMPLES, SAMPLES - SIZE),
     ],
 )
 def test_frame_waits_for_the_end_of_the_chunk_that_delivers_it(name, chunk, delay):
@@ -89,7 +89,7 @@ def test_percentile_shows_a_rare_slow_chunk_and_the_median_does_not():
 
 def test_only_whole_chunks_are_timed():
     assert len(timed_stream("Concatenating", 1600).time_chunks()) == 2
-    assert len(timed_stream("Concatenating", 2 * SAMPLES).time_chunks()) == 1
+    assert len(timed_stream("Concatenating", SAMPLES).time_chunks()) == 1
 
 
 def test_percentile_of_too_few_chunks_is_withheld_with_the_reason(monkeypatch):

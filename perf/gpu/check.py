@@ -41,6 +41,7 @@ def steps(out: Path, scratch: Path) -> list[Step]:
     return [
         command("smoke", 90, "verify quick --case builtin/n_fft=400/cuda"),
         Step("tests", 180, ("pytest", *tests, str(ROOT / "tests/test_cuda.py"))),
+        Step("kernels", 120, ("pytest", *tests, "-k=on_the_card", str(ROOT / "tests/test_kernels.py"))),
         Step("faults", 150, ("perf.gpu.faults", str(out / "faults.md"))),
         command("default", 240, "run default --rounds 1 --no-turns"),
         command("compare", 90, "compare default --case mel/*/n_fft=512/cuda"),

@@ -27,7 +27,7 @@ from spectrobench.results import Sources, Verdict
 from spectrobench.results.messages import Replay, Replayed
 from spectrobench.store.records import create_results_folder
 from spectrobench.suite.case import Case
-from spectrobench.suite.checks import CHECKS, CheckDefinition
+from spectrobench.suite.checks import CHECKS, CheckDefinition, Tier
 from spectrobench.system.files import write_atomically
 from spectrobench.transforms.transform import BY_TARGET
 from spectrobench.verification.client import Server, WorkerError
@@ -105,7 +105,10 @@ def _replay(case: Case, verdict: Verdict, server: Server, sources: Sources, fold
     """Run a check again and save its files, yielding the lines to print as it goes."""
     check = _check_to_replay(case, verdict)
     probe = next((each.probe for each in verdict.checks if each.name == check.name), "")
-    yield from ("", f"Asking `{check.name}` again, in the foreground.")
+    if check.tier is Tier.MEMORY:
+        yield from ("", f"`{check.name}` needs its guards. Here is one plain call, to run under a sanitizer.")
+    else:
+        yield from ("", f"Asking `{check.name}` again, in the foreground.")
     try:
         with server.worker_for(replace(case, timeout=float("inf")), sources) as worker:
             replayed = worker.call(Replay(case, check.name, str(folder.absolute() / ARRAYS), debug, probe))
@@ -118,7 +121,7 @@ def _replay(case: Case, verdict: Verdict, server: Server, sources: Sources, fold
         yield f"picture: {folder / PICTURE}"
     write_atomically(folder / SCRIPT, _script(case, check, replayed, sources))
     yield f"script:  {folder / SCRIPT}"
-    if verdict.faulty and not _reproduces(folder / SCRIPT, case, verdict, replayed):
+    if verdict.faulty and check.tier is not Tier.MEMORY and not _reproduces(folder / SCRIPT, case, verdict, replayed):
         does = "feeds one clip" if case.chunk else "makes one plain call"
         yield f"The script {does}, which does not show this failure: it needs the check's other calls."
 

@@ -8,6 +8,7 @@ import time
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 from spectrobench.errors import SpectrobenchError
@@ -42,12 +43,19 @@ class SpeedMeter:
     def __init__(self, verifier: Verifier, against: str | None = None) -> None:
         """Speed-ups compare with the implementation called `against`, or else with each benchmark's first timed one."""
         self._verifier = verifier
-        self._compared_with = compared_with(verifier.suite.cases, against)
+        self._against = against
         self._alone: dict[str, Participant] = {}  # for all that a case does with the machine to itself
         self._measures: dict[str, Measures] = {}
         self._stream_measures: dict[str, Measures | None] = {}
         self._samples: dict[str, dict[str, list[float]]] = defaultdict(dict)
         self._interleaved: dict[str, InterleavedCase] = {}
+
+    @cached_property
+    def _compared_with(self) -> dict[str, Case]:
+        """A sweep may well start with a wrong setting, which must not take away the ratios of the others."""
+        wrong = {case_id for case_id, each in self._verifier.verified.items() if not each.verdict.counts}
+        cases = [case for case in self._verifier.suite.cases if not (case.implementation.sweep and case.id in wrong)]
+        return compared_with(cases, self._against)
 
     def take_measures(self, case: Case) -> None:
         """Take the measures of a case that counts, unless that has been done."""

@@ -95,7 +95,7 @@ class Project:
         file = self._first_uncommitted(ledger.in_place("tree") + self._copied_but_untracked(ledger, sources))
         if file:
             self.uncommitted = True
-            verb = "used" if file.is_named else "imported"
+            verb = "used" if file.is_named or file.is_native else "imported"
             console.warn(f"{file.path} was {verb}, and is not in the commit. This is a run of the working tree.")
 
     def _copied_but_untracked(self, ledger: Ledger, sources: Sources) -> list[Imported]:

@@ -76,17 +76,21 @@ def _not_the_verified_code(file: Imported, event: str) -> Unproven:
 
 
 def origins(case: Case, files: Sequence[Imported], sources: Sources) -> dict[str, str]:
-    """Return the path of the factory's package, of each of the project's own, and of each file that the suite names.
+    """Return the path of the factory's package, of each of the project's own, and of each file that counts as code.
 
-    A package goes by its name, and a file by its path, which always holds a slash.
+    Those files are the ones that the suite names, and native code. A package goes by its name, and a file by its path,
+    which always holds a slash.
     """
     implementation = case.implementation
     factory_package = _module_of(implementation.source).partition(".")[0] if implementation.kind.is_python else None
     found: dict[str, str] = {}
+    native = _native_files_to_list(files, factory_package)
     for file in files:
-        if file.is_named and file.fingerprint:
+        if file.fingerprint and (file.is_named or file in native):
             path = _relative(Path(file.path), sources)
             found[os.path.join(os.curdir, path)] = path
+        if file.is_native and "." not in file.module:  # its path has named it
+            continue
         if not file.module or not (file.package == factory_package or file.place in ("tree", "checkout")):
             continue
         is_top_package = file.module == file.package and file.is_package
@@ -96,6 +100,17 @@ def origins(case: Case, files: Sequence[Imported], sources: Sources) -> dict[str
         else:
             found.setdefault(file.package, path)
     return found
+
+
+def _native_files_to_list(files: Sequence[Imported], factory_package: str | None) -> set[Imported]:
+    """Leave out what an installed factory's own package holds, and all but one of the copies in temporary folders."""
+    homes = [Path(file.path).parent for file in files if file.module == factory_package and file.is_package]
+    by_name: dict[str, Imported] = {}
+    for file in files:
+        is_in_the_package = file.place == "installed" and any(map(Path(file.path).is_relative_to, homes))
+        if file.is_native and not is_in_the_package:
+            by_name.setdefault(Path(file.path).name if file.place == "elsewhere" else file.path, file)
+    return set(by_name.values())
 
 
 def runtimes(files: Sequence[Imported]) -> dict[str, str]:

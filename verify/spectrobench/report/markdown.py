@@ -5,7 +5,7 @@ import re
 from spectrobench.report import failures, streams, tables, wording
 from spectrobench.results import Report, Verdict
 from spectrobench.results.ranking import Ranking, rankings
-from spectrobench.results.speedup import SpeedupSummary, speedup_summaries
+from spectrobench.results.speedup import SpeedupSummary
 
 # GitHub refuses a comment of more than 65,536 characters.
 MOST_CASES = 100
@@ -27,7 +27,8 @@ def render(report: Report) -> str:
         "Each pass is compared with the baseline's, with a confidence interval." if report.baseline else "",
         _streams(report),
         *map(_ranking, rankings(report.cases)[:MOST_ITEMS]),
-        *map(_speedups, speedup_summaries(report.cases)[:MOST_ITEMS]),
+        *(_sweep(title, table) for title, table in list(tables.sweeps(report.cases).items())[:MOST_ITEMS]),
+        *map(_speedups, tables.pairs(report.cases)[:MOST_ITEMS]),
         *map(_code_block, failure_texts[:MOST_ITEMS]),
         _bullets(wording.notes(report)),
         "### Measured on",
@@ -74,6 +75,11 @@ def _ranking(ranking: Ranking) -> str:
     table = tables.ranking(ranking)
     title = f"All against {_code_span(ranking.against.name)}, in {_code_span(ranking.title)}, {wording.RANKED_BY}"
     return f"### {title}\n\n{_table(table.titles, table.rows[:MOST_ITEMS])}"
+
+
+def _sweep(title: str, table: tables.Table) -> str:
+    """A setting's values are the user's text, but their labels hold no markup."""
+    return f"### {_code_span(title)}\n\n{_table(table.titles, table.rows[:MOST_CASES])}"
 
 
 def _table(titles: list[str], rows: list[list[str]]) -> str:

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from spectrobench.report import streams, wording
 from spectrobench.results import Comparison, Report, Verdict, speedup
 from spectrobench.results.measurements import ON_DEVICE
-from spectrobench.results.ranking import RankedImplementation, Ranking
-from spectrobench.results.speedup import Speedup, SpeedupSummary
+from spectrobench.results.ranking import RankedImplementation, Ranking, rankings
+from spectrobench.results.speedup import Speedup, SpeedupSummary, speedup_summaries
+from spectrobench.results.sweeps import Fastest, fastest_settings
 from spectrobench.suite.case import PASSES, join_axes
 
 Columns = dict[str, list[str]]  # by title, with an entry for each row
@@ -165,6 +166,33 @@ def _speedup_or_why_not(ours: Verdict, theirs: Verdict | None, pass_name: str) -
     if not ours.counts:
         return f"no ratio: {ours.status}"
     return "-" if theirs and theirs.counts else "no ratio: the other has no timing"
+
+
+def sweeps(verdicts: Sequence[Verdict]) -> dict[str, Table]:
+    """Return a table for each sweep, by its title, with the fastest setting for each size and pass."""
+    by_title: dict[str, list[Fastest]] = {}
+    for each in fastest_settings(verdicts):
+        by_title.setdefault(f"{each.group}: the fastest right setting of {each.sweep}", []).append(each)
+    return {title: _fastest(rows) for title, rows in by_title.items()}
+
+
+def _fastest(rows: list[Fastest]) -> Table:
+    columns = {
+        "size": [each.size or "-" for each in rows],
+        "pass": [PASS_TITLES[each.name] for each in rows],
+        "fastest": [each.fastest for each in rows],
+        "no difference shown from": ["; ".join(each.tied) or "-" for each in rows],
+        "its time": [wording.seconds(each.seconds) for each in rows],
+        "right settings": [f"{each.right} of {each.settings}" for each in rows],
+    }
+    return Table(columns, text_columns=4)
+
+
+def pairs(verdicts: Sequence[Verdict]) -> list[SpeedupSummary]:
+    """Return the speed-ups that get a table of their own. Those of a sweep stand in its table and in the ranking."""
+    ranked = {ranking.title for ranking in rankings(verdicts)}
+    summaries = speedup_summaries(verdicts)
+    return [each for each in summaries if not (each.pairs[0][0].case.sweep and each.title in ranked)]
 
 
 def ranking(found: Ranking) -> Table:

@@ -9,7 +9,7 @@ from spectrobench.report import failures, streams, tables, wording
 from spectrobench.results import Report, Verdict, speedup
 from spectrobench.results.messages import Operator
 from spectrobench.results.ranking import Ranking, rankings
-from spectrobench.results.speedup import SpeedupSummary, speedup_summaries
+from spectrobench.results.speedup import SpeedupSummary
 
 MOST_OPERATORS = 15  # rows of a profile. The other operators are added up in one row
 PROBE_WIDTH = 90  # characters of a probe's label in the table of checks
@@ -25,8 +25,9 @@ def render(report: Report, gate: bool = False) -> str:
         _aligned(table.titles, table.rows, table.text_columns) if verdicts else "",
         _relative_legend(verdicts) if tables.has_relative_times(verdicts) and not report.baseline else "",
         _streams(verdicts),
-        *map(_speedups, speedup_summaries(report.cases)),
+        *map(_speedups, tables.pairs(report.cases)),
         *map(_ranking, rankings(report.cases)),
+        *(_titled(title, table) for title, table in tables.sweeps(report.cases).items()),
         _crossovers(report),
         "\n".join(f"note: {note}" for note in wording.notes(report)),
         *failures.by_cause(verdict for verdict in report.cases if verdict.faulty),
@@ -64,14 +65,16 @@ def _streams(verdicts: Sequence[Verdict]) -> str:
 
 
 def _speedups(summary: SpeedupSummary) -> str:
-    table = tables.speedups(summary)
     title = f"{summary.title}: {summary.implementation} against {summary.against}, interleaved, with 95% intervals"
-    return f"{title}\n{_aligned(table.titles, table.rows, table.text_columns)}"
+    return _titled(title, tables.speedups(summary))
 
 
 def _ranking(ranking: Ranking) -> str:
-    table = tables.ranking(ranking)
     title = f"{ranking.title}: all against {ranking.against.name}, {wording.RANKED_BY}"
+    return _titled(title, tables.ranking(ranking))
+
+
+def _titled(title: str, table: tables.Table) -> str:
     return f"{title}\n{_aligned(table.titles, table.rows, table.text_columns)}"
 
 

@@ -228,7 +228,7 @@ def _origins(origins: Iterable[tuple[str, str]]) -> str:
 
 
 def origin(name: str, path: str) -> str:
-    """Say where a package came from. A model or a program goes by its path, which says that already."""
+    """Say where a package came from. A model, a program or a library goes by its path, which says that already."""
     return name if "/" in name else f"{name} from {path}"
 
 

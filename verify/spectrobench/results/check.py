@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from spectrobench.results.boundary import Boundary
+from spectrobench.results.memory_fault import MemoryFault
 
 CheckStatus = Literal["pass", "fail", "known", "undecided", "unsupported"]
 # What happened on a probe. Code reads this, and people read `probe` and `detail`.
@@ -15,6 +16,7 @@ CheckKind = Literal[
     "non_finite",  # a result holds NaN or infinity where it should not
     "malformed",  # a result has the wrong type, shape, dtype or device, or is missing
     "side_effect",  # the implementation changed or kept something that is not its own
+    "memory",  # it left its tensors, or read memory that was never written
     "exception",  # the implementation raised
     "refusal",  # the implementation deliberately declined the probe
     "not_run",  # the probe does not apply to this case, or has no right answer to compare with
@@ -43,6 +45,7 @@ class Check:
     quantity: str = ""  # which result was compared, such as "value" or "gradient". Empty if the call gave none
     probe_id: str = ""  # names the probe's input. Unlike `probe`, it stays the same whatever happened
     boundary: Boundary | None = None  # of a stream: the smallest chunking that fails, and what happened on it
+    memory_fault: MemoryFault | None = None
 
     @classmethod
     def measured(cls, error: float, limit: float, probe: str, detail: str = "", quantity: str = "") -> "Check":

@@ -32,6 +32,9 @@ class Interval(NamedTuple):
         return math.sqrt(self.high / self.low) - 1
 
 
+OVER_ITSELF = Interval(1.0, 1.0, 1.0)  # the speed-up of the implementation that others are compared with
+
+
 @dataclass(frozen=True)
 class Timing:
     """The wall time of one pass in seconds, and its ratios where they were measured."""

@@ -78,6 +78,27 @@ class VerifySmall(Verify):
 
 
 @dataclass(frozen=True)
+class MemoryStep:
+    """The check `memory` is about to make this run, with all its guards."""
+
+    plan: int
+    audio_shape: tuple[int, ...] | None  # None if it only builds the case
+
+
+@dataclass(frozen=True)
+class IfItCrashes:
+    """The check `memory` is searching for a fault. If its process crashes now, that proves this finding."""
+
+    finding: Check | None
+
+
+@dataclass(frozen=True)
+class CheckMemory(Task[Check]):
+    case: Case
+    crashed: MemoryStep | None = None  # where an earlier process crashed
+
+
+@dataclass(frozen=True)
 class Repeat(Task[Check]):
     """Run the timed call in a fresh process, and compare its results with those of the process that verified it."""
 
@@ -305,5 +326,5 @@ class NotDone:
     error: NotMeasured
 
 
-ProgressEvent = Started | Remarks | Check | Picture  # each restarts the time limit
+ProgressEvent = Started | Remarks | Check | Picture | MemoryStep | IfItCrashes  # each restarts the time limit
 Message = ProgressEvent | Imported | Done | Raised | NotDone

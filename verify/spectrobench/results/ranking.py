@@ -3,14 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from spectrobench.results.measurements import Interval
+from spectrobench.results.measurements import OVER_ITSELF
 from spectrobench.results.speedup import SpeedupSummary, setting_of, speedup_summaries
 from spectrobench.results.verdict import Verdict
 from spectrobench.suite.case import PASSES
 
 RANKED_PASS = PASSES[0]  # every implementation that is timed has this one
 MIN_RANKED = 3  # implementations. The summary of two already says which is faster
-OVER_ITSELF = Interval(1.0, 1.0, 1.0)
 
 
 @dataclass(frozen=True)

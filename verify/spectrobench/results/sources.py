@@ -68,6 +68,7 @@ class Imported:
     place: Place
     fingerprint: str | None  # None if the file does not exist
     is_named: bool = False  # the suite names it by its path, as it does a model, a program or a program's argument
+    is_native: bool = False  # a shared library that the case itself loads, or a source file that it compiles
 
     @property
     def package(self) -> str:

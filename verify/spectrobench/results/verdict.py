@@ -57,6 +57,7 @@ class CaseInfo:
     has_backward: bool = True
     chunk: int = 0  # the samples in each timed call of a stream, and 0 for any other implementation
     chunk_seconds: float = 0.0
+    sweep: str = ""  # the name of the suite's entry, if its `sweep` made this implementation
 
     @classmethod
     def of(cls, case: Case) -> "CaseInfo":
@@ -81,7 +82,13 @@ class CaseInfo:
             has_backward=case.supports("backward"),
             chunk=case.chunk,
             chunk_seconds=case.chunk / case.sample_rate,
+            sweep=case.implementation.sweep,
         )
+
+    @property
+    def setting(self) -> str:
+        """Its combination of a sweep's values, such as "tile=8,warps=4"."""
+        return self.implementation.removeprefix(f"{self.sweep}/")
 
     @property
     def is_stream(self) -> bool:

@@ -10,6 +10,7 @@ from pydantic import BaseModel, Field, TypeAdapter, ValidationError
 
 from spectrobench.results import speedup
 from spectrobench.results.run import SCHEMA, Report
+from spectrobench.results.sweeps import fastest_settings
 from spectrobench.results.verdict import AsvResults, Verdict
 from spectrobench.store import migration
 from spectrobench.suite.case import PASSES
@@ -30,6 +31,7 @@ def render(report: Report, indent: int | None = 1) -> str:
         "cases": [_flat_case(verdict) for verdict in report.cases],
         "speedups": speedups,
         "crossovers": speedup.crossovers(speedups),
+        "fastest": fastest_settings(report.cases),
         "means": [_means(summary) for summary in speedup.speedup_summaries(report.cases)],
     }
     return json.dumps(content, indent=indent, allow_nan=False, default=_fields) + "\n"

@@ -56,6 +56,8 @@ class Implementation:
     peak_over: PeakOver | None = None
     convention: CallingConvention = CallingConvention()
     folder: str = "."  # the suite's folder in the working tree, to which a file or a command is relative
+    sweep: str = ""  # the name of the suite's entry, if its `sweep` made this implementation
+    settings: dict[str, Any] = field(default_factory=dict)  # its combination of that sweep's values
 
     @property
     def kind(self) -> SubjectKind:
@@ -154,6 +156,10 @@ class Case:
     @property
     def arguments(self) -> dict[str, Any]:
         """The keywords that the factory or function is called with."""
+        return self.arguments_without_settings | resolved(self.implementation.settings, self.sample_rate)
+
+    @property
+    def arguments_without_settings(self) -> dict[str, Any]:
         own = self.implementation.convention.keywords
         if own is None:
             return self.definition.naming.written(self.keywords)
@@ -227,7 +233,8 @@ class Case:
         """The case that gradcheck runs: a few frames of one clip, with tiny parameters where that is safe."""
         keywords = dict(self.keywords)
         convention = self.implementation.convention
-        if self.definition.shrinks and convention.keywords is None and not convention.call_keywords:
+        has_own_keywords = convention.keywords is not None or convention.call_keywords or self.implementation.settings
+        if self.definition.shrinks and not has_own_keywords:
             if "n_fft" in keywords:
                 keywords = {key: SMALL.get(key, value) for key, value in keywords.items()}
             if "pad" in keywords:

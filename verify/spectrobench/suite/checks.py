@@ -36,6 +36,7 @@ IMPLICIT_FEATURES = (
     "peak_memory",  # the memory that one call needs can be measured
     "batches",  # the rows of a batch run in one process, so that they cost little and can affect each other
     "shared_process",  # it runs in the worker's process, where it can touch tensors and keep state between calls
+    "visible_memory",  # its arrays lie in memory that spectrobench can put guards around
     "joint_rows",  # the rows of a batch go through one instance of it, which is not so where each has its own stream
     "many_lengths",  # a clip of a new length costs no compilation
     "whole_results",  # one call returns the result for a whole clip
@@ -46,7 +47,8 @@ ALL = "all"  # under `extra_checks`, this stands for every opt-in check
 class Tier(Enum):
     """When a check runs, and in which process."""
 
-    PREMISE = auto()  # first. If it fails, there is nothing to judge the implementation by
+    MEMORY = auto()  # before all others, in a process of its own. If it fails, no result can be trusted
+    PREMISE = auto()  # first in the main process. If it fails, there is nothing to judge the implementation by
     CORE = auto()  # next. An exception here makes the case an error
     DEFAULT = auto()  # only once the result is right, since before that it would repeat the same fault
     SECOND = auto()  # in a second process, whose crash is not held against the case
@@ -96,6 +98,13 @@ class CheckDefinition:
 
 
 _CHECKS = (
+    CheckDefinition(
+        name="memory",
+        asks="Does it stay inside its tensors, and read nothing that was never written?",
+        tier=Tier.MEMORY,
+        needs=("visible_memory",),
+        has_tolerance=False,
+    ),
     CheckDefinition(
         name="reference",
         asks="Can the reference stand in for the oracle?",

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from spectrobench.suite import recording, rules, schema
-from spectrobench.suite.case import CallingConvention, Case, Implementation, Tolerance
+from spectrobench.suite.case import CallingConvention, Case, Implementation, Tolerance, join_axes
 from spectrobench.suite.kinds import SubjectKind
 from spectrobench.suite.modes import MODES, Mode
 from spectrobench.suite.params import Point, Points, axes_of, go_together, label
@@ -82,10 +82,9 @@ class _Benchmark:
         self.reader = reader_for(own, self.input.sample_rate)
         rules.check_benchmark(own, self.input, self.reader.definition)
         self.points = Points(self.reader, own.params)
-        entries = self.section.implementations or self._default_implementation()
-        self.implementations = [_implementation(name, entry, folder) for name, entry in entries.items()]
+        self.entries = self.section.implementations or self._default_implementation()
         self.length_key = "seconds" if self.input.seconds else "samples"
-        has_stream = any(each.convention.stream for each in self.implementations)
+        has_stream = any(entry.stream for entry in self.entries.values())
         # Other implementations are timed beside each chunk size too, so that every stream has one to compare with.
         self.chunks = self.input.chunk if has_stream and self.input.chunk else [DEFAULT_CHUNK]
         # An id shows each of these only if it has several values.
@@ -98,9 +97,9 @@ class _Benchmark:
     @property
     def size(self) -> int:
         section = self.section
-        lists: list[Any] = [self.implementations, *self.sizes.values(), self.chunks]
-        lists += [section.devices, section.dtypes, section.modes]
-        return self.points.count * math.prod(map(len, lists))
+        implementations = sum(math.prod(map(len, (entry.sweep or {}).values())) for entry in self.entries.values())
+        lists: list[Any] = [*self.sizes.values(), self.chunks, section.devices, section.dtypes, section.modes]
+        return implementations * self.points.count * math.prod(map(len, lists))
 
     def cases(self) -> list[Case]:
         clips = [] if self.input.file is None else recording.find(self.folder, os.path.expanduser(self.input.file))
@@ -138,7 +137,7 @@ class _Benchmark:
         together = tuple(axes) if go_together(points, axes) else ()
         memory_limit = section.memory_limit * 1e9 if section.memory_limit else host.memory().total
         for implementation, point, sizes, chunk, device, dtype, mode in itertools.product(
-            self.implementations,
+            [each for name, entry in self.entries.items() for each in _implementations(name, entry, self.folder)],
             points,
             itertools.product(*self.sizes.values()),
             self.chunks,
@@ -222,6 +221,18 @@ def _default_timeout(samples: int, calls: int, mode: Mode, kind: SubjectKind) ->
     For a stream it also takes about 2 s for each thousand calls of the timed pass.
     """
     return max(mode.timeout, kind.timeout, round(20e-6 * samples), round(10e-3 * calls))
+
+
+def _implementations(name: str, entry: schema.ImplementationSection, folder: Path) -> Iterator[Implementation]:
+    """A sweep's settings follow the name as axes do, so that the patterns of `--case` select by either."""
+    whole = _implementation(name, entry, folder)
+    if not entry.sweep:
+        yield whole
+        return
+    for values in itertools.product(*entry.sweep.values()):
+        settings = dict(zip(entry.sweep, values))
+        labels = join_axes({key: label(value) for key, value in settings.items()})
+        yield replace(whole, name=f"{name}/{labels}", sweep=name, settings=settings)
 
 
 def _implementation(name: str, entry: schema.ImplementationSection, folder: Path) -> Implementation:

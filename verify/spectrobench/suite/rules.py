@@ -99,11 +99,16 @@ def _check_implementation(case: Case) -> None:
     transform = case.transform
     implementation = case.implementation
     convention = implementation.convention
-    entry = ("implementations", implementation.name)
+    entry = ("implementations", implementation.sweep or implementation.name)
     for key in ("keywords", "call_keywords"):
         if getattr(convention, key):  # resolving them raises if a `$name` is unknown
             variables = case.definition.variables(case.keywords)
             resolved(getattr(convention, key), case.sample_rate, variables, (*entry, key))
+    resolved(implementation.settings, case.sample_rate, location=(*entry, "sweep"))
+    for key in implementation.settings:
+        if key in case.arguments_without_settings or key in case.definition.values(case.keywords):
+            problem = f"{key} is already a parameter or a keyword, and a sweep holds only the factory's own settings"
+            raise BadValue((*entry, "sweep", key), f"{problem}. Give it once: `params` takes lists too.")
     if case.definition.network and "training" in implementation.lacks:
         raise BadValue(entry, f"{implementation.lacks['training']}. Verify the front end alone.")
     if convention.stream:

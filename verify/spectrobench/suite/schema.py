@@ -65,6 +65,17 @@ class FloorSection(Section):
     clamp: Amount = 0.0
 
 
+def _plain_with_whole_numbers(value: Any) -> Any:
+    """Read any plain value. A size is often typed as 512.0, which a factory would refuse, so that becomes 512."""
+    value = fields.plain(value)
+    return int(value) if isinstance(value, float) and value.is_integer() and abs(value) < 2**31 else value
+
+
+Sweep = Annotated[
+    dict[fields.Identifier, Axis[Annotated[Any, BeforeValidator(_plain_with_whole_numbers)]]], Field(min_length=1)
+]
+
+
 class ImplementationSection(Section):
     factory: fields.Factory | None = Field(default=None, description="Builds the callable.")
     function: fields.Factory | None = Field(default=None, description="Is called with the input and the keywords.")
@@ -72,6 +83,7 @@ class ImplementationSection(Section):
     command: fields.Text | None = Field(default=None, description="A program with its arguments, run once a clip.")
     keywords: Annotated[dict[str, fields.Plain] | None, Field(description="In place of params.")] = None
     call_keywords: Annotated[dict[str, fields.Plain] | None, Field(description="Passed at each call.")] = None
+    sweep: Sweep | None = Field(default=None, description="Keywords of the factory. Each combination is verified.")
     layout: Annotated[Literal["bands_frames", "frames_bands"], Word] = "bands_frames"
     select: Annotated[int | str | None, BeforeValidator(fields.plain)] = None
     one_clip: fields.OneClip = False
@@ -236,11 +248,9 @@ class FractionOfNFft(Section):
 
 
 def _free_parameter(value: Any) -> Any:
-    """Read any plain value. A size is often typed as 512.0, which a factory would refuse, so that becomes 512."""
     if isinstance(value, dict) and "n_fft_ratio" in value:
         return FractionOfNFft.model_validate(value)
-    value = fields.plain(value)
-    return int(value) if isinstance(value, float) and value.is_integer() and abs(value) < 2**31 else value
+    return _plain_with_whole_numbers(value)
 
 
 # The `params` of a transform that the suite writes out may have any names.

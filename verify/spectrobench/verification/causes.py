@@ -12,9 +12,8 @@ from spectrobench.results import Check, Imported, Sources, Verdict
 from spectrobench.results.messages import Diagnose, Diagnosis, ImportModule, RunsAtAll
 from spectrobench.suite.case import Case
 from spectrobench.suite.checks import CHECKS, Tier
-from spectrobench.verification.client import START_TIMEOUT, WorkerError
+from spectrobench.verification.client import START_TIMEOUT, StartWorker, WorkerError
 from spectrobench.verification.interpreter import Interpreter
-from spectrobench.verification.one_case import StartWorker
 
 # For the fruitless searches of all cases of one implementation. After that, they try only what was found before.
 SEARCH_SECONDS = 2.5

@@ -255,6 +255,9 @@ class Worker:
         self._log.close()
 
 
+StartWorker = Callable[[], contextlib.AbstractContextManager[Worker]]  # each call starts a fresh process for one case
+
+
 def _end_of(log: IO[bytes]) -> str:
     size = os.fstat(log.fileno()).st_size
     return os.pread(log.fileno(), KEPT_BYTES, max(0, size - KEPT_BYTES)).decode(errors="replace").strip()

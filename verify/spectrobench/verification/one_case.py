@@ -1,13 +1,13 @@
-"""Verifying one case. That takes up to three kinds of process, each a fresh one.
+"""Verifying one case. That takes up to four kinds of process, each a fresh one.
 
-1. The first process builds the case and runs most checks.
-2. Another runs torch's own gradient checks on a small version of the case. Cases that shrink alike share it.
-3. A second process, forked from the other server, must repeat the first one's result. It then builds siblings.
+1. One checks its use of memory, so that a corrupted heap is not taken for another fault.
+2. The main process builds the case and runs most checks.
+3. Another runs torch's own gradient checks on a small version of the case. Cases that shrink alike share it.
+4. A second process, forked from the other server, must repeat the main one's result. It then builds siblings.
 """
 
 import threading
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
 from spectrobench.errors import BadInput, CannotRun, DeviceAbsent, InternalError, MissingRuntime
@@ -26,10 +26,9 @@ from spectrobench.results.messages import (
 )
 from spectrobench.suite.case import Case
 from spectrobench.suite.modes import PLAIN
-from spectrobench.verification.client import Worker, WorkerError
+from spectrobench.verification.client import StartWorker, WorkerError
 from spectrobench.verification.judgement import Crash, judge, worst_of_each
-
-StartWorker = Callable[[], AbstractContextManager[Worker]]  # each call starts a fresh process for the case
+from spectrobench.verification.memory_process import check_memory
 
 # The refusals that are about the environment, and so say nothing about the implementation.
 SKIPPED_FOR: dict[type, VerdictKind] = {MissingRuntime: "broken_installation", DeviceAbsent: "device_absent"}
@@ -68,7 +67,7 @@ class Findings:
             self.remarks = event.sentences
         elif isinstance(event, Picture):
             self.picture = self.picture or event
-        else:
+        elif isinstance(event, Check):
             self.checks.append(event)
 
     @property
@@ -98,6 +97,11 @@ class SmallCases:
 
 def verify_case(case: Case, start_first: StartWorker, start_second: StartWorker, small_cases: SmallCases) -> Verified:
     """Run all checks of a case. The causes of its failures are not looked for here."""
+    memory = check_memory(case, start_first)
+    checks = [memory] if isinstance(memory, Check) else []
+    if judge(case, checks).wrong:
+        return Verified(case, judge(case, checks))
+
     first = _run_checks(Verify(case), start_first)
     if first.error and isinstance(first.error.refusal, BadInput):
         raise first.error.refusal
@@ -107,12 +111,13 @@ def verify_case(case: Case, start_first: StartWorker, start_second: StartWorker,
         kind = SKIPPED_FOR[type(first.error.refusal)]
         return Verified(case, Verdict.of(case, "skipped", str(first.error.refusal), kind=kind))
     if not first.proof:  # its value or gradient is wrong, and further checks would only repeat that
-        verdict = judge(case, first.checks, first.crash, picture=first.picture)
+        checks = [each for each in checks if not each.refused]  # `memory` has met the same exception
+        verdict = judge(case, checks + first.checks, first.crash, picture=first.picture)
         return Verified(case, replace(verdict, warnings=(*verdict.warnings, *first.remarks)), output=first.output)
 
     small = small_cases.findings(case, start_first)
-    checks = list(first.checks)
-    crash = small.crash
+    checks += first.checks
+    crash = memory if isinstance(memory, Crash) else small.crash
     for result in _check_in_second_process(case, first.proof, start_second):
         if isinstance(result, Crash):
             crash = result

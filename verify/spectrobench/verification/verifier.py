@@ -155,7 +155,8 @@ class Verifier:
         elif was_imported and provenance.uses_none_of_the_commit(implementation_files, self.sources):
             verdict = Verdict.of(case, "skipped", "it uses none of this commit's code", kind="not_in_commit")
         elif borrowed := provenance.borrowed(files, self.sources):
-            note = f"{borrowed[-1].module} is not in this commit, so it came from the working tree"
+            name = borrowed[-1].module or borrowed[-1].path
+            note = f"{name} is not in this commit, so it came from the working tree"
             verdict = replace(verdict, warnings=(*verdict.warnings, note))
         origins = provenance.origins(case, files, self.sources)
         gpu = self.interpreter.card(case.device).name

@@ -31,9 +31,10 @@ from spectrobench.worker import user_imports
 from spectrobench.worker.causes.black_box import identify
 from spectrobench.worker.causes.diagnose import diagnose
 from spectrobench.worker.causes.replay import replay
-from spectrobench.worker.checks import asking, determinism, siblings
+from spectrobench.worker.checks import asking, determinism, memory, siblings
 from spectrobench.worker.checks.blame import frames_of, is_our_fault
 from spectrobench.worker.checks.trial import Trial
+from spectrobench.worker.file_watcher import FileWatcher
 from spectrobench.worker.sampling.sampler import Sampler
 from spectrobench.worker.subjects import devices, factory
 from spectrobench.worker.subjects.workload import Workload
@@ -45,6 +46,15 @@ class Executor:
     def __init__(self, send: Callable[[Message], None]) -> None:
         self.send = send
         self.sampler = Sampler()
+        self.watcher: FileWatcher | None = None
+
+    def carry_out(self, task: Task[Any]) -> Any:
+        try:
+            return self.perform(task)
+        finally:
+            # Looking takes a millisecond, which is as long as a timed block. The check after the blocks looks too.
+            if self.watcher and not isinstance(task, messages.Enter | messages.TimeBlock):
+                self.watcher.note_new_libraries()
 
     @singledispatchmethod
     def perform(self, task: Task[Any]) -> Any:
@@ -57,7 +67,7 @@ class Executor:
         np.random.seed()  # a fork would share its server's generators, and hide code that draws from them
         torch.default_generator.seed()
         user_imports.enter(task.sources, task.factories)
-        user_imports.watch(task.sources, self.send)
+        self.watcher = user_imports.watch(task.sources, self.send)
 
     @perform.register
     def _read_versions(self, task: messages.ReadVersions) -> dict[str, str]:
@@ -80,6 +90,10 @@ class Executor:
             return torch.cuda.mem_get_info(torch.device(task.device).index or 0)[0]
         except RuntimeError:  # too full for even a context; the cases will say so
             return 0
+
+    @perform.register
+    def _check_memory(self, task: messages.CheckMemory) -> Check:
+        return memory.memory(task, self.send)
 
     @perform.register
     def _verify(self, task: messages.Verify) -> Proof | None:
@@ -144,7 +158,7 @@ def work(channel: int, log: int) -> None:
     while True:
         task = connection.recv()
         try:
-            send(Done(executor.perform(task)))
+            send(Done(executor.carry_out(task)))
         except BaseException as error:  # sys.exit() in an implementation is that case's error too
             send(_message_for(error))
 

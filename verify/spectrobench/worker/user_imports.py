@@ -1,20 +1,17 @@
-"""Making a worker import the user's code from the right place, and reporting each file that it loads."""
+"""Making a worker import the user's code from the right place, and finding the files that a suite names."""
 
 import contextlib
-import ctypes
 import os
 import sys
 from collections.abc import Callable, Sequence
-from importlib.machinery import ExtensionFileLoader, ModuleSpec, PathFinder, SourceFileLoader, SourcelessFileLoader
+from importlib.machinery import ModuleSpec, PathFinder
 from importlib.util import spec_from_file_location
 from pathlib import Path
 from types import ModuleType
-from typing import Any
 
 from spectrobench.results import Imported, Sources, fingerprint
+from spectrobench.worker.file_watcher import OUR_MODULES, FileWatcher
 
-# Modules of the worker itself, some of which are imported late. They are never the code under test, or a commit's.
-_OUR_MODULES = f"{__package__}."
 # `watch` sets these. A process in which it has not run uses the working tree, and reports nothing.
 _sources = Sources(".", ())
 _report: Callable[[Imported], None] | None = None
@@ -71,7 +68,7 @@ class _CheckoutFinder:
         self.borrowed: set[str] = set()
 
     def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
-        if name.startswith(_OUR_MODULES):
+        if name.startswith(OUR_MODULES):
             return None
         specs = (finder.find_spec(name, path, target) for finder in sys.meta_path if finder is not self)
         spec = next(filter(None, specs), None)
@@ -97,40 +94,8 @@ class _CheckoutFinder:
         return PathFinder.find_spec(name, [each.replace(checkout, tree, 1) for each in path or self.sources.roots])
 
 
-def watch(sources: Sources, report: Callable[[Imported], None]) -> None:
-    """From now on, report each module and shared library just before it is loaded."""
+def watch(sources: Sources, report: Callable[[Imported], None]) -> FileWatcher:
+    """From now on, report each file that counts as code."""
     global _sources, _report
     _sources, _report = sources, report
-    preloaded = {name.partition(".")[0] for name in sys.modules} | sys.stdlib_module_names  # by the fork server
-    worker = os.getpid()
-
-    def loading(module: str, path: str) -> None:
-        place = sources.place(path)
-        if module.startswith(_OUR_MODULES) or (place == "installed" and module.partition(".")[0] in preloaded):
-            return
-        # Compilers such as Triton load from their caches by path, and may rewrite them at any time.
-        in_repository = bool(sources.tree) and place in ("tree", "checkout")
-        if (module or in_repository) and os.getpid() == worker:
-            report(Imported(module, os.path.realpath(path), place, fingerprint(path, place)))
-
-    def on_module(loader: Any, module: ModuleType) -> None:
-        loading(loader.name if sys.modules.get(loader.name) is module else "", loader.path)
-
-    def on_library(_: Any, name: Any = None, *others: Any, **keywords: Any) -> None:
-        if name and os.path.isfile(name):
-            loading("", os.fspath(name))
-
-    for loader in (SourceFileLoader, SourcelessFileLoader, ExtensionFileLoader):
-        _call_before(loader, "exec_module", on_module)
-    _call_before(ctypes.CDLL, "__init__", on_library)
-
-
-def _call_before(owner: type, name: str, action: Callable[..., None]) -> None:
-    """Patch a method so that `action` is called first, with the same arguments."""
-    original = getattr(owner, name)
-
-    def method(*arguments: Any, **keywords: Any) -> Any:
-        action(*arguments, **keywords)
-        return original(*arguments, **keywords)
-
-    setattr(owner, name, method)
+    return FileWatcher(sources, report)

@@ -61,7 +61,7 @@ def diagnose(task: Diagnose) -> Diagnosis:
             return step(task)
         except OutOfTime:
             return None
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             if is_our_fault(error):
                 our_errors.append(str(InternalError.of(error)))
             return None

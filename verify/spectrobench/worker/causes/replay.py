@@ -99,13 +99,13 @@ def _picture(data: FailureData, title: str) -> Picture | None:
 def _run_as_when_verifying(trial: Trial, definition: CheckDefinition) -> Check:
     """Run the check after the calls that precede it when a case is verified.
 
-    A check that needs a second process cannot be run here, so the value is compared in its place.
+    A check that needs a process of its own cannot be run here, so the value is compared in its place.
     """
     timed_checks = [CHECKS[name] for name in CHECK_OF_QUANTITY.values()]
     if not definition.starts_in_inference_mode and definition.tier is not Tier.PREMISE:
         for earlier in itertools.takewhile(lambda each: each is not definition, timed_checks):
             ask(earlier, trial)
-    if definition.tier is Tier.SECOND:
+    if definition.tier in (Tier.MEMORY, Tier.SECOND):
         definition = CHECKS[CHECK_OF_QUANTITY["value"]]
     return ask(definition, trial) or Check("pass")
 

@@ -5,7 +5,7 @@ import os
 import re
 import traceback
 from pathlib import Path
-from types import TracebackType
+from types import FrameType, TracebackType
 
 import numpy as np
 import torch
@@ -96,9 +96,18 @@ def _was_written_by(factory: str, error: BaseException) -> bool:
         return False
     while len(calls) > 1 and _is_torchs_assertion(calls[-1]):
         calls.pop()
-    file = _file(calls[-1])
-    is_installed = bool({"site-packages", "dist-packages"} & set(file.parts))
-    return is_the_users(file) and (not is_installed or _package(calls[-1]) == re.split("[.:]", factory)[0])
+    return is_own_code(calls[-1].tb_frame, factory)
+
+
+def is_own_code(frame: FrameType, factory: str) -> bool:
+    """Whether a frame runs the project's code or the factory's package, and not a library that these call."""
+    file = frame.f_code.co_filename
+    package = str(frame.f_globals.get("__name__")).partition(".")[0]
+    return is_the_users(Path(file)) and (not is_installed(file) or package == re.split("[.:]", factory)[0])
+
+
+def is_installed(file: str) -> bool:
+    return "/site-packages/" in file or "/dist-packages/" in file
 
 
 def _is_torchs_assertion(call: TracebackType) -> bool:
@@ -120,21 +129,19 @@ def _file(call: TracebackType) -> Path:
     return Path(call.tb_frame.f_code.co_filename)
 
 
-def _package(call: TracebackType) -> str:
-    return str(call.tb_frame.f_globals.get("__name__")).partition(".")[0]
-
-
 def frames_of(error: BaseException) -> tuple[str, ...]:
     """Describe the error's frames in the user's code, the outermost first.
 
     Where spectrobench has put an error in its own words, they are the frames of the original error.
     """
     own = [frame for frame in traceback.extract_tb(error.__traceback__) if is_the_users(Path(frame.filename))]
-    own = [frame for frame in own if not _short(frame.filename).startswith("jax/")]  # dozens for each transformation
+    own = [
+        frame for frame in own if not short_path(frame.filename).startswith("jax/")
+    ]  # dozens for each transformation
     first = error.__cause__ or error.__context__
     if first and not own:
         return frames_of(first)
-    lines = (f"{_short(each.filename)}:{each.lineno} in {each.name}: {(each.line or '')[:160]}" for each in own)
+    lines = (f"{short_path(each.filename)}:{each.lineno} in {each.name}: {(each.line or '')[:160]}" for each in own)
     return tuple(dict.fromkeys(map(one_line, lines)))[-SHOWN_FRAMES:]
 
 
@@ -145,5 +152,5 @@ def is_the_users(path: Path) -> bool:
     return not (str(path).startswith("<frozen") or is_standard or is_plumbing)
 
 
-def _short(name: str) -> str:
+def short_path(name: str) -> str:
     return re.sub(r".*/(site|dist)-packages/", "", name).removeprefix(os.getcwd() + os.sep)

@@ -14,7 +14,7 @@ from spectrobench.results import Card
 
 Call = Callable[[], object]
 
-_HAS_GLIBC = platform.libc_ver()[0] == "glibc"
+HAS_GLIBC = platform.libc_ver()[0] == "glibc"
 SMALL_OBJECT = 32  # bytes of a Python int or float. Python keeps such objects in pools of its own
 
 
@@ -64,12 +64,12 @@ class Cpu(Device):
     copy_bytes = 64 * 2**20
 
     def watch_memory(self) -> None:
-        if _HAS_GLIBC:  # M_MMAP_THRESHOLD: freed buffers go straight back, so resident size follows them
+        if HAS_GLIBC:  # M_MMAP_THRESHOLD: freed buffers go straight back, so resident size follows them
             ctypes.CDLL(None).mallopt(-3, 32 * 1024)
 
     def peak_memory(self, call: Call) -> int | None:
         """Measure the rise in resident size, which also sees what NumPy or a C extension allocates."""
-        if not _HAS_GLIBC:
+        if not HAS_GLIBC:
             return None
         ctypes.CDLL(None).malloc_trim(0)
         try:
@@ -92,7 +92,7 @@ class _MallocInfo(ctypes.Structure):
 
 def bytes_on_the_heap() -> int | None:
     """Count the host's memory that is in use, whichever library allocated it. Return None if there is no glibc."""
-    if not _HAS_GLIBC:
+    if not HAS_GLIBC:
         return None
     info = ctypes.CFUNCTYPE(_MallocInfo)(("mallinfo", ctypes.CDLL(None)))()
     return info.uordblks + info.hblkhd + SMALL_OBJECT * sys.getallocatedblocks()

@@ -1,0 +1,1 @@
+"""Memory with guards around each tensor, for the check `memory`."""
