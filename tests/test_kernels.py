@@ -1,11 +1,13 @@
 """Real kernels in C and Triton, right and with the faults that their authors make."""
 
 import importlib.util
+import shutil
 
 import pytest
 
-from helpers import failed
-from kernel_faults import TRITON, C, prepare, verify_in
+import tutorial
+from helpers import ROOT, failed, programs
+from kernel_faults import KERNELS, TRITON, C, prepare, verify_in
 from spectrobench.report import failures
 
 pytestmark = pytest.mark.slow
@@ -94,3 +96,10 @@ def test_fault_of_the_triton_kernel_is_named_on_the_card(tmp_path, card, name):
 def test_dot_left_at_tf32_fails_on_the_card(tmp_path, card):
     prepare(tmp_path, TRITON["tl.dot left at TF32"])
     assert "value" in failed(verify_in(tmp_path, card, "fused_triton:build", "cuda"))
+
+
+def test_check_a_kernel_works_as_it_is_written(folder):
+    for name in ("spectrogram.c", "fused_c.py"):
+        shutil.copy(KERNELS / name, folder.path)
+    output = tutorial.follow(folder.path, programs(), folder.env, ROOT / "docs/kernels.md")
+    assert "the fastest right setting of fused" in output and "3 of 3" in output

@@ -203,7 +203,7 @@ def test_saved_chunks_are_those_that_the_report_names(tmp_path):
     failed = check_with(case, "chunking").check("chunking")
     assert len({each.boundary.chunks for each in failed.failures}) > 1
     for each in failed.failures[0], failed.failures[-1]:
-        replay.replay(Replay(case, "chunking", str(tmp_path / explain.ARRAYS), False, each.probe))
+        replay.replay(Replay(case, "chunking", str(tmp_path / explain.ARRAYS), False, each))
         assert tuple(np.load(tmp_path / explain.ARRAYS)["chunks"]) == each.boundary.chunks
 
 

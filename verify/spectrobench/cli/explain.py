@@ -104,14 +104,14 @@ def _check_to_replay(case: Case, verdict: Verdict) -> CheckDefinition:
 def _replay(case: Case, verdict: Verdict, server: Server, sources: Sources, folder: Path, debug: bool) -> Iterator[str]:
     """Run a check again and save its files, yielding the lines to print as it goes."""
     check = _check_to_replay(case, verdict)
-    probe = next((each.probe for each in verdict.checks if each.name == check.name), "")
+    failure = verdict.check(check.name)
     if check.tier is Tier.MEMORY:
-        yield from ("", f"`{check.name}` needs its guards. Here is one plain call, to run under a sanitizer.")
+        yield from ("", "The script makes that call without guards, for a debugger or a sanitizer.")
     else:
         yield from ("", f"Asking `{check.name}` again, in the foreground.")
     try:
         with server.worker_for(replace(case, timeout=float("inf")), sources) as worker:
-            replayed = worker.call(Replay(case, check.name, str(folder.absolute() / ARRAYS), debug, probe))
+            replayed = worker.call(Replay(case, check.name, str(folder.absolute() / ARRAYS), debug, failure))
     except WorkerError as error:
         yield f"It stopped: {error}"
         return

@@ -19,6 +19,7 @@ class MemoryFault:
     made_at: str = ""  # the user's line that called that operator, as "file:number"
     line: str = ""  # the user's line that made the access. Empty if none did, as when unwritten memory is returned
     in_backward: bool = False
+    audio_shape: tuple[int, ...] = ()  # of the probe. Empty if the fault happened while the case was built
     reach: int | None = None  # of a write: how many bytes from the tensor the furthest changed one lies
     changes_the_result: bool = False  # of a read
 

@@ -192,7 +192,7 @@ class Replay(Task[Replayed]):
     check: str
     file: str
     post_mortem: bool
-    probe: str = ""
+    failure: Check | None = None  # the result of the probe that the report shows
 
 
 # The tasks that time a case, and their answers

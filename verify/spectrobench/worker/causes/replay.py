@@ -36,10 +36,11 @@ def replay(task: Replay) -> Replayed:
     """Run the check, save its arrays, and open the debugger if that was asked for."""
     case = without_network(task.case)
     trial = None
+    fault = task.failure.memory_fault if task.failure else None  # without guards, a call might corrupt this process
     try:
         trial = Trial(Workload(case))
-        check = _run_as_when_verifying(trial, CHECKS[task.check])
-        check = next((each for each in check.failures if each.probe == task.probe), check)
+        check = task.failure if fault and task.failure else _run_as_when_verifying(trial, CHECKS[task.check])
+        check = next((each for each in check.failures if task.failure and each.probe == task.failure.probe), check)
     except Exception as error:
         check = raised(error)
     exception = check.exception if isinstance(check, CheckWithData) else None
@@ -49,6 +50,8 @@ def replay(task: Replay) -> Replayed:
     x = _input_that_raised(exception) if exception else None
     if feeding:
         x = feeding.x
+    if trial and fault and fault.audio_shape:
+        x = trial.noise_input("memory", fault.audio_shape)
     if x is None:
         x = case.transform.sample(case.signals, 0)
     limit = check.limit
@@ -60,7 +63,7 @@ def replay(task: Replay) -> Replayed:
     elif trial and not data:  # the check kept no arrays, so those of one plain call are saved
         title = "value"
         with contextlib.suppress(Exception):  # a reference, too, may have no answer
-            data, limit = _one_plain_call(trial, x, has_raised=exception is not None)
+            data, limit = _one_plain_call(trial, x, may_call=not (exception or fault))
     arrays = _arrays(data, case) if data else {"input": x}
     if case.chunk:
         feeding = feeding or Feeding(arrays["input"], in_chunks_of(case.chunk, arrays["input"].shape[-1]))
@@ -117,10 +120,10 @@ def _input_that_raised(error: BaseException) -> np.ndarray | None:
     return None
 
 
-def _one_plain_call(trial: Trial, x: np.ndarray, has_raised: bool) -> tuple[FailureData, float]:
+def _one_plain_call(trial: Trial, x: np.ndarray, may_call: bool) -> tuple[FailureData, float]:
     """Return the values for this input, whatever their shape, and the usual limit on their relative L2 error."""
     found = np.empty(0)
-    if not has_raised:
+    if may_call:
         with contextlib.suppress(Malformed):  # as when a program's output cannot be read
             found = output_of(trial.workload, x)
     return _with_the_usual_limit(trial, trial.expected(x, trial.upstream_gradient(x.shape)), found)

@@ -26,6 +26,7 @@ ODD_ROWS = 3
 FEW_FRAMES = 5
 MANY_FRAMES = 131
 MANY_LARGE_FRAMES = 19
+FEW_CHUNKS = 2
 MOST_FRAMED_SAMPLES = 2**17  # of a probe with many frames, and of the timed shape if that is tried too
 
 ONLY_OPERANDS = "only its operands were guarded, since with guarded intermediates it raises {}"
@@ -132,8 +133,11 @@ def _audio_shapes(trial: Trial) -> Iterator[Shape]:
         # The rows of a batch share a storage, so with a call for each, only the last could stray out of it.
         yield 1 if trial.subject.convention.one_clip else ODD_ROWS, usable(length_of(FEW_FRAMES) | 1)
         are_frames_small = transform.footprint(length_of(MANY_FRAMES)).inner <= MOST_FRAMED_SAMPLES
-        yield 1, usable(length_of(MANY_FRAMES if are_frames_small else MANY_LARGE_FRAMES))
-    is_small = case.batch * transform.footprint(case.samples).inner <= MOST_FRAMED_SAMPLES
+        samples = length_of(MANY_FRAMES if are_frames_small else MANY_LARGE_FRAMES)
+        if case.chunk:  # each call of a stream sees one chunk, so a long clip would only repeat the same calls
+            samples = min(samples, length_of(1 + FEW_CHUNKS * case.chunk // transform.hop))
+        yield 1, usable(samples)
+    is_small = case.batch * transform.footprint(case.samples).inner <= MOST_FRAMED_SAMPLES and not case.chunk
     if is_small or case.ragged or trial.lacks("other_shapes"):
         yield case.signals.shape
 

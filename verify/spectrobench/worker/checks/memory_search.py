@@ -165,6 +165,7 @@ class Search:
             made_at=origin.line,
             line=line.place if line else "",
             in_backward=in_backward,
+            audio_shape=self.shape or (),
             reach=reach,
             changes_the_result=changes_the_result,
         )

@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -22,6 +23,7 @@ RESIZING = {"resize_", "resize_as_"}
 # Blocks are kept after their tensors die, until there are this many more of them or of their bytes.
 MOST_NEW_BLOCKS = 500
 MOST_NEW_BYTES = 2**28
+MOST_ALIKE = 8  # of the tensors that one line makes in one shape, only this many are guarded in a run
 M_PERTURB = -6  # glibc's setting that fills new memory with the complement of a byte
 
 
@@ -73,6 +75,7 @@ class RunLog:
 
     regions: dict[Region, None] = field(default_factory=lambda: {HEAP: None})  # in order, each once
     writes: dict[Region, int] = field(default_factory=dict)
+    counts: Counter[Origin] = field(default_factory=Counter)
 
 
 class GuardedAllocator(TorchDispatchMode):
@@ -141,6 +144,9 @@ class GuardedAllocator(TorchDispatchMode):
 
     def guard(self, tensor: Tensor, origin: Origin, is_initialised: bool = True) -> Tensor:
         """Move the tensor, in place, into a new block."""
+        self.log.counts[origin] += 1
+        if self.log.counts[origin] > MOST_ALIKE:
+            return tensor
         with _plain_torch():
             if self._new_blocks > MOST_NEW_BLOCKS or self._new_bytes > MOST_NEW_BYTES:
                 self._release_dead_blocks()
