@@ -8,7 +8,7 @@ from torch import Tensor
 
 from spectrobench.builtin.spectrogram import root
 from spectrobench.builtin.torch_stages import IN_TORCH, Extras, TorchStage, fused_stft, squared
-from spectrobench.stages import Fourier, Frame, Pad, Stage, Window
+from spectrobench.stages import Fourier, Frame, Pad, Stack, Stage, Window
 
 Distance = Callable[[Tensor, Tensor], Tensor]
 
@@ -43,7 +43,7 @@ class FrontEnd(torch.nn.Module):
             if _is_an_stft(*spectrobench_stages[start : start + 3]):
                 frame, window = self.steps[start : start + 2]
                 self.steps[start : start + 3] = [_Step(fused_stft, frame.stage, window.table_name)]
-        self.is_a_view = all(isinstance(stage, Frame | Pad) for stage in spectrobench_stages)
+        self.is_a_view = all(isinstance(stage, Frame | Pad | Stack) for stage in spectrobench_stages)
         self.is_framed = spectrobench_stages[-1].output.is_framed
         self.takes_frames = spectrobench_stages[0].given.is_framed
 

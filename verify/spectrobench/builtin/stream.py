@@ -20,7 +20,7 @@ from torch import Tensor
 
 from spectrobench.builtin.chains import FrontEnd
 from spectrobench.builtin.torch_stages import padded
-from spectrobench.stages import Deltas, Frame, Istft, Pad, Preemphasis, Stage, Valid, lengths_through
+from spectrobench.stages import Deltas, Frame, Istft, Pad, Preemphasis, Stack, Stage, Valid, lengths_through
 
 
 class Clip(NamedTuple):
@@ -100,11 +100,11 @@ class Step:
 
 
 class Frames(Step):
-    """Keeps the samples from the start of the next frame on."""
+    """Keeps the samples from the start of the next frame on, or the frames from the start of the next stack."""
 
-    def __init__(self, stage: Frame) -> None:
+    def __init__(self, stage: Frame | Stack) -> None:
         super().__init__(stage)
-        self.stage = stage
+        self.stage = stage.in_time if isinstance(stage, Stack) else stage
 
     def reset(self) -> None:
         super().reset()
@@ -123,7 +123,7 @@ class Frames(Step):
         next_start = count * self.stage.hop
         self.kept = x[:, next_start:]
         self.gap = max(0, next_start - x.shape[1])
-        return x.squeeze(2).unfold(1, self.stage.length, self.stage.hop)
+        return x.unfold(1, self.stage.length, self.stage.hop).mT.flatten(2)
 
 
 class Neighbours(Step):
@@ -254,7 +254,7 @@ def _steps_with_state(stage: Stage, chain: Sequence[Stage]) -> list[Step]:
     match stage:
         case Pad():
             return [Padding(stage, chain)]
-        case Frame():
+        case Frame() | Stack():
             return [Frames(stage)]
         case Preemphasis():
             return [Neighbours(stage, before=1)]

@@ -166,6 +166,8 @@ IN_TORCH: dict[type[stages.Stage], TorchStage] = {
     stages.Fourier: _fourier,
     stages.Power: _power,
     stages.Mel: lambda _, x, extras: x @ extras.table,
+    stages.Bank: lambda _, x, extras: x @ extras.table,
+    stages.Stack: lambda stage, x, _: x.unfold(1, stage.count, stage.in_time.hop).mT.flatten(2),
     stages.Log: _log,
     stages.Affine: lambda stage, x, _: stage.scale * x + stage.shift,
     stages.BelowPeak: _below_peak,

@@ -40,7 +40,7 @@ def execute(options: Namespace, choice: Choice, job: Job, on_interruption: Outpu
     """Run a job on the chosen cases. If it is stopped, the failures that it has found so far are still reported."""
     suite, cases = choice
     workspace = Workspace.here()
-    inputs = [path for path in (suite.path, workspace.file, *suite.recordings) if path]
+    inputs = [path for path in (suite.path, workspace.file, *suite.data_files) if path]
     refuse_to_overwrite(options, inputs, workspace.results)
     project = Project(replace(suite, jobs=options.jobs))
     with contextlib.closing(Interpreter()) as python:

@@ -1,19 +1,24 @@
 """`spectrobench identify`: print a suite that describes a front end, and verify it before calling it a fit."""
 
 import contextlib
+import itertools
+import os
 import re
 from argparse import Namespace
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from spectrobench.cli.templates import filled
 from spectrobench.errors import Exit, NotMeasured, SpectrobenchError
 from spectrobench.project.project import Project
 from spectrobench.report import failures
-from spectrobench.results import Check, Imported, Sources, Verdict
-from spectrobench.results.messages import Identify, Identity
+from spectrobench.results import Imported, Sources, Verdict
+from spectrobench.results.check import features_shown_missing
+from spectrobench.results.messages import Calling, Identify, Identity, MeasuredStage, ProgressEvent, Started
 from spectrobench.suite import document
 from spectrobench.suite.case import Case, Suite
 from spectrobench.suite.checks import CHECKS
@@ -22,10 +27,12 @@ from spectrobench.system import console
 from spectrobench.verification.causes import broken_torchaudio
 from spectrobench.verification.client import WorkerError
 from spectrobench.verification.interpreter import Interpreter
+from spectrobench.verification.judgement import judge
 from spectrobench.verification.one_case import SKIPPED_FOR
 from spectrobench.verification.verifier import Verifier
 
 TIMEOUT = 600  # seconds, for finding the chain
+MOST_CRASHES = 8  # of the code, each on one clip of the search
 BATCH = 4
 LEAST_SAMPLES = 32_000
 BENCHMARK = "identified"
@@ -39,6 +46,8 @@ class Draft:
     keys: dict[str, Any]  # of the implementation
     signal: dict[str, Any]  # the benchmark's `input`
     chain: Sequence[str] = ("stft: {n_fft: 16}",)  # this stands in until the real one is found
+    remarks: Sequence[str] = ()
+    known_issues: Sequence[dict[str, object]] = ()
 
     def text(self, **findings: object) -> str:
         return filled("identified", benchmark=BENCHMARK, **vars(self), **findings)
@@ -54,19 +63,22 @@ def main(options: Namespace) -> int:
     draft = _from_options(options)
     project = Project(draft.suite)
     with contextlib.closing(Interpreter()) as python, project.code(python) as sources:
-        draft = _with_its_chain(draft, python, sources)
-        draft, verdict = _verified(draft, python, sources)
-    if verdict.was_prevented:
-        raise NotMeasured(verdict.reason)
-    faults = [check for check in verdict.checks if check.status == "fail"]
-    if verdict.failure.stopped_in or any(map(_shows_a_wrong_chain, faults)):
-        _heading, *leftover = failures.failure(verdict).split("\n")
+        identity = _identity(draft, python, sources)
+        if not identity.chain:
+            print(filled("not_identified", facts=identity.facts, remarks=identity.remarks), end="")
+            console.tell("No chain comes near. The comments say what was measured. A reference of yours can verify it.")
+            return Exit.WRONG
+        draft, verdict = _settled(_with_its_chain(draft, identity), python, sources)
+
+    if verdict.wrong:
+        _heading, *leftover = failures.failure(verdict.with_failure(printed=())).split("\n")
         print(draft.text(leftover=leftover), end="")
         console.tell("No chain fits. The suite holds the nearest, and says what is left over.")
         return Exit.WRONG
-    print(draft.text(known_issues=[_known_issue(draft.name, check) for check in faults]), end="")
-    if faults:
-        console.tell(f"{failures.failure(verdict)}\nThe chain fits, but the code has faults: see `known_issues`.")
+    print(draft.text(), end="")
+    if verdict.faulty:
+        described = failures.failure(verdict.with_failure(printed=()))
+        console.tell(f"{described}\nThe chain fits, but the code has faults: see `known_issues`.")
     return Exit.PASSED
 
 
@@ -94,10 +106,9 @@ def _source(options: Namespace) -> tuple[str, dict[str, Any]]:
     return re.split("[:.]", options.factory)[0], {"function" if options.function else "factory": options.factory}
 
 
-def _with_its_chain(draft: Draft, python: Interpreter, sources: Sources) -> Draft:
-    """Add the chain that the code computes, and the keys that it needs in order to be called."""
+def _with_its_chain(draft: Draft, identity: Identity) -> Draft:
+    """Add the chain and the keys that the code needs in order to be called, and save any measured stage."""
     (case,) = draft.suite.cases
-    identity = _identity(case, python, sources)
     found = identity.case.implementation
     given = vars(case.implementation.convention)
     keys = {key: value for key, value in vars(found.convention).items() if value != given[key]}
@@ -108,61 +119,134 @@ def _with_its_chain(draft: Draft, python: Interpreter, sources: Sources) -> Draf
     signal = draft.signal | {"batch": identity.case.batch, "samples": identity.case.samples}  # a model may fix them
     if identity.case.ragged:
         signal["lengths"] = "ragged"
-    return replace(draft, keys=draft.keys | keys, signal=signal, chain=identity.chain)
+    remarks = [*identity.remarks, *map(_save, identity.measured)]
+    for remark in remarks:
+        console.tell(remark)
+    return replace(draft, keys=draft.keys | keys, signal=signal, chain=identity.chain, remarks=remarks)
 
 
-def _identity(case: Case, python: Interpreter, sources: Sources) -> Identity:
-    loaded: list[Imported] = []
+def _save(measured: MeasuredStage) -> str:
+    """Write the values to their file, and return the sentences that tell of it."""
     try:
-        with python.first.worker(sources, TIMEOUT, case) as worker:
-            worker.on_import = loaded.append
-            return worker.call(Identify(case))
-    except WorkerError as error:
-        if reason := broken_torchaudio(loaded, python, sources):
-            raise NotMeasured(reason) from None
-        if type(error.refusal) in SKIPPED_FOR:
-            raise NotMeasured(error.refusal) from None
-        for frame in error.frames:
-            console.tell(f"  {frame}")
-        why = error.refusal or error
-        raise SpectrobenchError(f"cannot identify {case.implementation.source}: {why}") from None
+        with open(measured.file.name, "xb") as file:
+            np.save(file, measured.file.values)
+    except OSError as error:
+        raise NotMeasured(
+            f"cannot save the measured {measured.word} as {measured.file.name}: {error.strerror}"
+        ) from None
+    return f"No formula gives its {measured.word}, which was measured and saved as {measured.file.name}. {measured.difference}."
 
 
-def _verified(draft: Draft, python: Interpreter, sources: Sources) -> tuple[Draft, Verdict]:
-    """Verify the draft, and do so again for as long as that shows more features to declare unsupported."""
+def _unused_name(stem: str) -> str:
+    names = (f"{stem}_{number}.npy" if number > 1 else f"{stem}.npy" for number in itertools.count(1))
+    return next(name for name in names if not os.path.lexists(name))
+
+
+def _identity(draft: Draft, python: Interpreter, sources: Sources) -> Identity:
+    """Ask a worker. If the code crashes on one clip, another worker goes on without that clip."""
+    (case,) = draft.suite.cases
+    stem = re.sub(r"\W", "_", draft.name)
+    task = Identify(case, {word: _unused_name(f"{stem}_{word}") for word in ("bank", "window")})
+    loaded: list[Imported] = []
+    digests: list[str | None] = [None]
+
+    def on_progress(event: ProgressEvent) -> None:
+        if isinstance(event, Calling):
+            digests.append(event.digest)
+        elif isinstance(event, Started):
+            _tell_step(event.step)
+
     while True:
-        suite = draft.suite
-        (verified,) = Verifier(python, sources, suite).verify(suite.cases, title=None)
+        try:
+            with python.first.worker(sources, TIMEOUT, case) as worker:
+                worker.on_import = loaded.append
+                worker.on_progress = on_progress
+                return worker.call(task)
+        except WorkerError as error:
+            crashing = task.crashing_clips | set(filter(None, digests[-1:]))
+            if error.kind != "crash" or not len(task.crashing_clips) < len(crashing) <= MOST_CRASHES:
+                raise _why_not_identified(case, error, broken_torchaudio(loaded, python, sources)) from None
+            task = replace(task, crashing_clips=crashing)
+
+
+def _why_not_identified(case: Case, error: WorkerError, broken_installation: str | None) -> SpectrobenchError:
+    if broken_installation or type(error.refusal) in SKIPPED_FOR:
+        return NotMeasured(broken_installation or error.refusal)
+    for frame in error.frames:
+        console.tell(f"  {frame}")
+    return SpectrobenchError(f"cannot identify {case.implementation.source}: {error.refusal or error}")
+
+
+def _tell_step(step: str) -> None:
+    console.tell(f"identify: {step}")
+
+
+def _settled(draft: Draft, python: Interpreter, sources: Sources) -> tuple[Draft, Verdict]:
+    """Declare what the code lacks and waive its defects, until the suite passes or shows that the chain is wrong.
+
+    The verdict is that of the very suite that is returned.
+    """
+    while True:
+        verdict = _verdict(draft, python, sources)
         declared = set(draft.keys.get("unsupported", ()))
-        missing = _missing_features(verified.verdict)
-        if missing <= declared:
-            return draft, verified.verdict
-        draft = replace(draft, keys=draft.keys | {"unsupported": sorted(declared | missing)})
+        missing = {feature for check in verdict.checks for feature in features_shown_missing(check)}
+        if not missing <= declared:
+            draft = replace(draft, keys=draft.keys | {"unsupported": sorted(declared | missing)}, known_issues=())
+            continue
+        if not verdict.wrong or _shows_a_wrong_chain(verdict):
+            return draft, verdict
+        if _has_only_a_wrong_gradient(verdict):  # then no other check has tried the chain yet
+            forward_only = replace(draft, keys=draft.keys | {"unsupported": sorted(declared | {"backward"})})
+            if _shows_a_wrong_chain(_verdict(forward_only, python, sources)):
+                return draft, verdict
+
+        issues = [issue for issue in _known_issues(draft.name, verdict) if issue not in draft.known_issues]
+        if not issues:
+            return draft, verdict
+        draft = replace(draft, known_issues=(*draft.known_issues, *issues))
+        if len(verdict.checks) > 1 and not verdict.failure.stopped_in:  # the entries change no check that would run
+            (case,) = draft.suite.cases
+            return draft, judge(case, verdict.checks)
 
 
-def _missing_features(verdict: Verdict) -> set[str]:
-    """Collect the features that the code refused, and those whose absence a wrong result shows."""
-    features = set()
+def _verdict(draft: Draft, python: Interpreter, sources: Sources) -> Verdict:
+    _tell_step("verifying the suite")
+    suite = draft.suite
+    (verified,) = Verifier(python, sources, suite).verify(suite.cases, title=None)
+    if verified.verdict.was_prevented:
+        raise NotMeasured(verified.verdict.reason)
+    return verified.verdict
+
+
+def _known_issues(implementation: str, verdict: Verdict) -> Iterator[dict[str, object]]:
+    """Write entries that waive the failing probes, and no other implementation or fault."""
+    entry = {"case": f"{BENCHMARK}/{implementation}"}
     for check in verdict.checks:
         if check.status == "fail":
-            features.add(CHECKS[check.name].silently_lacked)
-        features |= {each.missing_feature for each in (check, *check.probes) if each.status == "fail"}
-    return features - {""}
+            probes = sorted(each.probe for each in check.failures)
+            probe = probes if len(probes) > 1 else probes[0]
+            yield entry | {"check": check.name, "probe": probe, "reason": check.cause or check.probe}
+    if verdict.status == "error" and (step := verdict.failure.stopped_in):
+        crash = str(verdict.reason).removesuffix(f" (in {step})")
+        yield entry | {"check": step, "probe": crash, "reason": crash}
 
 
-def _known_issue(implementation: str, check: Check) -> dict[str, object]:
-    """Write an entry that waives the check's failing probes, and no other implementation or fault."""
-    probes = sorted(each.probe for each in check.failures)
-    return {
-        "case": f"{BENCHMARK}/{implementation}",
-        "check": check.name,
-        "probe": probes if len(probes) > 1 else probes[0],
-        "reason": check.cause or check.probe,
-    }
+def _has_only_a_wrong_gradient(verdict: Verdict) -> bool:
+    return any(check.status == "fail" and CHECKS[check.name].stops_the_rest for check in verdict.checks)
 
 
-def _shows_a_wrong_chain(check: Check) -> bool:
-    """Tell a wrong chain from a fault that the code would have under any, such as a NaN gradient or a stale cache."""
-    definition = CHECKS[check.name]
-    values_differ = any(each.quantity == "value" for each in check.failures)
-    return definition.is_about_the_timed_call or (definition.fails_under_another_chain and values_differ)
+def _shows_a_wrong_chain(verdict: Verdict) -> bool:
+    """Tell a wrong chain from a defect that the code would have under any, such as a NaN or a crash on one input."""
+    step = verdict.failure.stopped_in
+    if step and (step not in CHECKS or CHECKS[step].is_about_the_timed_call):
+        return True
+    values_differ = {}
+    for check in (each for each in verdict.checks if each.status == "fail"):
+        definition = CHECKS[check.name]
+        if definition.is_about_the_timed_call and definition.timed_quantity != "gradient":
+            return True
+        mismatches = [each for each in check.failures if each.kind == "malformed" or each.quantity == "value"]
+        values_differ[definition] = {each.probe_id for each in mismatches if each.kind != "non_finite"}
+    counted = {each: probes for each, probes in values_differ.items() if each.fails_under_another_chain and probes}
+    is_a_wrong_floor = sum(each.is_diagnosed for each in counted) > 1  # at some level, and in quiet cells as well
+    return is_a_wrong_floor or any(len(probes) > each.probes_of_one_defect for each, probes in counted.items())

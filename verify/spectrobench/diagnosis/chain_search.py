@@ -1,4 +1,4 @@
-"""Searching for the simplest recipe that gives a front end's result: near an expected one, or from nothing.
+"""Searching for the simplest recipe that gives a front end's result: from any start, and near an expected one.
 
 The search is greedy. It takes one aspect at a time, and keeps each candidate that lowers the cost, which is the misfit
 plus a price for every change.
@@ -14,12 +14,13 @@ import numpy as np
 
 from spectrobench.diagnosis import number_fitting, search_steps
 from spectrobench.diagnosis.conventions import Aspect
-from spectrobench.diagnosis.frame_measurement import MeasuredFrames, measure_frames, measure_frames_at
-from spectrobench.diagnosis.observations import LOUD, Box, Observations, OutOfTime, ignores_level, noise
-from spectrobench.diagnosis.recipe import FRAMING, ROLES, Change, Framing, Recipe
+from spectrobench.diagnosis.frame_measurement import measure_frames
+from spectrobench.diagnosis.measured_frames import MeasuredFrames
+from spectrobench.diagnosis.observations import LOUD, Box, Comparer, Observations, OutOfTime, ignores_level, noise
+from spectrobench.diagnosis.recipe import FRAMING, ROLES, Change, Recipe
 from spectrobench.diagnosis.search_steps import SIMPLIFYING_STEPS, STEPS, Step, ToFit
 from spectrobench.errors import Unsupported
-from spectrobench.stages import Array, Dct, Fourier, Log, Mel, Pad, Power
+from spectrobench.stages import Array, Pad
 
 SWEEPS = 3  # over all aspects, at most
 # A change must lower the misfit by its price. A rare one is dear, since it could stand in for several others.
@@ -29,41 +30,43 @@ RARE_PRICE = 0.5
 DIGIT_PRICE = 0.01  # for each digit of a number
 HOPELESS_MISFIT = 13.0  # errors of a few percent. Floors that are fitted to those mean nothing
 USUAL_FLOOR = 1e-10  # of a log that has to be added
-SHORT_SAMPLES = 16_000
-EXTRA_SAMPLES = 64_000  # a multiple of the usual hops
 
 
 class Search:
     """One search. Its attributes are valid at every moment, since time may run out."""
 
-    def __init__(self, seen: Observations, origin: Recipe, extra_steps: Sequence[Step] = ()) -> None:
+    def __init__(self, seen: Comparer, origin: Recipe, extra_steps: Sequence[Step] = ()) -> None:
         """Changes are counted from `origin`. The extra steps bear on the shape, and follow the usual conventions."""
         self.best = origin
         self.fitted_aspect: Aspect | None = None  # the last aspect in which a fit was found
         self.fit_when_loud: Recipe | None = None  # the fit before any floor was changed
         self.shape_misfit = math.inf  # of `best`
+        self.is_out_of_time = False
         self._seen = seen
         self._origin = origin
         self._extra_steps = list(extra_steps)
         self._fitted: dict[tuple[object, ...], Recipe] = {}
         self._prices: dict[Recipe, float] = {}
 
-    def run(self, starts: Iterable[Recipe]) -> "Search":
+    def run(self, starts: Iterable[Recipe], last: Aspect = Aspect.QUIET_CELLS) -> "Search":
+        """Search all aspects up to the last."""
+        self.is_out_of_time = True
         with contextlib.suppress(OutOfTime), np.errstate(all="ignore"):
             self.best = min(starts, key=lambda start: self._cost(start, Aspect.SHAPE))
             for _ in range(SWEEPS):
                 before = self.best
-                self._sweep()
-                if self.fitted_aspect is Aspect.QUIET_CELLS or self.best == before:
+                self._sweep(last)
+                if self.fitted_aspect is last or self.best == before:
                     break
-            if self.fitted_aspect:
+            if self.fitted_aspect and last is Aspect.QUIET_CELLS:
                 for step in [*self._extra_steps, *SIMPLIFYING_STEPS]:
                     self._take(step, Aspect.QUIET_CELLS)
                     self._undo_needless_changes(Aspect.QUIET_CELLS)
+            self.is_out_of_time = False
         return self
 
-    def _sweep(self) -> None:
-        for aspect in Aspect:
+    def _sweep(self, last: Aspect) -> None:
+        for aspect in (each for each in Aspect if each <= last):
             groups = STEPS[aspect]
             if aspect is Aspect.SHAPE:
                 groups = [*groups[:2], self._extra_steps, *groups[2:]]
@@ -159,13 +162,13 @@ def _is_unusual(change: Change, recipe: Recipe) -> bool:
         case "gain":
             return value not in (1, 10, 20)
         case "scale":
-            return value not in (1, 2**15, 2**15 - 1) and (role == "input_scale" or value > 1)
+            return value not in (1, 2**15, 2**15 - 1) and (role != "affine" or value > 1)
     return False
 
 
 def _without_identities(recipe: Recipe) -> Recipe:
     """Leave out a scale or an exponent that changes nothing."""
-    for role in ("input_scale", "compression", "affine"):
+    for role in ("input_scale", "compression", "power_scale", "affine"):
         if role in recipe and recipe[role] == ROLES[role]:
             recipe = recipe.without(role)
     return recipe
@@ -174,6 +177,15 @@ def _without_identities(recipe: Recipe) -> Recipe:
 def _clip_lengths(window: int, hop: int) -> tuple[int, int]:
     """Choose the lengths of the wandering noise and of the clip at each level. Neither ends where a frame does."""
     return max(40 * hop, 10 * window) + hop // 3, max(8 * hop, 2 * window) + hop // 3
+
+
+def observed(box: Box, measured: MeasuredFrames, seconds: float, only_length: int | None = None) -> Observations:
+    """Observe the box on clips that suit its frames."""
+    hop = measured.hop * measured.stack.in_time.hop if measured.stack else measured.hop
+    if only_length:
+        return _observed_at_one_length(box, only_length, measured.extent, hop, seconds)
+    samples, per_level = map(measured.with_most_padding, _clip_lengths(measured.extent, hop))
+    return Observations(box, samples, per_level, seconds)
 
 
 def _observed_at_one_length(box: Box, samples: int, window: int, hop: int, seconds: float) -> Observations:
@@ -228,7 +240,7 @@ def near(box: Box, expected: Recipe, seconds: float, only_length: int | None = N
         measured = measure_frames(box)
     except Unsupported:
         return nothing_found
-    seen = Observations(box, *_clip_lengths(measured.extent, measured.hop), deadline - time.process_time())
+    seen = observed(box, measured, deadline - time.process_time())
     return Search(seen, expected, [measured.candidates, other_rates]).run([start, *measured.framed(start)])
 
 
@@ -257,6 +269,8 @@ def _of_the_observed_kind(recipe: Recipe, seen: Observations) -> Recipe:
         recipe = recipe.with_keys("log", floor=USUAL_FLOOR)
     if not seen.ignores_level:
         recipe = recipe.without("normalize")
+    if "bank" in recipe or "stack" in recipe:
+        return recipe
     if "dct" in recipe or "mel" in recipe:
         return search_steps.with_width(recipe, seen.bands)
     framing = recipe.framing
@@ -264,74 +278,3 @@ def _of_the_observed_kind(recipe: Recipe, seen: Observations) -> Recipe:
         return recipe.with_keys("fourier", onesided=seen.bands < framing.n_fft)
     n_fft = 2 * (seen.bands - 1)
     return recipe.with_keys(FRAMING, n_fft=n_fft, win_length=min(framing.win_length, n_fft), frame_length=None)
-
-
-def from_nothing(box: Box, rate: int, seconds: float, only_length: int | None = None) -> Recipe:
-    """Return the recipe that lies nearest to the box. Raise `Unsupported` if its result has no frames."""
-    if only_length:
-        measured = measure_frames_at(box, only_length)
-        seen = _observed_at_one_length(box, only_length, measured.extent, measured.hop, seconds)
-        return _nearest_recipe(seen, measured, rate)
-
-    short = box(noise(SHORT_SAMPLES))
-    long = box(noise(SHORT_SAMPLES + EXTRA_SAMPLES))
-    if len(long) > len(short):
-        return _from_measured_frames(box, rate, seconds)
-
-    # The box pads each clip to one length, as Whisper does to 30 s. Frames well inside the clip are not affected.
-    frames = len(short)
-    last_of_short, last_of_long = (np.flatnonzero((y != y[-1]).any(axis=1)).max(initial=0) for y in (short, long))
-    if not last_of_short < last_of_long < frames - 2:
-        raise Unsupported("its result does not grow with the clip")
-    hop = round(EXTRA_SAMPLES / (last_of_long - last_of_short))
-    recipe = _from_measured_frames(lambda x: box(x)[: len(x) // hop - 3], rate, seconds)
-    margin = recipe.framing.margins[0]
-    recipe = recipe.with_keys("clip_padding", to=frames * hop).with_keys(FRAMING, center=(margin, margin))
-    dropped = recipe.framing.frames(frames * hop) - frames
-    return recipe.with_stage("dropped_frames", Pad(right=-dropped) if dropped else None)
-
-
-def _from_measured_frames(box: Box, rate: int, seconds: float) -> Recipe:
-    measured = measure_frames(box)
-    seen = Observations(box, *_clip_lengths(measured.extent, measured.hop), seconds)
-    return _nearest_recipe(seen, measured, rate)
-
-
-def _nearest_recipe(seen: Observations, measured: MeasuredFrames, rate: int) -> Recipe:
-    searches: list[Search] = []
-    for origin, starts in _first_guesses(seen, measured, rate):
-        searches.append(Search(seen, origin, [measured.candidates]).run(starts))
-        if searches[-1].fitted_aspect:
-            break
-    if not searches:
-        raise Unsupported("no frames that a chain can have lie as its own do")
-    return min(searches, key=lambda search: search.shape_misfit).best
-
-
-def _first_guesses(seen: Observations, measured: MeasuredFrames, rate: int) -> list[tuple[Recipe, list[Recipe]]]:
-    """Guess that the result holds bins, bands or cepstra. Return each origin with its starts, the likeliest first."""
-    bins = Recipe().with_stage("fourier", Fourier())
-    bins = bins.with_stage("power", None if seen.is_complex else Power())
-    bins = bins.with_stage("log", None if seen.is_linear else Log())
-    bands = bins.with_stage("mel", Mel(rate, seen.bands, f_max=rate / 2))
-    rounded_up = 2 ** (measured.extent - 2).bit_length()
-    with_fft_sizes = [
-        (bins, 2 * seen.bands - 2),
-        (bins, 2 * seen.bands - 1),
-        (bands, rounded_up),
-        (bins.with_keys("fourier", onesided=False), seen.bands),
-    ]
-    if not seen.is_linear:
-        cepstra = bands.with_stage("dct", Dct(seen.bands)).with_keys("mel", n_mels=max(40, seen.bands))
-        with_fft_sizes.append((cepstra, rounded_up))
-
-    def shape_misfit(recipe: Recipe) -> float:
-        return seen.misfit(recipe, Aspect.SHAPE)
-
-    guesses = []
-    for recipe, n_fft in with_fft_sizes:
-        origin = recipe.with_framing(Framing(n_fft, n_fft, measured.hop))
-        starts = measured.framed(origin.with_keys("log", floor=USUAL_FLOOR) if "log" in origin else origin)
-        if starts:
-            guesses.append((origin, starts + search_steps.banks(min(starts, key=shape_misfit))))
-    return sorted(guesses, key=lambda guess: min(map(shape_misfit, guess[1])))

@@ -14,7 +14,7 @@ from functools import cached_property
 from typing import Any, get_args
 
 from spectrobench.diagnosis.recipe import FRAMING, ROLES, TERM, Change, Recipe
-from spectrobench.stages import FrameEnergy, Pad, Preemphasis, Stage, TorchPadMode, TorchWindow
+from spectrobench.stages import Corners, FrameEnergy, Pad, Preemphasis, Stage, TorchPadMode, TorchWindow
 from spectrobench.transforms.vocoder import USUAL_F_MAX
 
 
@@ -69,12 +69,18 @@ EPSILONS = (*(float(f"1e-{digits}") for digits in (*range(3, 14), 1, 16, 19)), 2
 ENERGY_FLOORS = (1.0, FrameEnergy.floor)  # torchaudio's default, and what is left of the floor when it is turned off
 SAMPLE_RATES = (8000, 16000, 22050, 24000, 32000, 44100, 48000)
 BAND_COUNTS = (20, 23, 24, 26, 30, 32, 40, 48, 60, 64, 80, 96, 100, 128, 160, 256)
-PLAIN_WINDOW: dict[str, Any] = {"exponent": 1.0, "alpha": None, "beta": None}  # clears another window's options
+PLAIN_WINDOW: dict[str, Any] = {
+    "exponent": 1.0,
+    "alpha": None,
+    "beta": None,
+    "file": None,
+}  # clears another window's options
 
 _WINDOWS = get_args(TorchWindow)
 _WINDOW_NORMS = (False, True, "frame_length")
 _STFT_CENTRINGS = _each(center=(True, False, "same"))
 _OTHER_WINDOWS = [PLAIN_WINDOW | {"name": "povey"}, PLAIN_WINDOW | {"name": "hann", "exponent": 0.5}]
+_CORNERS: list[dict[str, Any]] = [{"corners": "exact"}, *_each(corners=get_args(Corners)[1:], triangles=("hz",))]
 _PREEMPHASES = [None, Preemphasis(first="keep"), Preemphasis(first="replicate")]
 SHAPE, GAIN, OFFSET, QUIET_CELLS = Aspect
 
@@ -87,6 +93,7 @@ _TABLE = (
     Convention("mel scale", "mel", SHAPE, _each(mel_scale=("htk", "slaney"))),
     Convention("linear scale", "mel", SHAPE, _each(mel_scale=("linear",))),
     Convention("triangles", "mel", SHAPE, _each(triangles=("hz", "mel", "symmetric"))),
+    Convention("corners", "mel", SHAPE, _CORNERS, is_for_losses=False),
     Convention("exponent", "power", SHAPE, _each(exponent=(1.0, 2.0))),
     Convention("window as long as the frame", "window", SHAPE, _each(length=(None,)), is_rare=True),
     Convention("window", "window", SHAPE, [PLAIN_WINDOW | {"name": name} for name in _WINDOWS]),

@@ -4,15 +4,14 @@ Each `_measure_` function fits a general form of one stage, such as any matrix i
 explains the error, it returns the end of a sentence that says how the stage differs. Otherwise it returns None.
 """
 
-from dataclasses import dataclass, field
-from typing import Any
-
 import numpy as np
 
+from spectrobench.diagnosis.band_levels import linked_stage, stages_before
+from spectrobench.diagnosis.conventions import PLAIN_WINDOW
 from spectrobench.diagnosis.observations import EXACT, LOUD, Box, Clips, noise
 from spectrobench.diagnosis.recipe import Recipe
 from spectrobench.diagnosis.relations import counted
-from spectrobench.stages import Array, Frame, Mel, Stage, Window
+from spectrobench.stages import Array, ArrayFile, Frame, Mel, Stage, Window
 from spectrobench.suite.modes import MODES
 
 UNEXPLAINED_FRACTION = 0.02  # a stage is blamed only if measuring it explains all but this much of the error
@@ -40,13 +39,13 @@ def first_wrong_stage(box: Box, recipe: Recipe) -> str | None:
     for role, measure in from_the_last.items():
         if role not in recipe:
             continue
-        (given,) = clips.through(_stages_before(recipe, role))
+        (given,) = clips.through(stages_before(recipe, role))
         output = _before_the_log(found, recipe) if role == "mel" else found
-        how = measure(_linked_stage(recipe, role), given, output, right) if len(given) == len(output) else None
+        how = measure(linked_stage(recipe, role), given, output, right) if len(given) == len(output) else None
         if how is not None:
             return _sentence(recipe, role, how)
     if "power" in recipe and "mel" not in recipe and recipe["fourier"].onesided:
-        (spectrum,) = clips.through(_stages_before(recipe, "power"))
+        (spectrum,) = clips.through(stages_before(recipe, "power"))
         if how := _measure_curve(recipe["power"], np.abs(spectrum), found, right):
             return _sentence(recipe, "power", how)
     return _wrong_window(box, recipe)
@@ -55,15 +54,6 @@ def first_wrong_stage(box: Box, recipe: Recipe) -> str | None:
 def _sentence(recipe: Recipe, role: str, how: str) -> str:
     *others, last = (_NAMES[earlier] for earlier in recipe.roles[: recipe.roles.index(role)] if earlier in _NAMES)
     return f"{', '.join(others)} and {last} are right; the {_NAMES.get(role, 'normalisation')} differs{how}"
-
-
-def _stages_before(recipe: Recipe, role: str) -> tuple[Stage, ...]:
-    return recipe.stages[: recipe.roles.index(role)]
-
-
-def _linked_stage(recipe: Recipe, role: str) -> Any:
-    """Return the stage as the chain has it, where it knows the size of its input."""
-    return recipe.chain.stages[recipe.roles.index(role)]
 
 
 def _error(found: Array, right: Array) -> float:
@@ -128,10 +118,10 @@ def _measure_matrix(stage: Stage, given: Array, found: Array, right: Array) -> s
     matrix = np.linalg.solve(gram + 1e-13 * np.diag(gram.diagonal()) + 1e-30 * np.eye(len(gram)), given.T @ found)
     if not _explains(given @ matrix, found, stage.forward(given)):
         return None
-    return _how_the_bank_differs(matrix, stage.table) if isinstance(stage, Mel) else ""
+    return how_the_bank_differs(matrix, stage.table) if isinstance(stage, Mel) else ""
 
 
-def _how_the_bank_differs(found: Array, right: Array) -> str:
+def how_the_bank_differs(found: Array, right: Array) -> str:
     """Both banks are matrices of (bins, bands)."""
     found = np.where(np.abs(found) > 1e-5 * np.abs(found).max(axis=0), found, 0)
     band_errors = np.abs(found - right).max(axis=0) / (right.max(axis=0) + 1e-3 * right.max())
@@ -157,14 +147,6 @@ def _how_the_bank_differs(found: Array, right: Array) -> str:
     )
 
 
-@dataclass(frozen=True)
-class _MeasuredWindow(Window):
-    values: tuple[float, ...] = field(default=(), repr=False)
-
-    def forward(self, x: Array) -> Array:
-        return x * self.values
-
-
 def _wrong_window(box: Box, recipe: Recipe) -> str | None:
     """Blame the window if the chain fits with the one that impulses show."""
     window = _window_from_impulses(box, recipe)
@@ -172,14 +154,18 @@ def _wrong_window(box: Box, recipe: Recipe) -> str | None:
         return None
     frame: Frame = recipe["frame"]
     clips = Clips([noise(40 * frame.hop + frame.length)])
-    (model,) = clips.through(recipe.with_stage("window", _MeasuredWindow(values=tuple(window))).stages)
+    (model,) = clips.through(recipe.with_stage("window", Window(file=ArrayFile.of("", window))).stages)
     (right,) = clips.through(recipe.stages)
     if not _explains(model, box(clips.audio[0]), right):
         return None
-    table = _linked_stage(recipe, "window").table
-    worst = int(np.abs(window - table).argmax())
-    how = f"most at sample {worst} of {frame.length}, where it is {window[worst]:.4g} and {table[worst]:.4g} is right"
-    return f"the window differs, {how}; all else is right"
+    return (
+        f"the window differs, {how_the_window_differs(window, linked_stage(recipe, 'window').table)}; all else is right"
+    )
+
+
+def how_the_window_differs(found: Array, right: Array) -> str:
+    worst = int(np.abs(found - right).argmax())
+    return f"most at sample {worst} of {len(right)}, where it is {found[worst]:.4g} and not {right[worst]:.4g}"
 
 
 def _window_from_impulses(box: Box, recipe: Recipe) -> Array | None:
@@ -191,9 +177,9 @@ def _window_from_impulses(box: Box, recipe: Recipe) -> Array | None:
     is_too_large = len(impulses) * frame.length > 2**24 * frame.hop
     if "power" not in recipe or is_too_large:
         return None
-    rectangular = recipe.with_keys("window", name="rectangular", length=None, normalized=False, alpha=None, beta=None)
+    rectangular = recipe.with_keys("window", name="rectangular", length=None, normalized=False, **PLAIN_WINDOW)
     clips = Clips([impulses])
-    (frames,) = clips.through(_stages_before(recipe, "window"))
+    (frames,) = clips.through(stages_before(recipe, "window"))
     (unwindowed,) = clips.through(rectangular.stages)
     found = box(impulses)
     if found.shape != unwindowed.shape:

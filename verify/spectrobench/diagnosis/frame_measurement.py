@@ -2,105 +2,85 @@
 
 import bisect
 import functools
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+import math
+from collections.abc import Callable
 
 import numpy as np
 
-from spectrobench.diagnosis.conventions import variants
+from spectrobench.diagnosis.measured_frames import MeasuredFrames
 from spectrobench.diagnosis.observations import LOUD, Box, noise
-from spectrobench.diagnosis.recipe import NAMED_CENTRINGS, Framing, Recipe
-from spectrobench.diagnosis.search_steps import Candidates, windows
 from spectrobench.errors import Unsupported
-from spectrobench.stages import Array, Pad
+from spectrobench.stages import Array, Stack
 
 LONGEST_FRAME = 2**13
 FEWEST_FRAMES = 24  # of a box that takes only one length
 NOTICEABLE_CHANGE = 2e-5  # of a frame, relative to how much its bands vary
-UNNOTICED_FRACTION = 1 / 250  # of a window, at each end, may be too small for an impulse there to be noticed
-
-
-@dataclass(frozen=True)
-class MeasuredFrames:
-    hop: int
-    samples: int  # a clip length at which another frame begins
-    frames: int  # the number of frames at that length
-    multiple: int  # the number of frames is padded to a multiple of this
-    first: int  # the first sample that changes frame 0
-    last: int  # and the last
-    is_the_only_length: bool = False  # the box takes no other length than `samples`, so no frame need begin there
-
-    @property
-    def extent(self) -> int:
-        return self.last - self.first + 1
-
-    def candidates(self, recipe: Recipe) -> Candidates:
-        """Yield the recipe with each framing that agrees with the measurement. This is a step of the search.
-
-        The window is varied too, since a periodic window is nearly a symmetric one of one more sample.
-        """
-        for framed in self.framed(recipe):
-            yield from variants(framed, "periodic window")
-            if framed.framing.n_fft == recipe.framing.n_fft and framed.framing.center in NAMED_CENTRINGS:
-                yield from windows(framed)
-
-    def framed(self, recipe: Recipe) -> list[Recipe]:
-        """Give the recipe each framing that agrees with the measurement, and drop or pad frames as was measured."""
-        if self.multiple > 1:
-            recipe = recipe.with_keys("frame_padding", multiple=self.multiple)
-        recipes = []
-        for framing in self._framings(recipe):
-            dropped = framing.frames(self.samples) - self.frames
-            framed = recipe.with_framing(framing)
-            recipes.append(framed.with_stage("dropped_frames", Pad(right=-dropped) if dropped else None))
-        return recipes
-
-    def _framings(self, recipe: Recipe) -> Iterator[Framing]:
-        slack = 2 + int(UNNOTICED_FRACTION * self.extent)
-        for length in range(max(2, self.extent - 1), self.extent + 2 * slack):
-            earliest = max(self.first - slack, self.last + 1 - length)
-            latest = min(self.first, self.last + slack - length) + 1
-            starts = range(earliest, latest + 1)
-            for uncentred in _with_each_fft_size(recipe, length, self.hop):
-                for center in NAMED_CENTRINGS:
-                    framing = replace(uncentred, center=center)
-                    if framing.window_start in starts and self._has_the_frame_count(framing):
-                        yield framing
-                if uncentred.n_fft == max(recipe.framing.n_fft, length) and uncentred.frame.length == length:
-                    padding = length + (self.frames - 1) * self.hop - self.samples
-                    yield from (replace(uncentred, center=(-start, padding + start)) for start in starts)
-
-    def _has_the_frame_count(self, framing: Framing) -> bool:
-        """Tell whether a frame begins at the measured length, and at most one frame would have to be dropped."""
-        count = framing.frames(self.samples)
-        begins_a_frame = count > framing.frames(self.samples - 1)
-        return (begins_a_frame or self.is_the_only_length) and count - self.frames in (0, 1)
-
-
-def _with_each_fft_size(recipe: Recipe, length: int, hop: int) -> Iterator[Framing]:
-    """Yield uncentred framings with a window of this length. Without a bank, the result's width fixes the FFT size."""
-    sizes = [recipe.framing.n_fft]
-    if "mel" in recipe:
-        rounded_up = 2 ** (length - 1).bit_length()
-        sizes += [length, rounded_up, 2 * rounded_up]
-    for n_fft in dict.fromkeys(sizes):
-        framing = Framing(n_fft, length, hop, center=False, pad_mode=recipe.framing.pad_mode)
-        if n_fft >= length:
-            yield framing
-        if n_fft > length:
-            yield replace(framing, frame_length=length)
+LONG_RUN = 60  # steps, over which a count that seems regular must stay so
+IRREGULAR_STEPS = 12  # that are measured of a count that is not
+MOST_STACKED = 16
+SAME_FRAMES = 0.01  # frames that differ by less than this fraction of how much a band varies are the same
 
 
 def measure_frames(box: Box) -> MeasuredFrames:
     """Measure the box's frames. Raise `Unsupported` if the result has no frames that follow the clip."""
     count = functools.cache(lambda samples: len(box(noise(samples))))
-    samples = _next_length_with_more_frames(count, 2 * LONGEST_FRAME)
-    further = _next_length_with_more_frames(count, samples)
-    multiple = count(further) - count(samples)
-    hop = max(1, (further - samples) // multiple)
+    growths = [_next_length_with_more_frames(count, 2 * LONGEST_FRAME)]  # the lengths at which the result grows
+    growths.append(_next_length_with_more_frames(count, growths[0]))
+    period = growths[1] - growths[0]
+    step = count(growths[1]) - count(growths[0])
+    run = min(LONG_RUN, max(2, 6 * LONGEST_FRAME // period))
+    far = growths[0] + run * period
+    if count(far) == count(far - 1) + step == count(growths[0]) + run * step:
+        hop = max(1, period // step)
+        audio_multiple = period if (growths[0] - 1) % period == 0 else None
+    else:  # the audio is padded to a multiple of something other than the hop
+        while len(growths) < IRREGULAR_STEPS:
+            growths.append(_next_length_with_more_frames(count, growths[-1]))
+        audio_multiple = math.gcd(*(length - 1 for length in growths))
+        added = 8 * LONGEST_FRAME
+        hop = _hop_of_padded_audio(box, growths[0], added / (count(growths[0] + added) - count(growths[0])))
+        step = 1
+    counts = tuple((length, count(length)) for growth in growths for length in (growth - 1, growth))
+
+    stack = _stack(box, hop)
+    y = box(noise(growths[0]))
+    width = y.shape[1] // stack.count if stack else y.shape[1]
+    last_frame = y[-1, -width:]
+    value = float(f"{last_frame[0].real:.8g}") if (last_frame == last_frame[0]).all() else None
     reach = -(-LONGEST_FRAME // hop)  # in frames, rounded up
-    first, last = _extent(box, hop, (4 * reach + 24) * hop, 3 * reach + 20, LONGEST_FRAME)
-    return MeasuredFrames(hop, samples, count(samples - 1) + 1, multiple, first, last)
+    first, last = _extent(lambda x: box(x)[:, :width], hop, (4 * reach + 24) * hop, 3 * reach + 20, LONGEST_FRAME)
+    inner_hop = hop // stack.in_time.hop if stack else hop
+    return MeasuredFrames(inner_hop, counts, first, last, step, audio_multiple, stack, value)
+
+
+def _hop_of_padded_audio(box: Box, samples: int, about: float) -> int:
+    """Find the delay near the estimate that moves the frames by one."""
+    x = LOUD / 30 * noise(samples)
+    y = box(x)
+    delays = range(max(1, math.floor(0.98 * about)), math.ceil(1.02 * about) + 1)
+    return min(delays, key=lambda delay: _difference(box(x[delay:]), y[1:]))
+
+
+def _stack(box: Box, hop: int) -> Stack | None:
+    """See whether a delay by a part of the hop moves a frame's values along by a part of the frame."""
+    x = LOUD / 30 * noise(max(2 * LONGEST_FRAME, 24 * hop))
+    y = box(x)
+    counts = [count for count in range(2, MOST_STACKED + 1) if y.shape[1] % count == 0]
+    for stride in (each for each in range(max(counts, default=0), 0, -1) if hop % each == 0):
+        earlier = box(x[hop // stride :])
+        for count in counts:
+            width = y.shape[1] // count
+            if _difference(earlier[:, :-width], y[:, width:]) < SAME_FRAMES:
+                return Stack(count, None if stride == count else stride)
+    return None
+
+
+def _difference(a: Array, b: Array) -> float:
+    """Compare the middle frames of two results, whatever gain and offset each band has."""
+    frames = min(len(a), len(b))
+    middle = slice(frames // 4, 3 * frames // 4)
+    a, b = ((each[middle] - each[middle].mean(axis=0)) / each[middle].std(axis=0) for each in (a, b))
+    return float(np.median(np.nan_to_num(np.abs(a - b), nan=1.0)))
 
 
 def measure_frames_at(box: Box, samples: int) -> MeasuredFrames:
@@ -118,7 +98,7 @@ def measure_frames_at(box: Box, samples: int) -> MeasuredFrames:
 
     hop = min(range(max(1, (samples - longest) // frames), (samples + longest) // (frames - 1) + 1), key=mismatch)
     first, last = _extent(box, hop, samples, min((samples - longest) // hop, frames) - 1, longest)
-    return MeasuredFrames(hop, samples, frames, 1, first, last, is_the_only_length=True)
+    return MeasuredFrames(hop, ((samples, frames),), first, last)
 
 
 def falling_silent(samples: int) -> Array:

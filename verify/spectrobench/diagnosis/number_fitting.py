@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from spectrobench.diagnosis.conventions import Aspect
-from spectrobench.diagnosis.observations import EXACT, Observations, Residuals, misfit_of
+from spectrobench.diagnosis.observations import EXACT, Comparer, Residuals, misfit_of
 from spectrobench.diagnosis.recipe import Recipe
 from spectrobench.stages import Array
 
@@ -24,7 +24,7 @@ _FIRST_STEPS = {"f_min": 30.0, "f_max": -150.0}
 _SMALLEST_STEP = 1e-5
 
 
-def fitted(seen: Observations, aspect: Aspect, recipe: Recipe, free: Sequence[Number]) -> Recipe:
+def fitted(seen: Comparer, aspect: Aspect, recipe: Recipe, free: Sequence[Number]) -> Recipe:
     """Minimise the misfit over the free numbers, by reweighted Gauss-Newton with finite differences."""
     residuals = seen.residuals(recipe, aspect)
     if not free or not residuals:
@@ -51,7 +51,7 @@ def fitted(seen: Observations, aspect: Aspect, recipe: Recipe, free: Sequence[Nu
     return recipe
 
 
-def rounded(seen: Observations, aspect: Aspect, recipe: Recipe, free: Sequence[Number]) -> Recipe:
+def rounded(seen: Comparer, aspect: Aspect, recipe: Recipe, free: Sequence[Number]) -> Recipe:
     """Give each free number its shortest form that fits about as well. Near a fit, the misfit is noisier."""
     for role, key in free:
         slack = min(0.3, NEGLIGIBLE_GAIN + 3 / (1 + seen.misfit(recipe, aspect)) ** 3)

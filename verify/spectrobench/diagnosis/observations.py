@@ -5,6 +5,7 @@ import math
 import time
 from collections.abc import Callable
 from dataclasses import replace
+from typing import Protocol
 
 import numpy as np
 
@@ -102,14 +103,24 @@ def _linked(stage: Stage, port: Port) -> Stage:
     return linked
 
 
+class Comparer(Protocol):
+    """What a search needs of its observations."""
+
+    ignores_level: bool
+
+    def residuals(self, recipe: Recipe, aspect: Aspect) -> Residuals: ...
+
+    def misfit(self, recipe: Recipe, aspect: Aspect) -> float: ...
+
+
 class Observations:
     """What a box made of the wandering noise and of noise at every level. A linear result is compared in logs."""
 
     def __init__(self, box: Box, samples: int, samples_per_level: int, seconds: float) -> None:
         """Call the box. After `seconds` of CPU time, every further comparison raises `OutOfTime`."""
-        self._deadline = time.process_time() + seconds
+        self.allow(seconds)
         self.samples = samples
-        self.misfit = functools.lru_cache(4096)(self._misfit)
+        self._misfits = functools.lru_cache(4096)(lambda recipe, aspect: misfit_of(self.residuals(recipe, aspect)))
         self._loud_clip = Clips([wandering_noise(samples)])
         self._level_clips = Clips(noise_at_every_level(samples_per_level, samples))
 
@@ -141,6 +152,7 @@ class Observations:
         edge = max(2, frames // 7)
         inner = slice(edge, -edge)
         errors = self._errors(self._loud_result[:frames], model[:frames], aspect, inner)
+        errors[self._loud_result[:frames] == model[:frames]] = 0  # padded frames have no gain or offset to fit
         groups = [(1.0, errors[inner]), (EDGE_WEIGHT, errors[:edge]), (EDGE_WEIGHT, errors[-edge:])]
         groups.append((FRAME_COUNT_WEIGHT, np.array([float(len(model) != self.frames)])))
         for (found, trust), model in zip(self._level_results, level_models):
@@ -148,12 +160,23 @@ class Observations:
             groups.append((1.0, trust * errors))
         return groups
 
-    def _misfit(self, recipe: Recipe, aspect: Aspect) -> float:
-        return misfit_of(self.residuals(recipe, aspect))
+    def misfit(self, recipe: Recipe, aspect: Aspect) -> float:
+        return self._misfits(recipe, aspect)
+
+    def allow(self, seconds: float) -> None:
+        """Compare recipes for this much CPU time from now."""
+        self._deadline = time.process_time() + seconds
 
     def _result_and_trust(self, box: Box, clip: Array) -> tuple[Array, float]:
         """Return the result, and how far to trust it. A normalised band that hardly varies is mostly rounding."""
-        softer, found, louder = (box(gain * clip) for gain in (1 / 1.01, 1, 1.01))
+        try:
+            softer, found, louder = (box(gain * clip) for gain in (1 / 1.01, 1, 1.01))
+        except OutOfTime:
+            raise
+        except Exception:  # a defect at one level says nothing about the chain, and the checks will report it
+            return np.zeros((1, self.bands)), 0.0
+        if np.isnan(found).any():  # so is this, since even a log without a floor gives an infinity
+            return found, 0.0
         if self.is_linear:
             return _in_logs(found), 1.0
         rounding = np.nan_to_num((softer - 2 * found + louder) / self._deviation, posinf=0, neginf=0)

@@ -31,7 +31,9 @@ ROLES: dict[str, Stage] = {
     "dropped_frames": Pad(),
     "power": stages.Power(),
     "mel": stages.Mel(),
+    "bank": stages.Bank(),
     "compression": stages.Power(1.0),
+    "power_scale": stages.Affine(),
     "log": stages.Log(),
     "below_peak": stages.BelowPeak(1.0),
     "affine": stages.Affine(),
@@ -40,7 +42,9 @@ ROLES: dict[str, Stage] = {
     "valid_frames": stages.Valid(),
     "normalize": stages.Normalize(),
     "deltas": stages.Deltas(),
+    "late_dropped_frames": Pad(),
     "frame_padding": Pad(),
+    "stack": stages.Stack(),
 }
 # Two more things can be changed as if they were stages.
 FRAMING = "framing"  # the fields of `Framing`, which span several stages
@@ -91,7 +95,9 @@ class Framing:
 
     @property
     def pad(self) -> Pad | None:
-        return Pad(*self.margins, self.pad_mode) if self.center else None
+        if not self.center or self.margins == (0, 0):
+            return None
+        return Pad(*self.margins, self.pad_mode if max(self.margins) > 0 else Pad.mode)
 
     @property
     def window_start(self) -> int:
@@ -207,7 +213,7 @@ class Recipe:
         return self.with_stage(role, stage)
 
     def with_framing(self, framing: Framing) -> "Recipe":
-        fills_the_frame = framing.win_length == framing.frame.length
+        fills_the_frame = framing.win_length == framing.frame.length or self["window"].file
         recipe = self.with_stage("centring", framing.pad).with_stage("frame", framing.frame)
         recipe = recipe.with_keys("fourier", n_fft=framing.n_fft)
         return recipe.with_keys("window", length=None if fills_the_frame else framing.win_length)
@@ -311,6 +317,8 @@ def _role(stage: Stage, following: Stage | None) -> str:
         return "dropped_frames" if stage.is_local else "frame_padding"
     if isinstance(stage, Pad) and isinstance(following, Frame) and not (stage.to or stage.multiple or stage.value):
         return "centring"
+    if isinstance(stage, stages.Affine) and isinstance(following, stages.Log) and stage.given.is_framed:
+        return "power_scale"
     if stage.branch and not isinstance(following, Fourier):
         return "raw_energy"
     return _ROLES_BY_INPUT.get(stage.word(), {}).get(stage.given.kind, stage.word())

@@ -21,7 +21,7 @@ from spectrobench.diagnosis.conventions import (
     variants,
 )
 from spectrobench.diagnosis.number_fitting import Number
-from spectrobench.diagnosis.recipe import FRAMING, Recipe
+from spectrobench.diagnosis.recipe import FRAMING, NAMED_CENTRINGS, Recipe
 from spectrobench.stages import FrameEnergy, JoinEnergy, Normalize, Valid
 
 
@@ -38,6 +38,7 @@ Step = Callable[[Recipe], Candidates]
 BAND_EDGES: tuple[Number, ...] = (("mel", "f_min"), ("mel", "f_max"))
 PREEMPHASES: tuple[Number, ...] = (("preemphasis", "coefficient"), ("frame_preemphasis", "coefficient"))
 INPUT_SCALE, OUTPUT_SCALE, OUTPUT_SHIFT = ("input_scale", "scale"), ("affine", "scale"), ("affine", "shift")
+POWER_SCALE = ("power_scale", "scale")
 PEAK_RANGE = ("below_peak", "range")
 FLOORS: tuple[Number, ...] = (
     ("power", "add"), ("power", "floor"), ("log", "offset"), ("log", "floor"), PEAK_RANGE,
@@ -64,7 +65,15 @@ def _in_use(recipe: Recipe, *numbers: Number) -> tuple[Number, ...]:
     return tuple((role, key) for role, key in numbers if role in recipe and getattr(recipe[role], key))
 
 
-# Windows and filters
+# Padding, windows and filters
+
+
+def padding_on_one_side(recipe: Recipe) -> Candidates:
+    """Code that pads by the right amount may put it all at one end."""
+    total = sum(recipe.framing.margins)
+    if recipe.framing.center in NAMED_CENTRINGS and total:
+        for center in ((0, total), (total, 0)):
+            yield from variants(recipe.with_keys(FRAMING, center=center), "padding")
 
 
 def windows(recipe: Recipe) -> list[Recipe]:
@@ -123,7 +132,8 @@ def _scales(recipe: Recipe) -> list[Recipe]:
 def banks(recipe: Recipe) -> list[Recipe]:
     if "mel" not in recipe:
         return []
-    return [each for scaled in _scales(recipe) for each in variants(scaled, "triangles")]
+    exact = recipe.with_keys("mel", corners="exact")
+    return [each for scaled in _scales(exact) for name in ("triangles", "corners") for each in variants(scaled, name)]
 
 
 def band_edges(recipe: Recipe) -> Candidates:
@@ -132,7 +142,7 @@ def band_edges(recipe: Recipe) -> Candidates:
         return
     nyquist = recipe["mel"].sample_rate / 2
     grid = list(itertools.product((0.0, 120.0), (1, 0.9, 0.8, 0.7, 0.6, 0.5, 0.42, 0.33, 0.25, 0.17)))
-    for scaled in _scales(recipe):
+    for scaled in _scales(recipe.with_keys("mel", corners="exact")):
         starts = [scaled.with_keys("mel", f_min=f_min, f_max=fraction * nyquist) for f_min, fraction in grid]
         yield ToFit([scaled, *starts], BAND_EDGES)
 
@@ -140,11 +150,28 @@ def band_edges(recipe: Recipe) -> Candidates:
 def triangles_or_fft_size(recipe: Recipe) -> Candidates:
     """Edges that were fitted to one bank are a little off for the next, so they are fitted again."""
     if "mel" in recipe:
-        for other in [*variants(recipe, "triangles"), *_fft_sizes(recipe)]:
+        for other in [*variants(recipe, "triangles"), *fft_sizes(recipe)]:
             yield ToFit([other], BAND_EDGES)
 
 
-def _fft_sizes(recipe: Recipe) -> Iterator[Recipe]:
+def edges_on_whole_bins(recipe: Recipe) -> Candidates:
+    """Edges cannot be fitted to a bank that changes in jumps, so round numbers near the fitted ones are tried."""
+    if "mel" not in recipe:
+        return
+    mel = recipe["mel"]
+    bin_width = mel.sample_rate / recipe.framing.n_fft
+    lower_edges = {0.0, *_round_numbers_near(mel.f_min + bin_width / 2, bin_width, 10)}
+    upper_edges = {mel.sample_rate / 2, *_round_numbers_near(mel.f_max + bin_width / 2, 2 * bin_width, 100)}
+    for f_min, f_max in itertools.product(sorted(lower_edges), sorted(upper_edges)):
+        yield from variants(recipe.with_keys("mel", f_min=f_min, f_max=f_max), "corners")[1:]
+
+
+def _round_numbers_near(value: float, distance: float, unit: int) -> list[float]:
+    multiples = range(math.ceil((value - distance) / unit), math.floor((value + distance) / unit) + 1)
+    return [float(unit * each) for each in multiples if each > 0]
+
+
+def fft_sizes(recipe: Recipe) -> Iterator[Recipe]:
     length = recipe.framing.win_length
     rounded_up = 2 ** (length - 1).bit_length()
     for n_fft in dict.fromkeys([length, rounded_up, 2 * rounded_up, 4 * rounded_up]):
@@ -368,7 +395,7 @@ def offsets_behind_a_normalisation(recipe: Recipe) -> Candidates:
 
 
 def all_numbers(recipe: Recipe) -> Candidates:
-    yield ToFit([recipe], _in_use(recipe, *FLOORS, INPUT_SCALE, OUTPUT_SCALE, OUTPUT_SHIFT))
+    yield ToFit([recipe], _in_use(recipe, *FLOORS, INPUT_SCALE, POWER_SCALE, OUTPUT_SCALE, OUTPUT_SHIFT))
 
 
 # Other ways to write the same function
@@ -400,6 +427,18 @@ def moved_gains(recipe: Recipe) -> Candidates:
             yield from all_numbers(_with_scaled_input(recipe, factor))
 
 
+def scale_of_the_power(recipe: Recipe) -> Candidates:
+    """Trade the input's scale for one of the power, which may be a plainer number, such as 2 or 1 / n_fft."""
+    if not all(role in recipe for role in ("input_scale", "power", "log")):
+        return
+    factor = abs(recipe["input_scale"].scale)
+    power = recipe["power"]
+    unscaled = recipe.without("input_scale").with_keys(
+        "power", add=power.add / factor**2, floor=power.floor / factor**2
+    )
+    yield from all_numbers(unscaled.with_keys("power_scale", scale=factor**power.exponent))
+
+
 def _shift_per_neper(recipe: Recipe) -> float:
     """Tell by how much the result rises when the input is multiplied by e."""
     return recipe["affine"].scale * recipe["log"].factor * recipe["power"].exponent
@@ -422,9 +461,9 @@ def _with_scaled_input(recipe: Recipe, factor: float) -> Recipe:
 STEPS: dict[Aspect, list[list[Step]]] = {
     Aspect.SHAPE: [
         [_together("centring", "dropped frame"), *_from_the_table(Aspect.SHAPE), banks, windows, filters],
-        [place_of_the_energy, energy_floor],
+        [place_of_the_energy, energy_floor, padding_on_one_side],
         [band_edges],
-        [numbers_of_the_shape, normalisation, clamp_below_the_peak],
+        [numbers_of_the_shape, normalisation, clamp_below_the_peak, edges_on_whole_bins],
         [triangles_or_fft_size, band_count],
         [filters_with_what_they_hide],
         [window_length],
@@ -452,4 +491,4 @@ for _aspect, _groups in STEPS.items():
     _groups.append(_from_the_table(_aspect, rare=True))
 
 # Once a recipe fits, these may find a simpler way to write it. A second gain can move only after the first has.
-SIMPLIFYING_STEPS: list[Step] = [offsets, without_offsets, moved_gains, moved_gains, all_numbers]
+SIMPLIFYING_STEPS: list[Step] = [offsets, without_offsets, moved_gains, moved_gains, scale_of_the_power, all_numbers]

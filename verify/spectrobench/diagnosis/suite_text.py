@@ -18,7 +18,7 @@ from spectrobench.diagnosis.recipe import (
     recipe_of,
 )
 from spectrobench.errors import printable
-from spectrobench.stages import Stage
+from spectrobench.stages import ArrayFile, Stage
 from spectrobench.suite.case import Case
 from spectrobench.transforms.loss import Loss
 from spectrobench.transforms.params import Naming, SpectrogramParams
@@ -36,7 +36,10 @@ _PLACES = {
     "raw_energy": "before any pre-emphasis and window",
     "frame_energy": "before `fourier`",
     "dropped_frames": "after the spectrum",
+    "late_dropped_frames": "last",
+    "frame_padding": "last",
     "compression": "after `mel`",
+    "power_scale": "before `log`",
 }
 _DECLARED_FLOORS = {"add": "add", "floor": "clamp"}  # keys of `power`, and their names in an implementation's `floor`
 _type_hints = functools.cache(get_type_hints)
@@ -47,6 +50,8 @@ _type_hints = functools.cache(get_type_hints)
 
 def inline_yaml(value: Any) -> str:
     """Write a value as YAML on one line."""
+    if isinstance(value, ArrayFile):
+        return inline_yaml(value.name)
     if isinstance(value, dict):
         return "{" + ", ".join(f"{inline_yaml(key)}: {inline_yaml(each)}" for key, each in value.items()) + "}"
     if isinstance(value, list | tuple):
@@ -69,7 +74,7 @@ def described(transform: Transform) -> tuple[str, ...]:
         return (f"reference: {transform.reference}",)
     if recipe := recipe_of(transform.chains[0]):
         return written_front_end(recipe)
-    return tuple(map(_written_stage, transform.every_stage))
+    return tuple(map(written_stage, transform.every_stage))
 
 
 def written_front_end(recipe: Recipe) -> tuple[str, ...]:
@@ -78,7 +83,7 @@ def written_front_end(recipe: Recipe) -> tuple[str, ...]:
     lines = []
     for role, stage in recipe.with_framing(recipe.framing).entries:
         if not stft or role not in _STFT_ROLES:
-            lines.append(_written_stage(stage))
+            lines.append(written_stage(stage))
         elif role == "frame":
             defaults = vars(SpectrogramParams(stft["n_fft"])) | {"wkwargs": {"periodic": True}}
             keys = {key: value for key, value in stft.items() if key in _ALWAYS_WRITTEN or value != defaults[key]}
@@ -86,7 +91,7 @@ def written_front_end(recipe: Recipe) -> tuple[str, ...]:
     return tuple(lines)
 
 
-def _written_stage(stage: Stage) -> str:
+def written_stage(stage: Stage) -> str:
     defaults = {key.name: key.default for key in fields(stage)}
     if rate := stage.keys.get("sample_rate"):
         defaults["f_max"] = rate / 2
@@ -103,7 +108,7 @@ def _stft_keys(recipe: Recipe) -> dict[str, Any] | None:
         return None
     framing = recipe.framing
     window = recipe["window"]
-    if window.name == "povey" or window.exponent != 1 or framing.frame_length:
+    if window.name == "povey" or window.file or window.exponent != 1 or framing.frame_length:
         return None
     if framing.center not in (True, False, "same") or (framing.center and framing.pad_mode == "symmetric"):
         return None
@@ -291,7 +296,7 @@ def _keys_of_stages(new: Recipe, old: Recipe) -> list[tuple[str | None, str]]:
         if key:
             said.append((role, f"`{key}: {inline_yaml(value)}` in `{new[role].word()}`{place}"))
         elif value:
-            said.append((None, f"an added `{_written_stage(value)}`{place}"))
+            said.append((None, f"an added `{written_stage(value)}`{place}"))
         else:
             said.append((role, f"no `{old[role].word()}`{place}"))
     return said

@@ -8,6 +8,7 @@ from typing import Literal
 
 from spectrobench.results.boundary import Boundary
 from spectrobench.results.memory_fault import MemoryFault
+from spectrobench.suite.checks import CHECKS
 
 CheckStatus = Literal["pass", "fail", "known", "undecided", "unsupported"]
 # What happened on a probe. Code reads this, and people read `probe` and `detail`.
@@ -88,6 +89,14 @@ def probe_id_for(label: str) -> str:
     """Make a probe's id from the label of its input, so that "a clip of 4,096 samples" gives "clip_of_4096_samples"."""
     words = re.findall(r"[a-z0-9]+", re.sub(r"(?<=\d),(?=\d)", "", label.lower()))
     return "_".join(word for word in words if word not in ("a", "an", "the"))
+
+
+def features_shown_missing(check: Check) -> set[str]:
+    """Collect the features that the code refused, and those whose absence a wrong result shows."""
+    features = {each.missing_feature for each in (check, *check.probes) if each.status == "fail"}
+    if check.status == "fail":
+        features.add(CHECKS[check.name].silently_lacked)
+    return features - {""}
 
 
 _SEVERITY = {"fail": 4, "known": 3, "pass": 2, "undecided": 1, "unsupported": 0}

@@ -11,6 +11,7 @@ from spectrobench.results.check import Check, Evidence, Picture
 from spectrobench.results.measurements import Card, Measures
 from spectrobench.results.sources import Imported, Sources
 from spectrobench.results.verdict import VerdictKind
+from spectrobench.stages import ArrayFile
 from spectrobench.suite.case import Case
 
 Answer = TypeVar("Answer")
@@ -156,9 +157,21 @@ class RunsAtAll(Task[None]):
 
 
 @dataclass(frozen=True)
+class MeasuredStage:
+    """A bank or a window that no formula gives."""
+
+    word: str
+    file: ArrayFile
+    difference: str  # from the nearest formula, as a sentence
+
+
+@dataclass(frozen=True)
 class Identity:
-    chain: tuple[str, ...]  # its stages, as a suite writes them
+    chain: tuple[str, ...]  # its stages, as a suite writes them. There are none if the nearest chain is far off
     case: Case  # with the way to call it
+    facts: tuple[str, ...]  # what was measured, whatever the chain is
+    measured: tuple[MeasuredStage, ...] = ()
+    remarks: tuple[str, ...] = ()  # on the ways of calling it
 
 
 @dataclass(frozen=True)
@@ -166,6 +179,15 @@ class Identify(Task[Identity]):
     """Find how to call an implementation, and the chain that it computes."""
 
     case: Case  # its transform is ignored
+    file_names: dict[str, str]  # for a measured "bank" and "window"
+    crashing_clips: frozenset[str] = frozenset()  # the digests of those on which an earlier process crashed
+
+
+@dataclass(frozen=True)
+class Calling:
+    """`identify` is about to call the implementation on the clip with this digest, or has finished with those."""
+
+    digest: str | None
 
 
 @dataclass(frozen=True)
@@ -326,5 +348,5 @@ class NotDone:
     error: NotMeasured
 
 
-ProgressEvent = Started | Remarks | Check | Picture | MemoryStep | IfItCrashes  # each restarts the time limit
+ProgressEvent = Started | Remarks | Check | Picture | MemoryStep | IfItCrashes | Calling  # each restarts the time limit
 Message = ProgressEvent | Imported | Done | Raised | NotDone

@@ -7,7 +7,7 @@ from typing import Any, Literal
 import numpy as np
 
 from spectrobench.stages.port import Array, Mask, Port, Reach
-from spectrobench.stages.stage import Length, Problems, Shift, Stage
+from spectrobench.stages.stage import Count, Length, Problems, Shift, Stage
 
 TorchPadMode = Literal["reflect", "constant", "replicate", "circular"]
 
@@ -171,6 +171,55 @@ class Frame(Stage):
 @functools.lru_cache(maxsize=4)  # most blocks have one size
 def _positions(count: int, length: int, hop: int) -> Array:
     return (np.arange(count)[:, None] * hop + np.arange(length)).ravel()
+
+
+@dataclass(frozen=True)
+class Stack(Stage):
+    """y[t] = (x[t stride], ..., x[t stride + count - 1]), for whole stacks only"""
+
+    count: Count = 2
+    stride: Count | None = None
+
+    takes = ("spectrum", "bands", "coefficients")
+    takes_complex = True
+    required = ("count",)
+    reach = Reach.NEARBY_FRAMES
+    purpose = "one stack of frames"
+
+    def forward(self, x: Array) -> Array:
+        return np.hstack([x[self._frames_at(place, len(x))] for place in range(self.count)])
+
+    def adjoint(self, x: Array, g: Array) -> Array:
+        gradient = np.zeros(x.shape, g.dtype)
+        for place, part in enumerate(np.hsplit(g, self.count)):
+            gradient[self._frames_at(place, len(x))] += part
+        return gradient
+
+    def readers(self, counts: Array, length: int) -> Array:
+        return self.in_time.readers(counts, length)
+
+    def last_samples(self, given: Array, final: int) -> Array:
+        return self.in_time.last_samples(given, final)
+
+    def output_length(self, given: int) -> int:
+        return self.in_time.output_length(given)
+
+    def shortest(self, wanted: int) -> int:
+        return self.in_time.shortest(wanted)
+
+    @property
+    def output(self) -> Port:
+        kind = "bands" if self.given.kind == "spectrum" else self.given.kind
+        return replace(super().output, kind=kind, width=self.count * self.given.width)
+
+    @property
+    def in_time(self) -> Frame:
+        """Along time, a stack is to frames what a frame is to samples."""
+        return Frame(self.count, self.stride or self.count)
+
+    def _frames_at(self, place: int, frames: int) -> slice:
+        """Return the frames that stand at this place of a stack."""
+        return slice(place, place + (self.output_length(frames) - 1) * self.in_time.hop + 1, self.in_time.hop)
 
 
 @dataclass(frozen=True)

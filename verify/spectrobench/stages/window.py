@@ -6,6 +6,7 @@ from typing import Literal
 
 import numpy as np
 
+from spectrobench.stages.array_file import File
 from spectrobench.stages.port import Array, Reach
 from spectrobench.stages.stage import Amount, KaiserBeta, Length, Positive, Problems, Stage
 
@@ -26,6 +27,7 @@ class Window(Stage):
     alpha: Amount | None = None
     beta: KaiserBeta | None = None
     normalized: Normalisation = False
+    file: File | None = None  # its values, in place of a name
 
     takes = ("frames",)
     reach = Reach.ELEMENT
@@ -37,6 +39,13 @@ class Window(Stage):
         return g * self.table
 
     def problems(self) -> Problems:
+        if self.file:
+            size = self.file.values.size
+            if size not in self.file.shape or size > self.given.width:
+                wanted = f"a window for these frames is one row of at most {self.given.width} values"
+                yield "file", f"{self.file.name} has shape {self.file.shape}, and {wanted}."
+            if self.length not in (None, size):
+                yield "length", f"{self.file.name} holds {size} values. Remove it."
         if self.length and self.length > self.given.width:
             yield "length", f"a window of {self.length} does not fit a frame of {self.given.width}. Shorten it."
         for option in ("alpha", "beta"):
@@ -58,6 +67,8 @@ class Window(Stage):
         return np.pad(scale * taper, (left, size - len(taper) - left))
 
     def _taper(self, length: int) -> Array:
+        if self.file:
+            return self.file.values.ravel()
         if length == 1 or self.name == "rectangular":
             return np.ones(length)
         is_periodic = self.periodic and self.name != "povey"

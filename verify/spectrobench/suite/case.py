@@ -9,7 +9,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
 
-from spectrobench.stages import BelowPeak, PeakOver, Power, Reach, Stage
+from spectrobench.stages import ArrayFile, BelowPeak, PeakOver, Power, Reach, Stage
 from spectrobench.suite.kinds import KINDS, STREAMS_LACK, SubjectKind
 from spectrobench.suite.modes import PLAIN, Mode, unless_plain
 from spectrobench.suite.values import resolved
@@ -178,6 +178,11 @@ class Case:
         return tuple(filter(None, [own, self.transform.reference]))
 
     @property
+    def array_files(self) -> list[ArrayFile]:
+        """The banks and windows that its stages have as data."""
+        return [file for stage in self.transform.every_stage if (file := getattr(stage, "file", None))]
+
+    @property
     def signals(self) -> Signals:
         clips = self.recording.clips if self.recording else ()
         signals = Signals(self.seed, self.dtype, (self.batch, self.samples), clips)
@@ -272,7 +277,7 @@ class Suite:
     build: tuple[str, ...]  # `project.build`
     paths: tuple[str, ...]  # `project.paths`
     idle_entries: tuple[str, ...]  # known issues and acceptances that match no case
-    recordings: tuple[Path, ...]
+    data_files: tuple[Path, ...]  # its recordings, banks and windows
     # The rest comes from the command line.
     jobs: int | None = None  # cases to verify at once
     interleaves: bool = True

@@ -84,9 +84,12 @@ class CheckDefinition:
     is_about_the_timed_call: bool = False  # if it fails, even a known issue withholds the timing
     is_about_parameters: bool = False  # the same, but only where the timed call makes the parameters' gradients
     fails_under_another_chain: bool = False  # right code fails it too, if the suite describes another function
+    # Under the right chain, one defect of the code may still give wrong values on this many of its probes.
+    probes_of_one_defect: int = 0
     is_diagnosed: bool = False  # a failure starts the search for a cause
     shows_randomness: bool = False  # a random result, as from dither, fails it
     shows_floors: bool = False  # it runs at every loudness, so a chain that passes has the right floors
+    shows_missing_features: bool = False  # it is quick, and often fails for a feature that the code lacks
     shows_masking: bool = False  # it shows how the padding of a ragged batch is treated
     starts_in_inference_mode: bool = False  # its first call is under inference_mode, and must be the process's first
     stops_the_rest: bool = False  # if it fails, no check after the core ones runs
@@ -176,6 +179,7 @@ _CHECKS = (
         runs_on=RunsOn.BOTH,
         needs=("backward", "second_order"),
         hint="second_order",
+        shows_missing_features=True,
         fails_under_another_chain=True,
     ),
     CheckDefinition(
@@ -189,11 +193,13 @@ _CHECKS = (
         asks="Is it finite and right at every loudness?",
         fails_under_another_chain=True,
         is_diagnosed=True,
+        probes_of_one_defect=2,  # one level, and the batch that holds every level
         shows_floors=True,
     ),
     CheckDefinition(
         name="layout",
         asks="Do strides and clip length leave it right?",
+        probes_of_one_defect=3,  # its three kinds of stride
         fails_under_another_chain=True,
     ),
     CheckDefinition(
@@ -202,6 +208,7 @@ _CHECKS = (
         file="shapes",
         needs=("ranks",),
         silently_lacked="ranks",
+        shows_missing_features=True,
         fails_under_another_chain=True,
     ),
     CheckDefinition(
@@ -230,18 +237,21 @@ _CHECKS = (
         asks="Is each cell right for its own size?",
         needs=("full_precision",),
         compares_each_cell=True,
+        probes_of_one_defect=1,
         fails_under_another_chain=True,
         is_diagnosed=True,
     ),
     CheckDefinition(
         name="shapes",
         asks="Is it right where tiles end and plans change?",
+        probes_of_one_defect=8,  # the shortest clips, or the batches
         needs=("other_shapes",),
         fails_under_another_chain=True,
     ),
     CheckDefinition(
         name="views",
         asks="Is it right for views of other tensors?",
+        probes_of_one_defect=4,
         file="layout",
         needs=("other_calls",),
         fails_under_another_chain=True,

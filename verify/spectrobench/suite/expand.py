@@ -79,7 +79,7 @@ class _Benchmark:
         self.section = own.model_copy(update=inherited)
         self.tolerances = [*suite.tolerances, *own.tolerances]
         self.input = _merged_input(suite, own)
-        self.reader = reader_for(own, self.input.sample_rate)
+        self.reader = reader_for(own, self.input.sample_rate, folder)
         rules.check_benchmark(own, self.input, self.reader.definition)
         self.points = Points(self.reader, own.params)
         self.entries = self.section.implementations or self._default_implementation()
@@ -113,6 +113,8 @@ class _Benchmark:
             audio = recording.read(clips, self.input, [(case.batch, case.samples) for case in cases])
             cases = [replace(case, recording=audio) for case in cases]
         fixed = self._fixed_settings(points, cases[0].axes)
+        if digests := sorted({file.digest for case in cases for file in case.array_files}):
+            fixed["transform.files"] = " ".join(digests)
         return [replace(case, version_hash=_version_hash(case, fixed | self._fixed_chunk(case))) for case in cases]
 
     def _fixed_chunk(self, case: Case) -> dict[str, str]:

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from spectrobench.errors import SuiteError, one_line
 from spectrobench.suite import document, schema
+from spectrobench.suite.array_files import path_of
 from spectrobench.suite.case import Case, KnownIssue, Suite
 from spectrobench.suite.expand import expand
 from spectrobench.suite.fields import UnknownKey
@@ -54,7 +55,10 @@ def build(source: document.Document, path: Path | None, recordings: Path) -> Sui
         build=tuple(project.build),
         paths=tuple(project.paths),
         idle_entries=idle_entries,
-        recordings=tuple({Path(file) for case in cases if case.recording for file in case.recording.paths}),
+        data_files=tuple(
+            {Path(file) for case in cases if case.recording for file in case.recording.paths}
+            | {path_of(recordings, file.name) for case in cases for file in case.array_files}
+        ),
     )
 
 

@@ -289,6 +289,7 @@ _TYPES: dict[Any, Any] = {
     "span": Annotated[fields.Length | FractionOfNFft | None, Word],
     "exponent": Annotated[Positive | Literal["complex"] | None, Word],
     "window options": WindowSection,
+    "file": fields.Text,
     "seconds": fields.Seconds,
     "milliseconds": fields.Milliseconds,
 }

@@ -1,14 +1,17 @@
 """Reading a benchmark's `transform`, which is a name, a list of stages, a `loss` or a `reference`."""
 
+import functools
 import json
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from dataclasses import replace
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from spectrobench.stages import STAGES, JoinEnergy, Log, Pad, Stage, branch_refusal, open_branch
 from spectrobench.suite import schema
+from spectrobench.suite.array_files import read_array
 from spectrobench.suite.fields import Section, UnknownKey, nearest, plain, read
 from spectrobench.suite.values import BadValue, Duration, Location, raise_first, resolved
 from spectrobench.transforms.chain import Chain, input_port
@@ -49,13 +52,14 @@ class TransformReader(ABC):
         """Return the definition for the keywords of the mapping at `location`, or raise if they cannot work."""
 
 
-def reader_for(section: schema.BenchmarkSection, input_rate: int | None) -> TransformReader:
+def reader_for(section: schema.BenchmarkSection, input_rate: int | None, folder: Path) -> TransformReader:
+    """The files that stages name are looked for in `folder`."""
     if isinstance(section.transform, str):
         return NamedTransform(section)
     if isinstance(section.transform, list):
-        return WrittenChain(section.transform, input_rate)
+        return WrittenChain(section.transform, input_rate, folder)
     if LOSS.name in section.transform:
-        return WrittenLoss(section.transform, input_rate)
+        return WrittenLoss(section.transform, input_rate, folder)
     return WrittenReference(section.transform)
 
 
@@ -135,11 +139,14 @@ class _Entry(NamedTuple):
 class WrittenChain(TransformReader):
     definition = CHAIN
 
-    def __init__(self, entries: list[Any], input_rate: int | None, location: Location = ("transform",)) -> None:
+    def __init__(
+        self, entries: list[Any], input_rate: int | None, folder: Path, location: Location = ("transform",)
+    ) -> None:
         if not 0 < len(entries) <= MAX_STAGES:
             raise BadValue(location, f"a chain has 1 to {MAX_STAGES} stages; found {len(entries):,}.")
         self._entries = [_read_entry(entry, (*location, index)) for index, entry in enumerate(entries)]
         self._input_rate = input_rate
+        self._read_array = functools.cache(functools.partial(read_array, folder))
 
     @property
     def canonical_text(self) -> str:
@@ -189,6 +196,10 @@ class WrittenChain(TransformReader):
         for key, value in given.items():
             if kind is Pad and port.is_framed and isinstance(value, Duration):
                 raise BadValue((*entry.location, key), "after `frame`, time is counted in frames. Give their number.")
+        if given.get("file"):
+            if unused := sorted(given.keys() & {"name", "periodic", "alpha", "beta"}):
+                raise BadValue((*entry.location, unused[0]), "the file gives the window's values. Remove it.")
+            given["file"] = self._read_array(given["file"], (*entry.location, "file"))
         return [kind(**schema.in_samples(given, rate, SpectrogramParams.n_fft, entry.location))]
 
     def _given_keys(self, entry: _Entry, keywords: dict[str, Any], rate: int) -> dict[str, Any]:
@@ -218,9 +229,11 @@ class WrittenLoss(TransformReader):
     definition = LOSS
     _location: Location = ("transform", LOSS.name)
 
-    def __init__(self, given: dict[str, Any], input_rate: int | None) -> None:
+    def __init__(self, given: dict[str, Any], input_rate: int | None, folder: Path) -> None:
         self._terms = read(schema.LossSection.model_validate, given, ("transform",)).loss
-        self._chains = [_chain_of(term, input_rate, (*self._location, index)) for index, term in enumerate(self._terms)]
+        self._chains = [
+            _chain_of(term, input_rate, folder, (*self._location, index)) for index, term in enumerate(self._terms)
+        ]
 
     @property
     def canonical_text(self) -> str:
@@ -252,13 +265,13 @@ class WrittenLoss(TransformReader):
         return replace(LOSS, written=Loss(tuple(terms)))
 
 
-def _chain_of(term: dict[str, Any], input_rate: int | None, location: Location) -> WrittenChain | Chain:
+def _chain_of(term: dict[str, Any], input_rate: int | None, folder: Path, location: Location) -> WrittenChain | Chain:
     """Read the key `of` of a loss's term. A named front end is taken at its defaults."""
     # The other keys may hold a `$name`, so they are read later, and valid values stand in for them here.
     of = read(schema.TermSection.model_validate, term | {"distance": "l1", "weight": 1}, location).of
     if not isinstance(of, str):
         identity = ["affine"]
-        return WrittenChain(of or identity, input_rate, (*location, "of"))
+        return WrittenChain(of or identity, input_rate, folder, (*location, "of"))
     transform = NAMED[of].build(NAMED[of].defaults, lambda stage: stage)
     if not isinstance(transform, Chain):
         raise BadValue((*location, "of"), f"{of} is a loss itself. Name a front end, or give a list of stages.")

@@ -8,7 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
-from spectrobench.stages import WAVEFORM, Array, Frame, Pad, Port, Reach, Rounding, Stage, Valid, lengths_through
+from spectrobench.stages import WAVEFORM, Array, Frame, Pad, Port, Reach, Rounding, Stack, Stage, Valid, lengths_through
 from spectrobench.transforms.oracle import ChainOracle
 from spectrobench.transforms.signals import Signals
 from spectrobench.transforms.transform import Footprint, Shape, Transform
@@ -97,20 +97,27 @@ class Chain(Transform):
         ]
 
     def unequal_lengths(self, signals: Signals) -> tuple[int, ...]:
-        """Draw the lengths of a ragged batch, from a quarter of its width up. Of several rows, one is full."""
+        """Draw the lengths of a ragged batch, from a quarter of its width up. Of several rows, one is full.
+
+        At least one lies in the lower half of that range, so that it has many frames of padding.
+        """
         rows, samples = signals.shape
         generator = signals.generator("lengths")
         least = min(samples, max(self.shortest(), samples // 4))
         lengths = least + generator.choice(max(1, samples - least), rows, replace=rows > samples - least)
         if rows > 1:
             lengths[generator.integers(rows)] = samples
+        if min(lengths) > (least + samples) // 2:
+            shortest = lengths.argmin()
+            lengths[shortest] = least + (lengths[shortest] - least) // 2
         return tuple(lengths.tolist())
 
     def valid_frames(self, length: int, samples: int) -> int:
         """Return how much of the output belongs to a clip of this length, in a batch that is `samples` wide."""
-        for stage in reversed(self.stages):
+        for index, stage in reversed(list(enumerate(self.stages))):
             if isinstance(stage, Valid) and stage.given.is_framed == self.output.is_framed:
-                return min(stage.mask.count(length), self.frames(samples))
+                stacks = [later for later in self.stages[index:] if isinstance(later, Stack)]
+                return min(lengths_through(stacks, stage.mask.count(length))[-1], self.frames(samples))
         return self.frames(length)
 
     def readers(self, samples: int, frames: slice) -> Array:

@@ -28,8 +28,8 @@ from spectrobench.errors import (
 from spectrobench.results import Card, Check, messages
 from spectrobench.results.messages import Done, Message, NotDone, Proof, Raised, SamplingTask, Task
 from spectrobench.worker import user_imports
-from spectrobench.worker.causes.black_box import identify
 from spectrobench.worker.causes.diagnose import diagnose
+from spectrobench.worker.causes.identify import identify
 from spectrobench.worker.causes.replay import replay
 from spectrobench.worker.checks import asking, determinism, memory, siblings
 from spectrobench.worker.checks.blame import frames_of, is_our_fault
@@ -126,7 +126,7 @@ class Executor:
 
     @perform.register
     def _identify(self, task: messages.Identify) -> messages.Identity:
-        return identify(task.case)
+        return identify(task, self.send)
 
     @perform.register
     def _replay(self, task: messages.Replay) -> messages.Replayed:

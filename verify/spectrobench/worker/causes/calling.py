@@ -8,11 +8,17 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import torch
 
+from spectrobench.diagnosis.recipe import Recipe
 from spectrobench.errors import Malformed, Unsupported, describe
+from spectrobench.results.check import features_shown_missing
 from spectrobench.suite.case import Case
-from spectrobench.worker.causes.variations import called_with, without_backward
+from spectrobench.suite.checks import CHECKS
+from spectrobench.worker.causes.black_box import output_of, trial_against
+from spectrobench.worker.causes.variations import called_with, declaring, without_backward
+from spectrobench.worker.checks.asking import ask
 from spectrobench.worker.subjects import factory
 from spectrobench.worker.subjects.command_subject import CommandSubject
 from spectrobench.worker.subjects.onnx_signature import InputDoesNotFit
@@ -21,23 +27,63 @@ from spectrobench.worker.subjects.subject import Subject
 from spectrobench.worker.subjects.workload import Workload
 
 MOST_OUTPUTS = 8  # that are tried, of a result with several
+SAME = 1e-4  # results that differ by less than this fraction of their peak are the same
 TRIED_ROWS = 3  # of the batch with which a way of calling is tried
 
 
-def with_a_way_to_call(case: Case) -> Case:
-    """Return the case with the keys and the input under which each clip gives bands and frames, but not its layout."""
+def with_a_way_to_call(case: Case) -> tuple[Case, tuple[str, ...]]:
+    """Return the case with the keys and the input under which each clip gives bands and frames, but not its layout.
+
+    The remarks name other ways of calling it that work, but give another result.
+    """
     try:
         subject = _built(case)
     except InputDoesNotFit as fixed:
         case = replace(case, batch=fixed.batch or case.batch, samples=fixed.samples or case.samples)
         subject = _built(case)
     if isinstance(subject, CommandSubject):  # its text says how
-        return case
+        return case, ()
     if isinstance(subject, OnnxSubject):  # the model says how
         _require_bands_and_frames(*_result_for_noise(Workload(case)))
-        return replace(case, ragged=subject.signature.lengths is not None)
-    case = _with_the_plainest_call(case)
-    return case if not case.supports("backward") or _has_a_gradient(case) else without_backward(case)
+        return replace(case, ragged=subject.signature.lengths is not None), ()
+    case, remarks = _compared_with_other_shapes(_with_the_plainest_call(case))
+    return (case if not case.supports("backward") or _has_a_gradient(case) else without_backward(case)), remarks
+
+
+def with_its_missing_features(case: Case, recipe: Recipe) -> Case:
+    """Declare what the checks soon show it to lack. That spares verifying the suite once more for each."""
+    missing: set[str] = set()
+    for check in (each for each in CHECKS.values() if each.shows_missing_features):
+        with contextlib.suppress(Exception):
+            if result := ask(
+                check, trial_against(replace(case, batch=1) if case.implementation.kind.is_python else case, recipe)
+            ):
+                missing |= features_shown_missing(result)
+    return declaring(case, unsupported=tuple(sorted({*case.implementation.unsupported, *missing})))
+
+
+def _compared_with_other_shapes(case: Case) -> tuple[Case, tuple[str, ...]]:
+    """Give it one clip in each shape. Where the results differ, (samples,) wins, since no axis can be mistaken there."""
+    clip = case.signals.noise("calling", (1, case.samples))
+    results = {}
+    for one_clip in (case.implementation.convention.one_clip, "flat", True):
+        with contextlib.suppress(Exception):
+            other = called_with(
+                case, one_clip=one_clip, channel_axis=case.implementation.convention.channel_axis and one_clip != "flat"
+            )
+            y = output_of(Workload(other), clip).squeeze()
+            if y.ndim == 2:
+                results[one_clip == "flat"] = other, y
+    if len(results) < 2:
+        return case, ()
+    (flat, on_flat), (_, on_a_row) = results[True], results[False]
+    peak = np.abs(np.nan_to_num(on_flat, posinf=0, neginf=0)).max()
+    if on_flat.shape == on_a_row.shape and np.allclose(on_flat, on_a_row, 0, SAME * peak, equal_nan=True):
+        return case, ()
+    how = f"shape {on_a_row.shape}, and not {on_flat.shape}"
+    if on_flat.shape == on_a_row.shape:
+        how = f"values that differ by up to {np.nanmax(np.abs(on_flat - on_a_row)):.3g}"
+    return flat, (f"It also takes (1, samples), but then gives another result: {how}. This suite passes (samples,).",)
 
 
 def _built(case: Case) -> Subject:

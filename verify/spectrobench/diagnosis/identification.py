@@ -1,0 +1,256 @@
+"""Finding a front end's chain from nothing: by formulas where they fit, and else with a measured bank or window."""
+
+import contextlib
+import functools
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from spectrobench.diagnosis import search_steps
+from spectrobench.diagnosis.band_levels import linked_stage
+from spectrobench.diagnosis.chain_search import USUAL_FLOOR, Search, observed
+from spectrobench.diagnosis.conventions import PLAIN_WINDOW, Aspect
+from spectrobench.diagnosis.first_wrong_stage import how_the_bank_differs, how_the_window_differs
+from spectrobench.diagnosis.frame_measurement import measure_frames, measure_frames_at
+from spectrobench.diagnosis.measured_bank import AnyBank, with_measured_bank
+from spectrobench.diagnosis.measured_frames import MeasuredFrames
+from spectrobench.diagnosis.measured_window import WindowFit
+from spectrobench.diagnosis.observations import Box, Observations, OutOfTime, noise
+from spectrobench.diagnosis.recipe import FRAMING, Framing, Recipe
+from spectrobench.diagnosis.suite_text import written_stage
+from spectrobench.errors import Unsupported
+from spectrobench.stages import Array, Dct, Fourier, Log, Mel, Pad, Power
+
+SHORT_SAMPLES = 16_000
+EXTRA_SAMPLES = 64_000  # a multiple of the usual hops
+# CPU seconds. A search that has found the shape gets as long again for the rest.
+FIRST_SEARCH_SECONDS = 8.0
+LATER_SEARCH_SECONDS = 4.0
+FAR_OFF_MISFIT = 10.0  # errors of about 1% of how much a band varies. A chain that is further off says nothing
+WINDOW_ROUNDS = 3
+
+Progress = Callable[[str], None]
+
+
+@dataclass(frozen=True)
+class Identified:
+    recipe: Recipe | None  # None if the nearest one is far off
+    facts: tuple[str, ...]  # what was measured, whatever the chain is
+    differences: dict[str, str] = field(default_factory=dict)  # of each measured stage from its formula, by role
+
+
+def from_nothing(box: Box, rate: int, only_length: int | None, progress: Progress) -> Identified:
+    """Find the recipe that lies nearest to the box. Raise `Unsupported` if its result has no frames."""
+    progress("measuring the frames")
+    if only_length:
+        return _Identifier(box, rate, measure_frames_at(box, only_length), progress, only_length).run()
+    short = box(noise(SHORT_SAMPLES))
+    long = box(noise(SHORT_SAMPLES + EXTRA_SAMPLES))
+    if len(long) > len(short):
+        return _Identifier(box, rate, measure_frames(box), progress).run()
+
+    frames = len(short)
+    count_of_short, count_of_long = map(_frames_before_the_padding, (short, long))
+    if not count_of_short < count_of_long < frames - 1:
+        raise Unsupported("its result does not grow with the clip")
+    silence = box(np.zeros(SHORT_SAMPLES))
+    if (short[-1] == short[-1, 0]).all() and not np.array_equal(silence[0], silence[-1]):
+        found = _with_padded_features(box, rate, Pad(value=float(f"{short[-1, 0]:.8g}"), to=frames), progress)
+    else:
+        found = _with_padded_audio(box, rate, frames, round(EXTRA_SAMPLES / (count_of_long - count_of_short)), progress)
+    return replace(found, facts=(*found.facts, f"every clip gives {frames:,} frames"))
+
+
+def _frames_before_the_padding(y: Array) -> int:
+    return 1 + int(np.flatnonzero((y != y[-1]).any(axis=1)).max(initial=0))
+
+
+def _with_padded_features(box: Box, rate: int, padding: Pad, progress: Progress) -> Identified:
+    def unpadded(x: Array) -> Array:
+        y = box(x)
+        return y[: _frames_before_the_padding(y)]
+
+    found = _Identifier(unpadded, rate, measure_frames(unpadded), progress).run()
+    return replace(found, recipe=found.recipe and found.recipe.with_stage("frame_padding", padding))
+
+
+def _with_padded_audio(box: Box, rate: int, frames: int, hop: int, progress: Progress) -> Identified:
+    """Whisper pads each clip to 30 s. Frames well inside the clip are not affected."""
+
+    def inside(x: Array) -> Array:
+        return box(x)[: len(x) // hop - 3]
+
+    found = _Identifier(inside, rate, measure_frames(inside), progress).run()
+    if not found.recipe:
+        return found
+    margin = found.recipe.framing.margins[0]
+    recipe = found.recipe.with_stage("clip_padding", Pad(to=frames * hop)).with_keys(FRAMING, center=(margin, margin))
+    dropped = recipe.framing.frames(frames * hop) - frames
+    return replace(found, recipe=recipe.with_stage("dropped_frames", Pad(right=-dropped) if dropped else None))
+
+
+class _Identifier:
+    def __init__(
+        self, box: Box, rate: int, measured: MeasuredFrames, progress: Progress, only_length: int | None = None
+    ) -> None:
+        self.box = box
+        self.rate = rate
+        self.measured = measured
+        self.progress = progress
+        self.only_length = only_length
+        self.seen = observed(box, measured, FIRST_SEARCH_SECONDS, only_length)
+
+    def run(self) -> Identified:
+        self.progress("searching for the chain")
+        searches: list[Search] = []
+        for origin, starts in _first_guesses(self.seen, self.measured, self.rate)[:3]:
+            search = self._search(origin, starts, LATER_SEARCH_SECONDS if searches else FIRST_SEARCH_SECONDS)
+            if search.fitted_aspect and (search.fitted_aspect >= Aspect.OFFSET or "mel" not in search.best):
+                return Identified(search.best, self._facts())
+            if found := self._by_measuring(origin, search.best):
+                return found
+            searches.append(search)
+            if search.fitted_aspect:
+                break
+        nearest = min(searches, key=lambda search: search.shape_misfit, default=None)
+        is_near = nearest is not None and nearest.shape_misfit < FAR_OFF_MISFIT
+        return Identified(nearest.best if nearest and is_near else None, self._facts())
+
+    def _search(self, origin: Recipe, starts: list[Recipe], seconds: float) -> Search:
+        """A measured bank or window belongs to one framing, so then no other is tried."""
+        is_measured = "bank" in origin or origin["window"].file
+        search = Search(self.seen, origin, [] if is_measured else [self.measured.candidates])
+        self.seen.allow(seconds)
+        search.run(starts)
+        if search.is_out_of_time and search.fitted_aspect:
+            self.seen.allow(seconds)
+            search.run([search.best])
+        return search
+
+    def _by_measuring(self, origin: Recipe, nearest: Recipe) -> Identified | None:
+        """A DCT, an energy or a stack hides the bands, and a box of one length may have too few frames."""
+        if "power" not in nearest or self.only_length or {"dct", "join_energy", "stack"} & set(nearest.roles):
+            return None
+        for measure in (self._with_a_measured_bank, self._with_a_measured_window):
+            with contextlib.suppress(OutOfTime, Unsupported, ValueError):
+                if found := measure(origin, nearest):
+                    return found
+        return None
+
+    def _with_a_measured_bank(self, origin: Recipe, nearest: Recipe) -> Identified | None:
+        if "mel" not in nearest:
+            return None
+        self.progress("no formula fits yet, so measuring the bank")
+        any_bank = AnyBank(self.box, self.seen, nearest, 2 * LATER_SEARCH_SECONDS)
+        steps = [self.measured.candidates, search_steps.fft_sizes]
+        before_the_bank = Search(any_bank, origin, steps).run([nearest], last=Aspect.SHAPE)
+        if before_the_bank.fitted_aspect is None:
+            return None
+        # The formula may have been missed only because an earlier stage was wrong.
+        formula = self._search(origin, [before_the_bank.best, nearest], LATER_SEARCH_SECONDS / 2)
+        if formula.fitted_aspect and formula.fitted_aspect >= Aspect.OFFSET:
+            return Identified(formula.best, self._facts())
+        with_formula = before_the_bank.best.with_stage("mel", formula.best["mel"])
+        return self._finished(with_measured_bank(self.box, self.seen, with_formula), with_formula)
+
+    def _with_a_measured_window(self, origin: Recipe, nearest: Recipe) -> Identified | None:
+        """The formula of the bank was chosen under a wrong window, so the two are fitted in turn."""
+        self.progress("no formula fits yet, so measuring the window")
+        fit = WindowFit(self.box, self.seen, nearest)
+        recipe = nearest
+        misfit = math.inf
+        for _ in range(WINDOW_ROUNDS):
+            recipe = fit.applied_to(recipe)
+            search = self._search(origin.with_stage("window", recipe["window"]), [recipe], LATER_SEARCH_SECONDS / 2)
+            recipe = search.best
+            if search.fitted_aspect:
+                return self._finished(fit.applied_to(recipe), nearest)
+            if search.shape_misfit > misfit - 1:
+                break
+            misfit = search.shape_misfit
+        if "mel" not in recipe or search.shape_misfit > 2 * FAR_OFF_MISFIT:
+            return None
+        formula = recipe["mel"]
+        for _ in range(2 * WINDOW_ROUNDS):
+            with_both = with_measured_bank(self.box, self.seen, recipe)
+            recipe = recipe.with_stage("window", fit.applied_to(with_both)["window"])
+        return self._finished(with_measured_bank(self.box, self.seen, recipe), nearest.with_stage("mel", formula))
+
+    def _finished(self, measured: Recipe, with_formulas: Recipe) -> Identified | None:
+        """Find the ends and floors of a recipe that has measured stages."""
+        search = self._search(measured, [measured], LATER_SEARCH_SECONDS)
+        if search.fitted_aspect is None:
+            return None
+        recipe = search.best
+        differences = {}
+        if "bank" in recipe:
+            differences["bank"] = _nearest_bank(recipe, with_formulas["mel"])
+        if recipe["window"].file:
+            differences["window"] = _nearest_window(recipe, with_formulas)
+        return Identified(recipe, self._facts(), differences)
+
+    def _facts(self) -> tuple[str, ...]:
+        measured, seen = self.measured, self.seen
+        bands = seen.bands // measured.stack.count if measured.stack else seen.bands
+        facts = [
+            f"the hop is {measured.hop:,} samples",
+            f"a frame reads about {measured.extent:,} samples, the first from sample {measured.first:,}",
+            f"a frame has {bands:,} {'complex ' if seen.is_complex else ''}bands",
+        ]
+        if measured.stack:
+            facts.append(f"{measured.stack.count} frames are stacked, with a stride of {measured.stack.in_time.hop}")
+        if seen.ignores_level:
+            facts.append("the result does not change with the clip's level")
+        elif seen.is_linear:
+            facts.append("the result grows as a power of the clip's level, so it takes no logarithm")
+        return tuple(facts)
+
+
+def _nearest_bank(recipe: Recipe, formula: Mel) -> str:
+    """Say how the measured bank differs from the formula, under whichever norm lies nearer."""
+    stage = linked_stage(recipe, "bank")
+    formulas = [replace(formula, given=stage.given, norm=norm) for norm in (None, "slaney")]
+    nearest = min(formulas, key=lambda each: np.abs(each.table - stage.table).sum() / each.table.sum())
+    return f"It differs from `{written_stage(nearest)}`{how_the_bank_differs(stage.table, nearest.table)}"
+
+
+def _nearest_window(recipe: Recipe, with_formulas: Recipe) -> str:
+    stage = linked_stage(recipe, "window")
+    length = min(with_formulas.framing.win_length, stage.given.width)
+    plain = recipe.with_keys("window", **PLAIN_WINDOW, length=length if length < stage.given.width else None)
+    formulas = [linked_stage(each, "window") for each in search_steps.windows(plain)]
+    nearest = min(formulas, key=lambda each: np.abs(each.table - stage.table / stage.table.max()).sum())
+    kind = f"a {'periodic' if nearest.periodic else 'symmetric'} {nearest.name} window of {length:,} samples"
+    power = f" to the power {nearest.exponent:g}" if nearest.exponent != 1 else ""
+    return f"It differs from {kind}{power}, {how_the_window_differs(stage.table, nearest.table)}"
+
+
+def _first_guesses(seen: Observations, measured: MeasuredFrames, rate: int) -> list[tuple[Recipe, list[Recipe]]]:
+    """Guess that the result holds bins, bands or cepstra. Return each origin with its starts, the likeliest first."""
+    width = seen.bands // measured.stack.count if measured.stack else seen.bands
+    bins = Recipe().with_stage("fourier", Fourier()).with_stage("stack", measured.stack)
+    bins = bins.with_stage("power", None if seen.is_complex else Power())
+    bins = bins.with_stage("log", None if seen.is_linear else Log())
+    bands = bins.with_stage("mel", Mel(rate, width, f_max=rate / 2))
+    rounded_up = 2 ** (measured.extent - 2).bit_length()
+    with_fft_sizes = [
+        (bins, 2 * width - 2),
+        (bins, 2 * width - 1),
+        (bands, rounded_up),
+        (bins.with_keys("fourier", onesided=False), width),
+    ]
+    if not seen.is_linear:
+        cepstra = bands.with_stage("dct", Dct(width)).with_keys("mel", n_mels=max(40, width))
+        with_fft_sizes.append((cepstra, rounded_up))
+
+    shape_misfit = functools.partial(seen.misfit, aspect=Aspect.SHAPE)
+    seen.allow(math.inf)
+    guesses = []
+    for recipe, n_fft in with_fft_sizes:
+        origin = recipe.with_framing(Framing(n_fft, n_fft, measured.hop))
+        starts = measured.framed(origin.with_keys("log", floor=USUAL_FLOOR) if "log" in origin else origin)
+        if starts:
+            guesses.append((origin, starts + search_steps.banks(min(starts, key=shape_misfit))))
+    return sorted(guesses, key=lambda guess: min(map(shape_misfit, guess[1])))
