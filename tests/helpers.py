@@ -26,7 +26,7 @@ import torch
 import preloaded
 from spectrobench.cli import main
 from spectrobench.results import Check, Sources
-from spectrobench.results.messages import Verify, VerifySmall
+from spectrobench.results.messages import Identify, Verify, VerifySmall
 from spectrobench.suite.checks import Tier, in_tier
 from spectrobench.suite.document import Document
 from spectrobench.suite.load import build
@@ -71,6 +71,10 @@ def check_here(case, gradcheck=False, without=STRUCTURAL):
     finally:
         torch.set_default_dtype(torch.float32)
         torch.set_deterministic_debug_mode("default")
+
+
+def identify(case):
+    return tasks.Executor(lambda message: None).perform(Identify(case, {"bank": "bank.npy", "window": "window.npy"}))
 
 
 def check_fully(case):

@@ -1,15 +1,16 @@
 """`identify` finds how to call a front end, and the chain that it computes."""
 
+import subprocess
+
 import numpy as np
 import pytest
 import yaml
 
 import random_front_ends
 from front_ends import OTHERS
-from helpers import ROOT, make_case
+from helpers import ROOT, identify, make_case, programs
 from spectrobench.diagnosis.recipe import Recipe
 from spectrobench.suite.transform import WrittenChain
-from spectrobench.worker.causes.black_box import identify
 
 
 def identified(entry, rate=16000):
@@ -103,3 +104,62 @@ def test_without_a_fit_it_prints_the_nearest_chain_and_what_is_left_over(beside_
 )
 def test_what_cannot_be_identified_says_why(beside_the_tests, arguments, said):
     assert said in beside_the_tests.call("identify", *arguments, "--sample-rate", 16000, expect=2)
+
+
+ODD_LIBRARY = """
+    import os, warnings, numpy as np, scipy.signal
+    def spectra(x, window=np.hanning(128)):
+        return abs(np.fft.rfft(np.lib.stride_tricks.sliding_window_view(x, 128)[::48] * window)) ** 2
+    def own_bank(x):
+        warnings.warn("this library is chatty")
+        print("and prints")
+        return np.log(spectra(x) @ np.maximum(0, np.cos(np.arange(65)[:, None] / 4 - np.arange(9) * 2)) ** 2 + 1e-9)
+    def own_window(x):
+        return spectra(x, scipy.signal.windows.tukey(128, 0.7))
+    def stacked(x):
+        y = np.log(spectra(x) + 1e-9)
+        return y[: len(y) // 3 * 3].reshape(-1, 195)
+    def by_shape(x):
+        return spectra(np.append(x[0], x[1:] - 0.97 * x[:-1]))
+    def crashing_on_silence(x):
+        return spectra(x) if x.any() else os.abort()
+    def no_spectrum(x):
+        return np.sort(np.lib.stride_tricks.sliding_window_view(x, 128)[::48] * np.hamming(128))[:, ::4]
+"""
+
+
+def printed_for(folder, name, expect=0):
+    """Return what `identify` prints to stdout, which is the suite, and to stderr."""
+    folder.write("odd.py", ODD_LIBRARY)
+    ran = subprocess.run(
+        [programs() / "spectrobench", "identify", f"odd:{name}", "--function", "--sample-rate", "8000"],
+        cwd=folder.path, capture_output=True, text=True,
+    )  # fmt: skip
+    assert ran.returncode == expect, ran.stdout + ran.stderr
+    return ran.stdout, ran.stderr
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("name", "said"),
+    [
+        ("own_bank", "odd_bank_2.npy. It differs from `mel:"),
+        ("own_window", "odd_window.npy. It differs from a "),
+        ("stacked", "stack: {count: 3}"),
+        ("by_shape", "It also takes (1, samples), but then gives another result"),
+        ("crashing_on_silence", "check: levels"),
+    ],
+)
+def test_untouched_suite_of_an_odd_library_passes(folder, name, said):
+    folder.write("odd_bank.npy", "mine")
+    suite, progress = printed_for(folder, name)
+    assert said in suite and "chatty" not in suite and "identify: searching" in progress
+    assert (folder.path / "odd_bank.npy").read_text().strip() == "mine"
+    folder.write("found.yaml", suite)
+    assert "no longer fails" not in folder.call("verify", "found.yaml")
+
+
+@pytest.mark.slow
+def test_far_from_every_chain_it_prints_only_what_it_measured(folder):
+    text, _ = printed_for(folder, "no_spectrum", expect=1)
+    assert "the hop is 48 samples" in text and "32 bands" in text and yaml.safe_load(text) is None

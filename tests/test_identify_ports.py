@@ -11,13 +11,12 @@ import yaml
 
 import onnx_models
 import spectrobench
-from helpers import ROOT, make_case, shared_interpreter
+from helpers import ROOT, identify, make_case, shared_interpreter
 from spectrobench import api
 from spectrobench.diagnosis.raw_output import RawShape, measure_raw_shape
 from spectrobench.diagnosis.suite_text import inline_yaml
 from spectrobench.errors import Malformed
 from spectrobench.results.messages import Diagnose
-from spectrobench.worker.causes.black_box import identify
 from spectrobench.worker.causes.calling import with_a_way_to_call
 from spectrobench.worker.causes.diagnose import diagnose
 
@@ -142,7 +141,7 @@ def emphasised(clip, coefficient):
 
 
 def test_code_for_one_clip_is_called_flat_with_its_call_keywords():
-    case = with_a_way_to_call(unknown(function="test_identify_ports:emphasised", call_keywords={"coefficient": 0.9}))
+    case, _ = with_a_way_to_call(unknown(function="test_identify_ports:emphasised", call_keywords={"coefficient": 0.9}))
     assert (case.implementation.convention.one_clip, case.implementation.convention.arrays) == ("flat", "numpy")
 
 
@@ -155,7 +154,7 @@ def power(library, x):
 
 in_jax, in_numpy = functools.partial(power, jnp), functools.partial(power, np)
 for name in ("in_jax", "in_numpy"):
-    found = with_a_way_to_call(unknown(function=f"__main__:{name}")).implementation
+    found = with_a_way_to_call(unknown(function=f"__main__:{name}"))[0].implementation
     print(found.convention.arrays, found.convention.select, found.unsupported)
 """
 

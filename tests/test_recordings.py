@@ -42,7 +42,7 @@ def test_clips_of_a_folder_or_glob_fill_the_rows_in_rotation(loaded, name):
     cases = loaded(suite(f"batch: 3, file: {name.replace('[clips]', repr('[clips]'))}"))
     assert np.array_equal(cases[0].signals.audio(0), [AUDIO[:2000, 0], AUDIO[:2000, 1], AUDIO[2000:4000, 0]])
     assert warnings_for(cases) == ""
-    assert {path.name for path in load("suite.yaml").recordings} == {"a.WAV", "b.flac"}
+    assert {path.name for path in load("suite.yaml").data_files} == {"a.WAV", "b.flac"}
 
 
 def test_flac_whose_header_gives_no_length_is_read(loaded):

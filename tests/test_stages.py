@@ -12,7 +12,18 @@ import torch
 from differences import assert_derivatives_match_differences, error
 from helpers import make_case
 from spectrobench.builtin import FrontEnd
-from spectrobench.stages import STAGES, WAVEFORM, Frame, Mel, Normalize, Power, Rounding, branch_refusal, open_branch
+from spectrobench.stages import (
+    STAGES,
+    WAVEFORM,
+    ArrayFile,
+    Frame,
+    Mel,
+    Normalize,
+    Power,
+    Rounding,
+    branch_refusal,
+    open_branch,
+)
 from spectrobench.transforms import oracle
 from spectrobench.transforms.chain import Chain
 from spectrobench.transforms.signals import Signals
@@ -32,6 +43,8 @@ def draw_key(rng, kind, default):
     elif options:
         chosen = options[rng.integers(len(options))]
         return chosen if typing.get_origin(kind) is typing.Literal else draw_key(rng, chosen, default)
+    if kind is ArrayFile:  # its size must fit the stage's input, so `with_its_file` draws it
+        return default
     if kind is bool:
         return bool(rng.integers(2))
     if kind is int and (default or 0) > 1:
@@ -58,6 +71,12 @@ def draw_stage(rng, kind):
     return kind(**keys)
 
 
+def with_its_file(rng, stage):
+    if "file" not in stage.required:
+        return stage
+    return dataclasses.replace(stage, file=ArrayFile.of("drawn", rng.uniform(0.1, 1, (stage.given.width, 7))))
+
+
 def random_chain(rng, wanted, x):
     """Draw a chain that holds a stage of the wanted kind, and can work on x."""
     for _ in range(1000):
@@ -69,6 +88,7 @@ def random_chain(rng, wanted, x):
             # Stages that take only one kind of input get better odds, since they lead on to the later kinds.
             odds = np.array([4 if kind is wanted or len(kind.takes) == 1 else 1 for kind in fitting])
             stage = dataclasses.replace(draw_stage(rng, rng.choice(fitting, p=odds / odds.sum())), given=port)
+            stage = with_its_file(rng, stage)
             if not (any(stage.problems()) or any(stage.warnings()) or branch_refusal(stages, stage)):
                 stages.append(stage)
                 port = stage.output

@@ -10,7 +10,7 @@ import pytest
 
 import spectrobench
 import stream_causes
-from helpers import SOURCES, check_with, make_case
+from helpers import SOURCES, check_with, identify, make_case
 from spectrobench.cli import explain
 from spectrobench.report import failures, png
 from spectrobench.results.messages import Replay
@@ -18,7 +18,6 @@ from spectrobench.suite.checks import CHECKS
 from spectrobench.verification.causes import Causes
 from spectrobench.verification.judgement import Crash, judge
 from spectrobench.worker.causes import replay
-from spectrobench.worker.causes.black_box import identify
 from spectrobench.worker.causes.diagnose import diagnose
 
 NUMPY = {"arrays": "numpy", "one_clip": "flat", "layout": "frames_bands"}

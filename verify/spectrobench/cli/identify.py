@@ -134,7 +134,8 @@ def _save(measured: MeasuredStage) -> str:
         raise NotMeasured(
             f"cannot save the measured {measured.word} as {measured.file.name}: {error.strerror}"
         ) from None
-    return f"No formula gives its {measured.word}, which was measured and saved as {measured.file.name}. {measured.difference}."
+    saved = f"No formula gives its {measured.word}, which was measured and saved as {measured.file.name}"
+    return f"{saved}. {measured.difference}."
 
 
 def _unused_name(stem: str) -> str:

@@ -7,7 +7,7 @@ plus a price for every change.
 import contextlib
 import math
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 
 import numpy as np
@@ -29,6 +29,7 @@ UNUSUAL_PRICE = 0.1
 RARE_PRICE = 0.5
 DIGIT_PRICE = 0.01  # for each digit of a number
 HOPELESS_MISFIT = 13.0  # errors of a few percent. Floors that are fitted to those mean nothing
+CLEAR_GAIN = 1.0  # in the misfit, which is an error that is about a third as large
 USUAL_FLOOR = 1e-10  # of a log that has to be added
 
 
@@ -59,7 +60,8 @@ class Search:
                 if self.fitted_aspect is last or self.best == before:
                     break
             if self.fitted_aspect and last is Aspect.QUIET_CELLS:
-                for step in [*self._extra_steps, *SIMPLIFYING_STEPS]:
+                of_the_power: Step = partial(search_steps.scale_of_the_power, self._origin)
+                for step in [*self._extra_steps, of_the_power, *SIMPLIFYING_STEPS, of_the_power]:
                     self._take(step, Aspect.QUIET_CELLS)
                     self._undo_needless_changes(Aspect.QUIET_CELLS)
             self.is_out_of_time = False
@@ -161,6 +163,8 @@ def _is_unusual(change: Change, recipe: Recipe) -> bool:
             return isinstance(value, tuple)
         case "gain":
             return value not in (1, 10, 20)
+        case "scale" if role == "power_scale":
+            return number_fitting.digits(value) > 1
         case "scale":
             return value not in (1, 2**15, 2**15 - 1) and (role != "affine" or value > 1)
     return False
@@ -185,7 +189,7 @@ def observed(box: Box, measured: MeasuredFrames, seconds: float, only_length: in
     if only_length:
         return _observed_at_one_length(box, only_length, measured.extent, hop, seconds)
     samples, per_level = map(measured.with_most_padding, _clip_lengths(measured.extent, hop))
-    return Observations(box, samples, per_level, seconds)
+    return Observations(box, samples, per_level, seconds, measured.counts)
 
 
 def _observed_at_one_length(box: Box, samples: int, window: int, hop: int, seconds: float) -> Observations:
@@ -255,6 +259,31 @@ def padded_to_one_length(box: Box, expected: Recipe) -> Recipe | None:
     shortest = unpadded.shortest(frames)
     whole_hops = -(-shortest // hop) * hop  # of the lengths that give as many frames, this is the likeliest
     return expected.with_stage("clip_padding", Pad(to=whole_hops))
+
+
+def in_another_order(box: Box, expected: Recipe) -> Iterator[Recipe]:
+    """Yield the recipe with its padding or its dropped frame moved to the end, where that can make a difference."""
+    if "dropped_frames" in expected and ("below_peak" in expected or "normalize" in expected):
+        yield expected.without("dropped_frames").with_stage("late_dropped_frames", expected["dropped_frames"])
+    if length := expected["clip_padding"].to:
+        with contextlib.suppress(Exception):  # it may take only whole clips
+            y = box(noise(length // 2))
+            if (y[-1] == y[-1, 0]).all():
+                padding = Pad(value=float(f"{y[-1, 0].real:.8g}"), to=len(y))
+                yield expected.without("clip_padding").with_stage("frame_padding", padding)
+
+
+def with_measured_frames(box: Box, expected: Recipe, measured: MeasuredFrames, seconds: float) -> list[Recipe]:
+    """Return the recipes that come much nearer than the expected one: with other frames alone, and with all changes."""
+    seen = observed(box, measured, seconds)
+    with np.errstate(all="ignore"):
+        starts = [expected, *measured.framed(expected)]
+        best = Search(seen, expected, [measured.candidates]).run(starts, last=Aspect.SHAPE).best
+        seen.allow(math.inf)
+        to_beat = seen.misfit(expected, Aspect.SHAPE) - CLEAR_GAIN
+        simpler = [expected.with_framing(best.framing).with_stage("window", best["window"]), best]
+        candidates = dict.fromkeys([expected.with_framing(best.framing), *simpler])
+        return [each for each in candidates if seen.misfit(each, Aspect.SHAPE) < to_beat]
 
 
 def _of_the_observed_kind(recipe: Recipe, seen: Observations) -> Recipe:

@@ -24,8 +24,8 @@ SAME_FRAMES = 0.01  # frames that differ by less than this fraction of how much 
 def measure_frames(box: Box) -> MeasuredFrames:
     """Measure the box's frames. Raise `Unsupported` if the result has no frames that follow the clip."""
     count = functools.cache(lambda samples: len(box(noise(samples))))
-    growths = [_next_length_with_more_frames(count, 2 * LONGEST_FRAME)]  # the lengths at which the result grows
-    growths.append(_next_length_with_more_frames(count, growths[0]))
+    growths = [next_length_with_more_frames(count, 2 * LONGEST_FRAME)]  # the lengths at which the result grows
+    growths.append(next_length_with_more_frames(count, growths[0]))
     period = growths[1] - growths[0]
     step = count(growths[1]) - count(growths[0])
     run = min(LONG_RUN, max(2, 6 * LONGEST_FRAME // period))
@@ -35,7 +35,7 @@ def measure_frames(box: Box) -> MeasuredFrames:
         audio_multiple = period if (growths[0] - 1) % period == 0 else None
     else:  # the audio is padded to a multiple of something other than the hop
         while len(growths) < IRREGULAR_STEPS:
-            growths.append(_next_length_with_more_frames(count, growths[-1]))
+            growths.append(next_length_with_more_frames(count, growths[-1]))
         audio_multiple = math.gcd(*(length - 1 for length in growths))
         added = 8 * LONGEST_FRAME
         hop = _hop_of_padded_audio(box, growths[0], added / (count(growths[0] + added) - count(growths[0])))
@@ -114,7 +114,7 @@ def longest_run_of_equal_frames(y: Array) -> float:
     return float(np.diff([-1, *changes, len(y) - 1]).max() - 1) / len(y)
 
 
-def _next_length_with_more_frames(count: Callable[[int], int], samples: int) -> int:
+def next_length_with_more_frames(count: Callable[[int], int], samples: int) -> int:
     lengths = range(samples, samples + 2 * LONGEST_FRAME)
     if count(lengths[-1]) <= count(samples):
         raise Unsupported("its result does not grow with the clip")

@@ -252,5 +252,6 @@ def _first_guesses(seen: Observations, measured: MeasuredFrames, rate: int) -> l
         origin = recipe.with_framing(Framing(n_fft, n_fft, measured.hop))
         starts = measured.framed(origin.with_keys("log", floor=USUAL_FLOOR) if "log" in origin else origin)
         if starts:
-            guesses.append((origin, starts + search_steps.banks(min(starts, key=shape_misfit))))
+            nearest = min(starts, key=shape_misfit)
+            guesses.append((origin, [*starts, *search_steps.banks(nearest), *search_steps.usual_banks(nearest)]))
     return sorted(guesses, key=lambda guess: min(map(shape_misfit, guess[1])))

@@ -4,17 +4,19 @@ Their results have no frames, so no aspect can be compared alone, and no number 
 search tries the table's alternatives one convention at a time, against the whole oracle on short clips.
 """
 
+import itertools
 import math
 import time
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from spectrobench.diagnosis.conventions import CONVENTIONS, Aspect, combinations
 from spectrobench.diagnosis.recipe import TERM, Change, Recipe, changed, changed_loss, changes_between, reweighted
 from spectrobench.diagnosis.suite_text import described
-from spectrobench.stages import Array
+from spectrobench.stages import Array, Istft
 from spectrobench.transforms.loss import Loss
 from spectrobench.transforms.signals import Signals
 from spectrobench.transforms.transform import Row, Transform
@@ -23,6 +25,8 @@ from spectrobench.transforms.transform import Row, Transform
 EXACT = {"value": 2e-6, "gradient": 5e-4}
 WEIGHT_PRECISION = 0.015  # how well such a gradient fixes the weight of a lesser term beside it
 CHANGE_PRICE = 0.01  # a change must lower the misfit by this much
+
+_CENTRINGS: tuple[Any, ...] = (True, False, "same")
 
 Step = list[list[Change]]  # alternatives, of which at most one is kept
 
@@ -93,7 +97,20 @@ def _rounded(factor: float, largest: float) -> float:
 
 def of_inverse(inverse: Transform, value: Observed, known: Sequence[Change], deadline: float) -> list[Change]:
     """Find the changes under which the inverse gives the observed value, starting from those that are known."""
-    return _search(inverse, _LOUD_STEPS, value.misfit, known, deadline)
+    return _search(inverse, [_framings_that_give(inverse, value), *_LOUD_STEPS], value.misfit, known, deadline)
+
+
+def _framings_that_give(inverse: Transform, value: Observed) -> Step:
+    """List each hop and centring with which the inverse's waveform has the observed length."""
+    frames, samples = value.rows[0].x.shape[-1], value.found.shape[-1]
+    istft = inverse.chains[0].stages[0]
+    if not isinstance(istft, Istft) or istft.output_length(frames) == samples:
+        return []
+    return [
+        [Change("istft", "hop_length", hop), Change("istft", "center", center)]
+        for hop, center in itertools.product(range(1, istft.size + 1), _CENTRINGS)
+        if replace(istft, hop_length=hop, center=center).output_length(frames) == samples
+    ]
 
 
 def of_loss(

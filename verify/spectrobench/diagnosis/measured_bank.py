@@ -13,6 +13,7 @@ from spectrobench.stages import Array, ArrayFile, Bank, Stage
 
 MOST_BINS = 257  # that a search regresses on. Of a larger spectrum it takes the lowest, and the bands well inside them
 SEARCH_FRAMES = 400
+LEAST_EXPONENT = 0.25  # of the power. Under a smaller one all bins are near 1, and any bank fits
 SIGNIFICANT = 6  # a weight counts as zero unless it is this many times its standard error
 
 
@@ -37,6 +38,8 @@ class AnyBank:
     def residuals(self, recipe: Recipe, aspect: Aspect) -> Residuals:
         if time.process_time() > self._deadline:
             raise OutOfTime
+        if recipe["power"].exponent < LEAST_EXPONENT:
+            return []
         return self._residuals(stages_before(recipe, "mel"), recipe["power"].exponent)
 
     def _of_spectrum(self, stages: tuple[Stage, ...], exponent: float) -> Residuals:

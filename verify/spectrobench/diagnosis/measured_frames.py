@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
 from spectrobench.diagnosis.conventions import variants
+from spectrobench.diagnosis.observations import Counts
 from spectrobench.diagnosis.recipe import NAMED_CENTRINGS, Framing, Recipe
 from spectrobench.diagnosis.search_steps import Candidates, windows
 from spectrobench.stages import Frame, Pad, Stack, Stage, lengths_through
@@ -38,7 +39,7 @@ class Ends:
 @dataclass(frozen=True)
 class MeasuredFrames:
     hop: int  # of the frames before any stacking
-    counts: tuple[tuple[int, int], ...]  # clip lengths, each with the number of frames of its result
+    counts: Counts
     first: int  # the first sample that changes the result's first frame, or the first part of a stack
     last: int  # and the last
     step: int = 1  # the count of frames grows by this many at once
@@ -67,6 +68,7 @@ class MeasuredFrames:
         """
         for framed in self.framed(recipe):
             yield from variants(framed, "periodic window")
+            yield from variants(framed, "padding") if framed.framing.center not in NAMED_CENTRINGS else ()
             is_usual = framed.framing.center in NAMED_CENTRINGS or framed.framing.window_start == 0
             if (
                 is_usual
@@ -123,7 +125,7 @@ class MeasuredFrames:
 
 
 @functools.lru_cache(4096)
-def _paddings_that_give(counts: tuple[tuple[int, int], ...], ends: Ends, frame: Frame) -> range:
+def _paddings_that_give(counts: Counts, ends: Ends, frame: Frame) -> range:
     """Return the total paddings of the clip with which every count is the measured one."""
     widest = frame.length + 20 * frame.hop
     paddings = range(-widest, widest)

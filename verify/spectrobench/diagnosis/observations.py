@@ -11,9 +11,21 @@ import numpy as np
 
 from spectrobench.diagnosis.conventions import Aspect
 from spectrobench.diagnosis.recipe import Recipe
-from spectrobench.stages import WAVEFORM, Array, Port, Stage, branch_refusal, open_branch
+from spectrobench.stages import (
+    WAVEFORM,
+    Array,
+    Frame,
+    Pad,
+    Port,
+    Stack,
+    Stage,
+    branch_refusal,
+    lengths_through,
+    open_branch,
+)
 
 Box = Callable[[Array], Array]  # the code under test: from one clip to (frames, bands)
+Counts = tuple[tuple[int, int], ...]  # clip lengths, each with the number of frames of its result
 Residuals = list[tuple[float, Array]]  # for each group of cells, its weight and its errors
 
 # Errors are relative to how much a band varies. float32 leaves up to 1e-5, and the finest conventions 3e-4.
@@ -116,9 +128,10 @@ class Comparer(Protocol):
 class Observations:
     """What a box made of the wandering noise and of noise at every level. A linear result is compared in logs."""
 
-    def __init__(self, box: Box, samples: int, samples_per_level: int, seconds: float) -> None:
+    def __init__(self, box: Box, samples: int, samples_per_level: int, seconds: float, counts: Counts = ()) -> None:
         """Call the box. After `seconds` of CPU time, every further comparison raises `OutOfTime`."""
         self.allow(seconds)
+        self._counts = counts
         self.samples = samples
         self._misfits = functools.lru_cache(4096)(lambda recipe, aspect: misfit_of(self.residuals(recipe, aspect)))
         self._loud_clip = Clips([wandering_noise(samples)])
@@ -154,7 +167,8 @@ class Observations:
         errors = self._errors(self._loud_result[:frames], model[:frames], aspect, inner)
         errors[self._loud_result[:frames] == model[:frames]] = 0  # padded frames have no gain or offset to fit
         groups = [(1.0, errors[inner]), (EDGE_WEIGHT, errors[:edge]), (EDGE_WEIGHT, errors[-edge:])]
-        groups.append((FRAME_COUNT_WEIGHT, np.array([float(len(model) != self.frames)])))
+        has_right_counts = len(model) == self.frames and _gives_the_counts(_moving_in_time(recipe), self._counts)
+        groups.append((FRAME_COUNT_WEIGHT, np.array([float(not has_right_counts)])))
         for (found, trust), model in zip(self._level_results, level_models):
             errors = self._errors(found[: len(model)], model[: len(found)], aspect, slice(None))
             groups.append((1.0, trust * errors))
@@ -201,6 +215,15 @@ class Observations:
             return errors
         either_is_finite = np.isfinite(found) | np.isfinite(model)
         return np.where(np.isfinite(errors), errors, np.where(either_is_finite, NON_FINITE_ERROR, 0))
+
+
+def _moving_in_time(recipe: Recipe) -> tuple[Stage, ...]:
+    return tuple(stage for stage in recipe.stages if isinstance(stage, Pad | Frame | Stack))
+
+
+@functools.lru_cache(256)
+def _gives_the_counts(stages: tuple[Stage, ...], counts: Counts) -> bool:
+    return all(lengths_through(stages, samples)[-1] == frames for samples, frames in counts)
 
 
 def misfit_of(residuals: Residuals, exact: float = EXACT) -> float:

@@ -21,6 +21,7 @@ ROLES: dict[str, Stage] = {
     "preemphasis": stages.Preemphasis(),
     "valid": stages.Valid(),
     "centring": Pad(),
+    "padded_preemphasis": stages.Preemphasis(),
     "frame": Frame(),
     "frame_mean": stages.Normalize("frame"),
     "raw_energy": stages.FrameEnergy(),
@@ -130,6 +131,8 @@ class Recipe:
         by_role: dict[str, Stage] = {}
         for stage, following in zip(chain.stages, (*chain.stages[1:], None)):
             role = _role(stage, following)
+            if role == "dropped_frames" and ("below_peak" in by_role or "normalize" in by_role):
+                role = "late_dropped_frames"
             while role in by_role:  # a stage that occurs again gets a role of its own
                 role += " again"
             by_role[role] = replace(stage, given=WAVEFORM)

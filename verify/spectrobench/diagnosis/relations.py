@@ -15,6 +15,7 @@ class Relation(NamedTuple):
     text: str  # it follows "the value" or "the gradient"
     # Given the found and the right array, it corrects the first. It takes from the second only what is missing.
     undo: Callable[[Array, Array], Array]
+    says_only_where: bool = False  # and not what the wrong part holds
 
 
 def candidates(found: Array, right: Array, port: Port, hop: int) -> Iterator[Relation]:
@@ -38,7 +39,7 @@ def candidates(found: Array, right: Array, port: Port, hop: int) -> Iterator[Rel
         if 4 * steps < length:
             yield from _shifted(steps, unit)
     if port.is_framed and length > 2:
-        yield Relation("is wrong in its last frame alone", lambda found, right: _join(found[..., :-1], right[..., -1:]))
+        yield Relation("is wrong in its last frame alone", _with_the_right_last_frame, says_only_where=True)
         yield Relation(f"has its {port.axes[0]}s in reverse order", lambda found, _: found[..., ::-1, :])
         yield from _scaled_bands(found, right, port.axes[0])
 
@@ -50,6 +51,10 @@ def counted(count: int, unit: str) -> str:
 
 def _join(earlier: Array, later: Array) -> Array:
     return np.concatenate([earlier, later], -1)
+
+
+def _with_the_right_last_frame(found: Array, right: Array) -> Array:
+    return _join(found[..., :-1], right[..., -1:])
 
 
 def _of_another_length(lost: int, unit: str) -> Iterator[Relation]:

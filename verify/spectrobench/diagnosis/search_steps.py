@@ -21,7 +21,7 @@ from spectrobench.diagnosis.conventions import (
     variants,
 )
 from spectrobench.diagnosis.number_fitting import Number
-from spectrobench.diagnosis.recipe import FRAMING, NAMED_CENTRINGS, Recipe
+from spectrobench.diagnosis.recipe import FRAMING, Recipe
 from spectrobench.stages import FrameEnergy, JoinEnergy, Normalize, Valid
 
 
@@ -68,12 +68,12 @@ def _in_use(recipe: Recipe, *numbers: Number) -> tuple[Number, ...]:
 # Padding, windows and filters
 
 
-def padding_on_one_side(recipe: Recipe) -> Candidates:
-    """Code that pads by the right amount may put it all at one end."""
-    total = sum(recipe.framing.margins)
-    if recipe.framing.center in NAMED_CENTRINGS and total:
-        for center in ((0, total), (total, 0)):
-            yield from variants(recipe.with_keys(FRAMING, center=center), "padding")
+def centrings(recipe: Recipe) -> Candidates:
+    """Besides the usual centrings, code that pads by the right amount may put it all at one end."""
+    yield from variants(recipe, "centring", "dropped frame")
+    total = sum(replace(recipe.framing, center=True).margins)
+    for center in ((0, total), (total, 0)):
+        yield from variants(recipe.with_keys(FRAMING, center=center), "padding", "dropped frame")
 
 
 def windows(recipe: Recipe) -> list[Recipe]:
@@ -99,13 +99,20 @@ def unusual_exponent_or_window(recipe: Recipe) -> Candidates:
 
 
 def filters(recipe: Recipe) -> Iterator[Recipe]:
-    """Try pre-emphasis, before or after framing, together with a frame's mean, since one can pass for another."""
+    """Try pre-emphasis, before or after framing, together with a removed mean, since one can pass for another."""
     coefficient = recipe["preemphasis" if "preemphasis" in recipe else "frame_preemphasis"].coefficient
-    for unfiltered in variants(recipe.without("preemphasis", "frame_preemphasis"), "mean of each frame"):
+    plain = recipe.without("preemphasis", "padded_preemphasis", "frame_preemphasis", "clip_mean", "frame_mean")
+    for unfiltered in (plain, plain.with_keys("frame_mean"), plain.with_keys("clip_mean")):
         for name in ("pre-emphasis of the clip", "pre-emphasis of each frame"):
             role = CONVENTIONS[name].role
             for each in variants(unfiltered, name):
                 yield each.with_keys(role, coefficient=coefficient) if role in each else each
+
+
+def preemphasis_after_the_padding(recipe: Recipe) -> Candidates:
+    if "preemphasis" in recipe and "centring" in recipe:
+        moved = recipe.without("preemphasis").with_stage("padded_preemphasis", recipe["preemphasis"])
+        yield from variants(moved, "padding")
 
 
 def filters_with_what_they_hide(recipe: Recipe) -> Candidates:
@@ -180,12 +187,27 @@ def fft_sizes(recipe: Recipe) -> Iterator[Recipe]:
             yield recipe.with_keys(FRAMING, n_fft=n_fft, frame_length=length)
 
 
-def band_count(recipe: Recipe) -> Candidates:
+def band_counts(recipe: Recipe) -> list[Recipe]:
     """Behind a DCT, the width of the result does not give the number of bands away."""
-    if "mel" in recipe and "dct" in recipe:
-        count = recipe["mel"].n_mels
-        counts = dict.fromkeys([*BAND_COUNTS, *range(max(1, count - 3), count + 4)])
-        yield from (ToFit([other], BAND_EDGES) for other in _varied(recipe, "mel", "n_mels", counts))
+    if "mel" not in recipe or "dct" not in recipe:
+        return []
+    count = recipe["mel"].n_mels
+    return _varied(recipe, "mel", "n_mels", dict.fromkeys([*BAND_COUNTS, *range(max(1, count - 3), count + 4)]))
+
+
+def usual_banks(recipe: Recipe) -> Iterator[Recipe]:
+    """Behind a DCT, a wrong count of bands hides the right kind of bank, and the reverse. So both are varied."""
+    if "mel" not in recipe or "dct" not in recipe:
+        return
+    plain = recipe.with_keys("mel", f_min=0.0, f_max=None, mel_scale="htk", triangles="hz", corners="exact")
+    for counted in _varied(plain, "mel", "n_mels", BAND_COUNTS):
+        yield from variants(counted, "corners")
+        yield counted.with_keys("mel", mel_scale="slaney", norm="slaney")
+        yield counted.with_keys("mel", f_min=20.0, triangles="mel")
+
+
+def band_counts_with_their_edges(recipe: Recipe) -> Candidates:
+    return (ToFit([other], BAND_EDGES) for other in band_counts(recipe))
 
 
 def bank_for_another_rate(expected: Recipe, recipe: Recipe) -> Candidates:
@@ -313,7 +335,6 @@ def offsets(recipe: Recipe) -> Candidates:
     for start in dict.fromkeys([recipe, recipe.without("input_scale")]):
         yield from variants(start, "mel norm", "window norm")
     yield from variants(recipe, "subtracted peak")
-    yield from variants(recipe, "mean of the clip")
 
 
 def numbers_of_the_offset(recipe: Recipe) -> Candidates:
@@ -421,22 +442,32 @@ def moved_gains(recipe: Recipe) -> Candidates:
             yield from all_numbers(other_log.with_keys("normalize", **epsilons))
     input_scale = abs(recipe["input_scale"].scale)
     if "power" in recipe and recipe["affine"].scale and input_scale:
-        shift_in_nepers = recipe["affine"].shift / _shift_per_neper(recipe)
-        whole_shift = math.exp(min(max(shift_in_nepers, -40), 40))
-        for factor in (whole_shift, 2.0**15 / input_scale, 1 / input_scale):
+        for factor in (_factor_of_the_shift(recipe), 2.0**15 / input_scale, 1 / input_scale):
             yield from all_numbers(_with_scaled_input(recipe, factor))
 
 
-def scale_of_the_power(recipe: Recipe) -> Candidates:
-    """Trade the input's scale for one of the power, which may be a plainer number, such as 2 or 1 / n_fft."""
-    if not all(role in recipe for role in ("input_scale", "power", "log")):
+def scale_of_the_power(origin: Recipe, recipe: Recipe) -> Candidates:
+    """Trade the input's scale and an added shift for a scale of the power, which may be a plain number such as 2."""
+    if "power" not in recipe or "log" not in recipe or not recipe["affine"].scale:
         return
+    factor = _factor_of_the_shift(recipe, down_to=origin["affine"].shift)
+    for start in dict.fromkeys([recipe, _with_scaled_input(recipe, factor)]):
+        yield from _with_scaled_power(start)
+
+
+def _with_scaled_power(recipe: Recipe) -> Candidates:
     factor = abs(recipe["input_scale"].scale)
     power = recipe["power"]
     unscaled = recipe.without("input_scale").with_keys(
         "power", add=power.add / factor**2, floor=power.floor / factor**2
     )
-    yield from all_numbers(unscaled.with_keys("power_scale", scale=factor**power.exponent))
+    scale = recipe["power_scale"].scale * factor**power.exponent
+    yield from all_numbers(unscaled.with_keys("power_scale", scale=scale))
+
+
+def _factor_of_the_shift(recipe: Recipe, down_to: float = 0.0) -> float:
+    """Return the scale of the input that would make up for lowering the result's shift."""
+    return math.exp(min(max((recipe["affine"].shift - down_to) / _shift_per_neper(recipe), -40), 40))
 
 
 def _shift_per_neper(recipe: Recipe) -> float:
@@ -460,11 +491,11 @@ def _with_scaled_input(recipe: Recipe, factor: float) -> Recipe:
 # For each aspect, groups of steps from the usual to the rare. A group is tried once none before it helps any more.
 STEPS: dict[Aspect, list[list[Step]]] = {
     Aspect.SHAPE: [
-        [_together("centring", "dropped frame"), *_from_the_table(Aspect.SHAPE), banks, windows, filters],
-        [place_of_the_energy, energy_floor, padding_on_one_side],
+        [centrings, *_from_the_table(Aspect.SHAPE), banks, windows, filters, band_counts],
+        [place_of_the_energy, energy_floor, preemphasis_after_the_padding, usual_banks],
         [band_edges],
         [numbers_of_the_shape, normalisation, clamp_below_the_peak, edges_on_whole_bins],
-        [triangles_or_fft_size, band_count],
+        [triangles_or_fft_size, band_counts_with_their_edges],
         [filters_with_what_they_hide],
         [window_length],
         [unusual_exponent_or_window],
@@ -491,4 +522,4 @@ for _aspect, _groups in STEPS.items():
     _groups.append(_from_the_table(_aspect, rare=True))
 
 # Once a recipe fits, these may find a simpler way to write it. A second gain can move only after the first has.
-SIMPLIFYING_STEPS: list[Step] = [offsets, without_offsets, moved_gains, moved_gains, scale_of_the_power, all_numbers]
+SIMPLIFYING_STEPS: list[Step] = [offsets, without_offsets, moved_gains, moved_gains, all_numbers]

@@ -31,6 +31,7 @@ _PLACES = {
     "input_scale": "first",
     "clip_mean": "first",
     "centring": "before `frame`",
+    "padded_preemphasis": "between the padding and `frame`",
     "frame_mean": "after `frame`",
     "frame_preemphasis": "after `frame`",
     "raw_energy": "before any pre-emphasis and window",
@@ -105,6 +106,8 @@ def written_stage(stage: Stage) -> str:
 def _stft_keys(recipe: Recipe) -> dict[str, Any] | None:
     """Return all keys of the `stft` that stands for the recipe's padding, frames, window and FFT, if one does."""
     if not recipe.has_spectrum or recipe.roles.index("fourier") != recipe.roles.index("frame") + 2:
+        return None
+    if "padded_preemphasis" in recipe:
         return None
     framing = recipe.framing
     window = recipe["window"]
@@ -296,7 +299,7 @@ def _keys_of_stages(new: Recipe, old: Recipe) -> list[tuple[str | None, str]]:
         if key:
             said.append((role, f"`{key}: {inline_yaml(value)}` in `{new[role].word()}`{place}"))
         elif value:
-            said.append((None, f"an added `{written_stage(value)}`{place}"))
+            said.append((None, f"{'' if role in old else 'an added '}`{written_stage(value)}`{place}"))
         else:
             said.append((role, f"no `{old[role].word()}`{place}"))
     return said
@@ -308,7 +311,8 @@ def _framing_by_stages(new: Recipe, old: Recipe) -> list[Change]:
     old = old.with_framing(old.framing)
     changes = []
     keys = [("frame", "length"), ("frame", "hop"), ("window", "length"), ("fourier", "n_fft")]
-    if "centring" in new and "centring" in old:
+    is_one_sided = "centring" in new and 0 in new.framing.margins
+    if "centring" in new and "centring" in old and not is_one_sided:
         keys = [("centring", "left"), ("centring", "right"), ("centring", "mode"), *keys]
     elif new["centring"] != old["centring"]:
         changes.append(Change("centring", None, new.framing.pad))

@@ -73,9 +73,8 @@ def _failed_check(check: Check) -> Iterator[str]:
 
 
 def detail_with_advice(check: Check) -> str:
-    """Say where the error lies. Advice on what to try is added only while the cause is unknown."""
-    advice = "" if check.cause else check.advice
-    return ". ".join(filter(None, [check.detail, advice]))
+    """Say where the error lies, and what to try next."""
+    return ". ".join(filter(None, [check.detail, check.advice[:1].upper() + check.advice[1:]]))
 
 
 def _circumstances(verdict: Verdict) -> Iterator[str]:

@@ -37,7 +37,7 @@ class Check:
     name: str = ""
     probes: "tuple[Check, ...]" = ()  # the result of each failing probe, where there are several
     decided: float | None = None  # the fraction of the cells that rounding lets it judge; of several probes, the least
-    advice: str = ""  # what to try next. It is not shown once the cause is known
+    advice: str = ""  # what to try next
     cause: str = ""  # why it failed, where that has been shown
     frames: tuple[str, ...] = ()  # the traceback through the user's code, if that raised
     missing_feature: str = ""  # what to declare unsupported, if the failure is by design
@@ -102,13 +102,18 @@ def features_shown_missing(check: Check) -> set[str]:
 _SEVERITY = {"fail": 4, "known": 3, "pass": 2, "undecided": 1, "unsupported": 0}
 
 
+def _how_telling(result: Check) -> tuple[bool, bool]:
+    """Rank equally bad results. A NaN in the value says more than one in the gradient, which may follow from it."""
+    return bool(result.cause), result.kind == "non_finite" and result.quantity == "value"
+
+
 def worst(name: str, parts: Iterable[Check]) -> Check:
     """Join the results of several probes into one: a failure if there is one, or else the narrowest pass.
 
     The probes that neither passed nor failed become notes.
     """
     parts = list(parts)
-    chosen = max(parts, key=lambda part: (_SEVERITY[part.status], part.fraction_of_limit))
+    chosen = max(parts, key=lambda part: (_SEVERITY[part.status], part.fraction_of_limit, _how_telling(part)))
     notes = [note for part in parts for note in part.notes]
     notes += [f"{part.probe}: {part.detail}" for part in parts if part.passed is None and part is not chosen]
     failures = sorted((each for part in parts for each in part.failures), key=lambda each: each.fraction_of_limit)

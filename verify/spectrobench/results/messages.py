@@ -130,6 +130,16 @@ class FollowSibling(Task[Check]):
 
 
 @dataclass(frozen=True)
+class Trigger:
+    """What makes the implementation raise on one probe."""
+
+    check: str
+    probe_id: str  # empty for an exception that stopped the case
+    cause: str
+    features: tuple[str, ...]  # whose absence would explain it
+
+
+@dataclass(frozen=True)
 class Diagnosis:
     cause: str = ""
     explains: tuple[str, ...] = ()  # the names of the failed checks that the cause accounts for
@@ -137,6 +147,7 @@ class Diagnosis:
     picture: Picture | None = None  # of a result that is too malformed for a check to draw
     error: str | None = None  # what stopped the search, or a step of it
     finding: str = ""  # replaces what the failed checks say, where that is only a symptom of a wrong declaration
+    triggers: tuple[Trigger, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -147,6 +158,7 @@ class Diagnose(Task[Diagnosis]):
     failed: tuple[str, ...]  # the names of the checks
     seconds: float  # how long the search may take
     changes: tuple[Any, ...] = ()
+    raised: tuple[str, ...] = ()  # the names of the checks in which the implementation raised
 
 
 @dataclass(frozen=True)

@@ -371,7 +371,7 @@ _CHECKS = (
 )
 CHECKS = {check.name: check for check in _CHECKS}
 # For "value" and "gradient", the check that compares that result of the timed call.
-CHECK_OF_TIMED_QUANTITY = {check.timed_quantity: check.name for check in _CHECKS if check.timed_quantity}
+CHECK_OF_QUANTITY = {check.timed_quantity: check.name for check in _CHECKS if check.timed_quantity}
 
 
 def in_tier(tier: Tier) -> list[CheckDefinition]:

@@ -9,7 +9,7 @@ from typing import Any
 
 from spectrobench.errors import InternalError, declaration
 from spectrobench.results import Check, Imported, Sources, Verdict
-from spectrobench.results.messages import Diagnose, Diagnosis, ImportModule, RunsAtAll
+from spectrobench.results.messages import Diagnose, Diagnosis, ImportModule, RunsAtAll, Trigger
 from spectrobench.suite.case import Case
 from spectrobench.suite.checks import CHECKS, Tier
 from spectrobench.verification.client import START_TIMEOUT, StartWorker, WorkerError
@@ -35,24 +35,30 @@ class Causes:
         """Return the verdict with a cause on each failed check for which one was found."""
         failed = tuple(check.name for check in verdict.checks if check.status == "fail")
         diagnosis = Diagnosis()
-        if any(CHECKS[name].is_diagnosed for name in failed) or _may_be_wrongly_declared(case, verdict):
-            diagnosis = self._diagnose(case, failed, start)
+        raised = _checks_that_raised(verdict)
+        is_worth_a_search = any(CHECKS[name].is_diagnosed or CHECKS[name].fails_under_another_chain for name in failed)
+        if is_worth_a_search or raised or _is_a_failed_stream(case, verdict):
+            diagnosis = self._diagnose(case, failed, raised, start)
         if diagnosis.finding:
             return _with_its_wrong_declaration(case, verdict, diagnosis)
         checks = []
         for check in verdict.checks:
             if check.status == "fail" and check.name in diagnosis.explains:
-                check = replace(check, cause=check.cause or diagnosis.cause)
-            if _failed_to_run_in_float64(check):
+                check = _with_cause(check, diagnosis.cause)
+            triggers = {each.probe_id: each for each in diagnosis.triggers if each.check == check.name}
+            check = _with_triggers(check, triggers)
+            if _failed_to_run_in_float64(check, triggers.get(check.probe_id)):
                 check = _with_float64_as_cause(check, case, start)
             checks.append(check)
+        for stop in (each for each in diagnosis.triggers if not each.probe_id):
+            checks.append(Check("fail", name=stop.check, probe="it raised", cause=stop.cause, kind="exception"))
         picture = verdict.failure.picture or diagnosis.picture
         return replace(verdict, checks=tuple(checks)).with_failure(picture=picture, diagnosis_error=diagnosis.error)
 
-    def _diagnose(self, case: Case, failed: tuple[str, ...], start: StartWorker) -> Diagnosis:
+    def _diagnose(self, case: Case, failed: tuple[str, ...], raised: tuple[str, ...], start: StartWorker) -> Diagnosis:
         implementation = case.benchmark, case.implementation.name
         seconds_left = max(0, SEARCH_SECONDS - self._seconds_spent[implementation])
-        task = Diagnose(case, failed, seconds_left, self._changes_found.get(implementation, ()))
+        task = Diagnose(case, failed, seconds_left, self._changes_found.get(implementation, ()), raised)
         began = time.monotonic()
         try:
             with start() as worker:
@@ -66,10 +72,33 @@ class Causes:
         return diagnosis
 
 
-def _may_be_wrongly_declared(case: Case, verdict: Verdict) -> bool:
-    """A stream that is called with whole clips may raise, as may code for whole clips that is given chunks."""
-    is_a_failed_stream = bool(case.chunk) and verdict.status == "fail"
-    return is_a_failed_stream or (case.implementation.convention.key == "factory" and _raised_in_a_check(verdict))
+def _with_cause(check: Check, cause: str) -> Check:
+    """The search's cause replaces a description of the wrong region, and follows one of where a NaN comes from."""
+    if check.kind == "non_finite":
+        return replace(check, cause="; ".join(filter(None, [check.cause, cause])))
+    return check if check.boundary else replace(check, cause=cause, advice="")
+
+
+def _with_triggers(check: Check, triggers: dict[str, Trigger]) -> Check:
+    """Give each exception its trigger, and take back the advice to declare a feature that is not to blame."""
+    check = replace(check, probes=tuple(_with_triggers(probe, triggers) for probe in check.probes))
+    trigger = triggers.get(check.probe_id)
+    if not trigger or check.kind != "exception" or check.status != "fail":
+        return check
+    if check.missing_feature and check.missing_feature not in trigger.features:
+        check = replace(check, missing_feature="", detail="")
+    return replace(check, cause=trigger.cause, advice=declaration(trigger.features[0]) if check.advice else "")
+
+
+def _is_a_failed_stream(case: Case, verdict: Verdict) -> bool:
+    """Code for whole clips that is given chunks may fail any check."""
+    return bool(case.chunk) and verdict.status == "fail"
+
+
+def _checks_that_raised(verdict: Verdict) -> tuple[str, ...]:
+    failed = [check for check in verdict.checks if check.status == "fail"]
+    names = [check.name for check in failed if any(probe.kind == "exception" for probe in check.failures)]
+    return (*names, str(verdict.failure.stopped_in)) if _raised_in_a_check(verdict) else tuple(names)
 
 
 def _raised_in_a_check(verdict: Verdict) -> bool:
@@ -87,21 +116,30 @@ def _with_its_wrong_declaration(case: Case, verdict: Verdict, diagnosis: Diagnos
     return replace(judged, warnings=verdict.warnings)
 
 
-def _failed_to_run_in_float64(check: Check) -> bool:
+def _failed_to_run_in_float64(check: Check, trigger: Trigger | None) -> bool:
     """Whether a check got no result when it rebuilt the case in float64, in the process that had run it before."""
     definition = CHECKS[check.name]
     rebuilds_in_float64 = "float64" in definition.needs and definition.tier is not Tier.SMALL
-    return rebuilds_in_float64 and check.status == "fail" and check.limit is None
+    has_another_trigger = trigger is not None and "float64" not in trigger.features
+    return rebuilds_in_float64 and check.status == "fail" and check.limit is None and not has_another_trigger
 
 
 def _with_float64_as_cause(check: Check, case: Case, start: StartWorker) -> Check:
+    if _runs_at_all(case.in_float64, start):
+        return replace(check, cause=STALE_CACHE) if case.dtype != "float64" else check
+    if not _runs_at_all(replace(case, dtype="float32"), start):  # so the dtype is not to blame
+        return check
+    cause = f"it does not work in float64, even in a fresh process; {declaration('float64')}"
+    return replace(check, cause=cause, missing_feature="float64")
+
+
+def _runs_at_all(case: Case, start: StartWorker) -> bool:
     try:
         with start() as worker:
-            worker.call(RunsAtAll(case.in_float64))
+            worker.call(RunsAtAll(case))
     except WorkerError:
-        cause = f"it does not work in float64, even in a fresh process; {declaration('float64')}"
-        return replace(check, cause=cause, missing_feature="float64")
-    return replace(check, cause=STALE_CACHE if case.dtype != "float64" else "")
+        return False
+    return True
 
 
 def printed_lines(output: str) -> tuple[str, ...]:

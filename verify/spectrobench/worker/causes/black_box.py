@@ -11,18 +11,20 @@ from spectrobench.diagnosis.observations import OutOfTime
 from spectrobench.diagnosis.raw_output import measure_raw_shape
 from spectrobench.diagnosis.recipe import Recipe
 from spectrobench.errors import Malformed
+from spectrobench.results.messages import Diagnose
 from spectrobench.suite import command
 from spectrobench.suite.case import Case
-from spectrobench.suite.checks import CHECKS
+from spectrobench.suite.checks import CHECK_OF_QUANTITY, CHECKS
 from spectrobench.transforms.chain import Chain
-from spectrobench.worker.causes.variations import without_network
+from spectrobench.worker.causes.variations import own_part, without_network
 from spectrobench.worker.checks.asking import ask
 from spectrobench.worker.checks.trial import Trial
 from spectrobench.worker.subjects.command_subject import CommandSubject
 from spectrobench.worker.subjects.workload import Workload
 
-# For "value" and "gradient", the check that compares that result of the timed call.
-CHECK_OF_QUANTITY = {check.timed_quantity: check.name for check in CHECKS.values() if check.timed_quantity}
+CALL_SECONDS = 4.0  # allowed besides a search for a cause, for an implementation that is slow to answer
+VALUE_CHECK = CHECK_OF_QUANTITY["value"]
+GRADIENT_CHECK = CHECK_OF_QUANTITY["gradient"]
 FLOOR_CHECKS = [check.name for check in CHECKS.values() if check.shows_floors]
 MASKING_CHECKS = [check.name for check in CHECKS.values() if check.shows_masking]
 RANDOM = "the result is random. If it dithers, turn that off: dither has no oracle"
@@ -83,6 +85,15 @@ class CaseBox:
         subject = self._workload.subject
         assert isinstance(subject, CommandSubject)
         return subject.as_written(clip).astype(float)
+
+
+def own_trial(case: Case) -> Trial:
+    return Trial(Workload(own_part(case)))
+
+
+def failed_by_the_chain(task: Diagnose) -> list[str]:
+    """List the failed checks that another transform might pass."""
+    return [name for name in task.failed if CHECKS[name].fails_under_another_chain]
 
 
 def trial_against(case: Case, recipe: Recipe) -> Trial:

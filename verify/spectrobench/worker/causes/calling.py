@@ -63,7 +63,7 @@ def with_its_missing_features(case: Case, recipe: Recipe) -> Case:
 
 
 def _compared_with_other_shapes(case: Case) -> tuple[Case, tuple[str, ...]]:
-    """Give it one clip in each shape. Where the results differ, (samples,) wins, since no axis can be mistaken there."""
+    """Give it one clip in each shape. Where the results differ, (samples,) wins, since it leaves no doubt."""
     clip = case.signals.noise("calling", (1, case.samples))
     results = {}
     for one_clip in (case.implementation.convention.one_clip, "flat", True):

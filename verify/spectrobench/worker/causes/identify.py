@@ -15,9 +15,9 @@ from spectrobench.errors import ProgramCrashed, Unsupported
 from spectrobench.results.messages import Calling, Identify, Identity, MeasuredStage, Message, Started
 from spectrobench.stages import Frame, Valid
 from spectrobench.suite.case import Case
+from spectrobench.suite.checks import CHECK_OF_QUANTITY
 from spectrobench.transforms.chain import Chain
 from spectrobench.worker.causes.black_box import (
-    CHECK_OF_QUANTITY,
     FLOOR_CHECKS,
     MASKING_CHECKS,
     RANDOM,
@@ -36,7 +36,7 @@ from spectrobench.worker.causes.variations import as_stream, called_with, declar
 from spectrobench.worker.checks.trial import Trial
 from spectrobench.worker.subjects.workload import Workload
 
-CALL_SECONDS = 100.0  # for the calls of one step
+STEP_SECONDS = 100.0  # for the calls of one step
 WHOLE_CLIP = 2**40  # as the size of a chunk
 
 
@@ -44,7 +44,7 @@ def identify(task: Identify, send: Callable[[Message], None]) -> Identity:
     send(Started("finding how to call it"))
     case, remarks = with_a_way_to_call(task.case)
     case, stand_in = _as_a_stream(case) or (_with_its_layout(case), None)
-    box = CaseBox(case, 3 * CALL_SECONDS, stand_in)
+    box = CaseBox(case, 3 * STEP_SECONDS, stand_in)
     clip = noise(case.samples)
     if not np.array_equal(box(clip), box(clip), equal_nan=True):
         raise Unsupported(RANDOM)
@@ -80,11 +80,11 @@ def _as_a_stream(case: Case) -> tuple[Case, Chain] | None:
     """If it is a stream, return a case that feeds each clip whole, and a chain with as many bands, to read it by."""
     if not could_be_declared_a_stream(case):
         return None
-    box = CaseBox(case, CALL_SECONDS)
+    box = CaseBox(case, STEP_SECONDS)
     first, second = (box(noise(case.samples)) for _ in range(2))
     if np.array_equal(first, second, equal_nan=True):
         return None
-    longer = CaseBox(case, CALL_SECONDS)(noise(2 * case.samples))
+    longer = CaseBox(case, STEP_SECONDS)(noise(2 * case.samples))
     is_swapped = longer.shape[1] > first.shape[1]
     case = called_with(case, layout="frames_bands") if is_swapped else case
     stand_in = Chain.of([Frame(length=first.shape[0 if is_swapped else 1], hop=case.samples // 8)])
@@ -96,7 +96,7 @@ def _as_a_stream(case: Case) -> tuple[Case, Chain] | None:
 
 def _with_its_layout(case: Case) -> Case:
     """Take the axis that grows with the clip for the frames. If neither does, take that along which silence repeats."""
-    box = CaseBox(case, CALL_SECONDS)
+    box = CaseBox(case, STEP_SECONDS)
     y = np.nan_to_num(box(falling_silent(case.samples)))
     longer = y if box.only_length else box(noise(2 * case.samples))
     if longer.shape == y.shape:

@@ -7,7 +7,7 @@ import numpy as np
 
 from spectrobench.results.messages import Diagnose, Diagnosis
 from spectrobench.stages import Array, Reach, Stage
-from spectrobench.suite.checks import CHECK_OF_TIMED_QUANTITY, CHECKS
+from spectrobench.suite.checks import CHECK_OF_QUANTITY, CHECKS
 from spectrobench.transforms.chain import Chain
 from spectrobench.worker.checks.asking import ask
 from spectrobench.worker.checks.trial import Trial
@@ -68,8 +68,8 @@ def integer_audio(task: Diagnose) -> Diagnosis | None:
     converted = Trial(Workload(case, Chain.of([conversion, *chain.stages])))
     answers = {name: ask(CHECKS[name], converted) for name in failed}
     explains = [name for name, answer in answers.items() if answer and answer.passed]
-    if CHECK_OF_TIMED_QUANTITY["value"] in explains:
-        explains.append(CHECK_OF_TIMED_QUANTITY["gradient"])  # another function has another gradient
+    if CHECK_OF_QUANTITY["value"] in explains:
+        explains.append(CHECK_OF_QUANTITY["gradient"])  # another function has another gradient
     return Diagnosis(f"{conversion.text}: it matches on that", tuple(explains)) if explains else None
 
 
@@ -100,6 +100,6 @@ def _gives_the_same(trial: Trial, x: Array, other: Array) -> bool:
 def _first_that_matches(trial: Trial, x: Array, conversions: list[_ThroughIntegers]) -> _ThroughIntegers | None:
     found = trial.infer(x)
     for conversion in conversions:
-        if trial.expected(conversion.forward(x)).compare(CHECK_OF_TIMED_QUANTITY["value"], "value", found, "").passed:
+        if trial.expected(conversion.forward(x)).compare(CHECK_OF_QUANTITY["value"], "value", found, "").passed:
             return conversion
     return None

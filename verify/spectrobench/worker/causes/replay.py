@@ -15,8 +15,8 @@ from spectrobench.errors import Malformed
 from spectrobench.results import Check, Picture
 from spectrobench.results.messages import Replay, Replayed
 from spectrobench.suite.case import Case
-from spectrobench.suite.checks import CHECKS, CheckDefinition, Tier
-from spectrobench.worker.causes.black_box import CHECK_OF_QUANTITY, output_of
+from spectrobench.suite.checks import CHECK_OF_QUANTITY, CHECKS, CheckDefinition, Tier
+from spectrobench.worker.causes.black_box import output_of
 from spectrobench.worker.causes.script_values import how_to_call
 from spectrobench.worker.causes.variations import as_offline, without_network
 from spectrobench.worker.checks.asking import ask

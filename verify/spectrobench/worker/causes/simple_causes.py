@@ -8,7 +8,8 @@ import torch
 from spectrobench.diagnosis import relations
 from spectrobench.diagnosis.first_wrong_stage import HALF_PRECISIONS
 from spectrobench.stages import Array, Log, Pad
-from spectrobench.worker.causes.black_box import CHECK_OF_QUANTITY, output_of
+from spectrobench.suite.checks import CHECK_OF_QUANTITY
+from spectrobench.worker.causes.black_box import output_of
 from spectrobench.worker.checks.expected import Expected
 from spectrobench.worker.checks.trial import Trial
 from spectrobench.worker.subjects.workload import Workload
@@ -45,7 +46,7 @@ def first_that_holds(trial: Trial, quantity: str) -> str | None:
 
     For a gradient, also name the handwritten derivative that is to blame, where the runtime can tell.
     """
-    cause = relation(trial, quantity) or _half_precision(trial, quantity)
+    cause = relation(trial, quantity) or half_precision(trial, quantity)
     if quantity != "gradient":
         return cause
     cause = cause or _lost_gradient(trial)
@@ -76,8 +77,18 @@ def relation(trial: Trial, quantity: str) -> str | None:
     first_right = right(first_expected, first_found)
     for each in relations.candidates(first_found, first_right, trial.port(quantity), trial.transform.hop):
         if all(_passes(expected, quantity, each.undo(found, right(expected, found))) for expected, found in results):
-            return f"the {quantity} {each.text}"
+            region = wrong_region(trial) if each.says_only_where and quantity == "value" else None
+            return f"the {quantity} {each.text}" + (f": {region}" if region else "")
     return None
+
+
+def wrong_region(trial: Trial) -> str | None:
+    """Say what the wrong part of the value holds."""
+    found = _result(trial, "value", trial.x)
+    expected = trial.drawn(0)
+    if found.shape != expected.stacked("value").shape:
+        return None
+    return expected.compare(CHECK_OF_QUANTITY["value"], "value", found, "").cause or None
 
 
 def _result(trial: Trial, quantity: str, x: Array) -> Array:
@@ -94,7 +105,7 @@ def _passes(expected: Expected, quantity: str, found: Array) -> bool:
     return bool(is_near and expected.compare(CHECK_OF_QUANTITY[quantity], quantity, found, "").passed)
 
 
-def _half_precision(trial: Trial, quantity: str) -> str | None:
+def half_precision(trial: Trial, quantity: str) -> str | None:
     found = _result(trial, quantity, trial.x)
     right = trial.drawn(0).stacked(quantity)
     if found.shape != right.shape or trial.case.mode.eps or trial.transform.input.is_complex:

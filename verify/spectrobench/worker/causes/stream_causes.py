@@ -8,7 +8,7 @@ from spectrobench.diagnosis.relations import counted
 from spectrobench.errors import Malformed
 from spectrobench.results.messages import Diagnose, Diagnosis
 from spectrobench.suite.case import Case
-from spectrobench.suite.checks import CHECK_OF_TIMED_QUANTITY, CHECKS
+from spectrobench.suite.checks import CHECK_OF_QUANTITY, CHECKS
 from spectrobench.worker.causes.variations import in_the_other_layout
 from spectrobench.worker.checks.boundary import failure_at_boundary
 from spectrobench.worker.checks.chunked_clip import in_chunks_of
@@ -16,7 +16,7 @@ from spectrobench.worker.checks.feeding import Feeding, deliveries, stream_subje
 from spectrobench.worker.checks.trial import Trial
 from spectrobench.worker.subjects.workload import Workload
 
-VALUE_CHECK = CHECK_OF_TIMED_QUANTITY["value"]
+VALUE_CHECK = CHECK_OF_QUANTITY["value"]
 
 
 def right_when_fed_whole(task: Diagnose) -> Diagnosis | None:

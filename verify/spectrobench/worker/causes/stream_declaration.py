@@ -8,7 +8,7 @@ import numpy as np
 
 from spectrobench.results.messages import Diagnose, Diagnosis
 from spectrobench.suite.case import Case
-from spectrobench.suite.checks import CHECK_OF_TIMED_QUANTITY, CHECKS
+from spectrobench.suite.checks import CHECK_OF_QUANTITY, CHECKS
 from spectrobench.suite.modes import PLAIN
 from spectrobench.worker.causes.variations import as_offline, as_stream, in_the_other_layout, own_part
 from spectrobench.worker.checks.asking import ask
@@ -17,7 +17,7 @@ from spectrobench.worker.checks.feeding import Feeding, deliveries, stream_subje
 from spectrobench.worker.checks.trial import Trial
 from spectrobench.worker.subjects.workload import Workload
 
-VALUE_CHECK = CHECK_OF_TIMED_QUANTITY["value"]
+VALUE_CHECK = CHECK_OF_QUANTITY["value"]
 ROUNDING = 1e-3  # two results that are closer than this, relative to their peak, count as the same
 NOT_DECLARED = "it carries audio over from one call to the next, but is not declared a stream"
 KEEPS_NOTHING = "it is declared a stream, but keeps nothing from one call to the next"

@@ -1,7 +1,7 @@
 """Finding why a program's result changes from one start to the next."""
 
 from spectrobench.results.messages import Diagnose, Diagnosis
-from spectrobench.suite.checks import CHECK_OF_TIMED_QUANTITY, CHECKS
+from spectrobench.suite.checks import CHECK_OF_QUANTITY, CHECKS
 from spectrobench.worker.checks.determinism import differs_beyond_rounding
 from spectrobench.worker.checks.trial import Trial
 from spectrobench.worker.subjects.workload import Workload
@@ -28,7 +28,7 @@ def unsteady_program(task: Diagnose) -> Diagnosis | None:
     usual = [trial.infer(x) for _ in range(RUNS)]
     with trial.subject.replaced_by(trial.subject.on_dirty_memory):
         dirty, *dirty_again = (trial.infer(x) for _ in range(RUNS))
-    explains = (CHECK_OF_TIMED_QUANTITY["value"], *telling)
+    explains = (CHECK_OF_QUANTITY["value"], *telling)
     if any(differs_beyond_rounding(trial, dirty, again) for again in dirty_again):
         return Diagnosis(UNSTEADY, explains)
     if all(differs_beyond_rounding(trial, each, dirty) for each in usual):

@@ -8,7 +8,7 @@ from spectrobench.errors import CannotRun, Malformed, Unsupported, declaration, 
 from spectrobench.results import Check, Evidence, worst
 from spectrobench.results.messages import Message, Proof, Remarks, Started
 from spectrobench.suite.case import Case
-from spectrobench.suite.checks import ALL, CHECK_OF_TIMED_QUANTITY, CHECKS, CheckDefinition, RunsOn, Tier, in_tier
+from spectrobench.suite.checks import ALL, CHECK_OF_QUANTITY, CHECKS, CheckDefinition, RunsOn, Tier, in_tier
 from spectrobench.suite.modes import PLAIN
 from spectrobench.worker.checks.blame import is_deliberate, stops_the_case
 from spectrobench.worker.checks.evidence import evidence
@@ -130,7 +130,7 @@ def _failure_in_its_mode(trial: Trial) -> Check | None:
             raise CannotRun(describe(error)) from None
         mode = trial.case.mode.name
         failure = named(TIMED_INPUT, not_a_refusal(error, f", in {mode} mode", mode))
-        return replace(failure, name=CHECK_OF_TIMED_QUANTITY["value"])
+        return replace(failure, name=CHECK_OF_QUANTITY["value"])
     return None
 
 
@@ -146,11 +146,16 @@ def _try_strict_mode(trial: Trial) -> str | None:
     process_state.set_strict_mode(True)
     try:
         trial.run(trial.short.x, trial.short.g)
+        return "accepted"
     except Exception as error:
-        return f"refused: {describe(error)}"
+        refusal = f"refused: {describe(error)}"
     finally:
         trial.workload.set_flags()
-    return "accepted"
+    try:
+        trial.run(trial.short.x, trial.short.g)
+    except Exception:  # so the mode is not to blame
+        return None
+    return refusal
 
 
 def _answers_of_the_reference(trial: Trial) -> Evidence:

@@ -1,14 +1,16 @@
 """Are the derivatives beyond the gradient right: the second order, and forward mode?"""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 import torch
+from torch import Tensor
 from torch.autograd import forward_ad
 
 from spectrobench.errors import BadReference, Unsupported, declaration
 from spectrobench.results import Check
-from spectrobench.transforms.transform import Derivatives
+from spectrobench.worker.checks.first_non_finite import traced
 from spectrobench.worker.checks.probes import Findings, named_probe, optional_probe
 from spectrobench.worker.checks.reference import REFERENCE_DIFFERENCES, against_own_differences
 from spectrobench.worker.checks.trial import Trial
@@ -65,26 +67,31 @@ def _second_order_probe(trial: Trial, check: str, x: np.ndarray, label: str) -> 
 def _compare_second_order(trial: Trial, check: str, x: np.ndarray, label: str) -> Findings:
     g = trial.g if x.shape == trial.x.shape else trial.upstream_gradient(x.shape)  # the same, but not drawn again
     v = trial.noise_like("direction", x.shape)
-    results = _differentiate_twice(trial, x, g, v)
+    curvature, tangent = _differentiate_twice(trial, x, g, v)
+    workload = trial.workload
+    results = {
+        "curvature": workload.read_gradient(curvature, workload.tensor(x)),
+        "tangent": workload.read_output(tangent, x),
+    }
     expected = trial.expected(x, g, v)
     for quantity, found in results.items():
         result = expected.compare(check, quantity, found, f"{DESCRIPTIONS[quantity]} on {label}")
         if result.status == "fail" and not found.any():
             result = replace(result, detail=DROPPED, missing_feature="second_order")
+        if result.kind == "non_finite" and quantity == "curvature" and trial.has("torch_tensors"):
+            result = replace(result, cause=traced(lambda: _differentiate_twice(trial, x, g, v)[0]) or "")
         yield result
 
 
-def _differentiate_twice(trial: Trial, x: np.ndarray, g: np.ndarray, v: np.ndarray) -> Derivatives:
+def _differentiate_twice(trial: Trial, x: np.ndarray, g: np.ndarray, v: np.ndarray) -> Sequence[Tensor]:
     """What autograd leaves unconnected counts as zero, since that is what a user's training would get."""
     workload = trial.workload
     leaf = workload.tensor(x)
     upstream = workload.tensor(g).requires_grad_()
     gradient = workload.backward(leaf, workload.record(leaf), upstream, create_graph=True)
     if gradient.requires_grad:
-        curvature, tangent = torch.autograd.grad(gradient, (leaf, upstream), workload.tensor(v), materialize_grads=True)
-    else:
-        curvature, tangent = torch.zeros_like(leaf), torch.zeros_like(upstream)
-    return {"curvature": workload.read_gradient(curvature, leaf), "tangent": workload.read_output(tangent, x)}
+        return torch.autograd.grad(gradient, (leaf, upstream), workload.tensor(v), materialize_grads=True)
+    return torch.zeros_like(leaf), torch.zeros_like(upstream)
 
 
 def forward_mode(trial: Trial) -> Findings:

@@ -5,6 +5,7 @@ import contextlib
 import numpy as np
 import torch
 
+from spectrobench.errors import Malformed, Unsupported
 from spectrobench.results import Check, Evidence
 from spectrobench.results.messages import Repeat
 from spectrobench.stages import Array
@@ -25,6 +26,10 @@ def determinism(trial: Trial, first_process: Evidence | None = None) -> Findings
     """Repeat the timed call. A second process is given the evidence of the one that verified the case."""
     if first_process:
         return named_probe("a second process", _across_processes(trial, first_process))
+    try:
+        _ = trial.first_inference, trial.first_run
+    except Malformed as error:  # `value` or `gradient` has failed for it
+        raise Unsupported(f"there is no result to repeat, since {error}") from None
     if trial.lacks("shared_process"):
         return _in_processes_of_its_own(trial)
     repeat = _in_this_process if trial.has("joint_rows") else _repeat_the_first_clip

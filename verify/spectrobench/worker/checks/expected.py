@@ -6,8 +6,9 @@ from dataclasses import replace
 
 import numpy as np
 
+from spectrobench.diagnosis.wrong_region import what_it_holds
 from spectrobench.results import Check, worst
-from spectrobench.suite.checks import CHECK_OF_TIMED_QUANTITY
+from spectrobench.suite.checks import CHECK_OF_QUANTITY
 from spectrobench.transforms.transform import Row
 from spectrobench.worker.checks.conditioning import Conditioning, Oracles, relative
 from spectrobench.worker.checks.evidence import checksum
@@ -81,7 +82,7 @@ class Expected:
                 decidable = self.conditioning.decidable(quantity, row) if is_large_enough else None
                 if decidable:
                     keep, widening = decidable
-                    limits = self.limits.against_oracle(CHECK_OF_TIMED_QUANTITY[quantity], quantity, widening)
+                    limits = self.limits.against_oracle(CHECK_OF_QUANTITY[quantity], quantity, widening)
                     return float((limits + self._errors(each[keep], expected[keep])).min())
         return None
 
@@ -95,7 +96,7 @@ class Expected:
         """Judge the rows from the largest error down, and stop at the first that fails."""
         limits = self.limits.against_oracle(check, quantity, np.zeros(2))
         # The timed input is long, and keeps to the limits by which its sensitivity is stated.
-        may_disturb_again = CHECK_OF_TIMED_QUANTITY.get(quantity) != check
+        may_disturb_again = CHECK_OF_QUANTITY.get(quantity) != check
         parts = []
         with np.errstate(all="ignore"):
             pairs = zip(self.by_row(quantity, found), self.rows)
@@ -150,7 +151,9 @@ class Expected:
         result = replace(result, decided=keep.mean())
         if result.passed:
             return result
-        result = replace(result, detail=locate(port, np.where(keep, np.abs(found - expected), 0), row, expected))
+        detail = locate(port, np.where(keep, np.abs(found - expected), 0), row, expected)
+        region = what_it_holds(self.by_row(quantity, whole), expected, row, port)
+        result = replace(result, detail=detail, cause=region or "")
         weight = keep / (np.linalg.norm(expected[keep], order) or 1.0)
         return with_data(result, self.failure_data(quantity, whole, row, weight, order))
 

@@ -49,7 +49,7 @@ def _run_checker(trial: Trial, checker: Checker, quantity: str) -> Findings:
         if has_run_forward or stops_the_case(error):
             raise
         # A kernel written for a few sizes is no worse for refusing one that the suite never asked for.
-        detail = f"does not run {size} in float64: {describe(error)}"
+        detail = f"its small version ({size}, float64) does not run: {describe(error)}"
         yield Check("unsupported", detail=detail, refused=(probe,), kind="refusal")
     else:
         yield Check("pass", probe=probe, quantity=quantity)

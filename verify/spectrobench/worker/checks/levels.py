@@ -13,6 +13,8 @@ from spectrobench.worker.checks.trial import Trial
 from spectrobench.worker.checks.zero_gradient import exactly_zero
 
 HALF_SILENT = "half-silent clips"
+VERY_QUIET = "very quiet audio"
+INTEGERS = "16-bit integer scale"
 QUIET = 1e-5  # -100 dB, below the last bit of 16-bit audio
 INTEGER_SCALE = 32767
 UPSTREAM_GAINS = (2.0**16, 1e-8)  # torch's first loss scale, and a mean over a large batch
@@ -30,10 +32,12 @@ def levels(trial: Trial) -> Findings:
     mode = trial.case.mode
     has_narrow_range = bool(mode.smallest)
     if has_narrow_range:
-        label = "very quiet and integer-scale audio"
-        yield named(label, Check.not_run(label, f"outside {mode.name}'s range"))
+        yield named(VERY_QUIET, Check.not_run(VERY_QUIET, f"outside {mode.name}'s range"))
     for label, audio in _audio(trial, has_narrow_range).items():
         x = trial.input_for(audio)
+        if has_narrow_range and label == INTEGERS and not _fits_the_mode(trial, x):
+            yield named(label, Check.not_run(label, f"its input or its right answer is outside {mode.name}'s range"))
+            continue
         for result in trial.probe("levels", label, x):
             yield _with_kink(trial, result)
     if not has_narrow_range:
@@ -62,13 +66,22 @@ def _audio(trial: Trial, has_narrow_range: bool) -> dict[str, np.ndarray]:
         gains = [1.0, 0.0, 0.1, 2.0]
     else:
         gains = [INTEGER_SCALE / 4, QUIET, 0.0, 1.0]
-        audio["very quiet audio"] = QUIET * noise
-        audio["16-bit integer scale"] = np.round(INTEGER_SCALE * np.clip(noise / 3, -1, 1))
+        audio[VERY_QUIET] = QUIET * noise
+    audio[INTEGERS] = np.round(INTEGER_SCALE * np.clip(noise / 3, -1, 1))
     if trial.lacks("batches"):  # no row can affect another, and only the half-silent ones differ in kind
         return {label: batch if label == HALF_SILENT else batch[:1] for label, batch in audio.items()}
     mixed = trial.signals.noise("mixed", trial.probe_shape(len(gains)))
     audio["rows of very different loudness"] = mixed * np.resize(gains, len(mixed))[:, None]
     return audio
+
+
+def _fits_the_mode(trial: Trial, x: np.ndarray) -> bool:
+    """Whether the mode's dtype holds the input, and what the implementation itself should return for it."""
+    added = len(trial.subject.added_stages)
+    own = Chain(trial.transform.chains[0].stages[:-added]).oracle() if added else trial.oracles.exact
+    answers = own.of_batch(trial.expected(x).inputs)
+    largest = max(np.abs(x).max(), *(np.abs(answer["value"]).max() for answer in answers))
+    return bool(largest <= np.finfo(trial.case.mode.name).max)
 
 
 def _with_kink(trial: Trial, result: Check) -> Check:

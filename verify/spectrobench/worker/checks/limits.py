@@ -8,7 +8,7 @@ import numpy as np
 
 from spectrobench.stages import PHASE_SHIFTS, Rounding
 from spectrobench.suite.case import Case, Tolerance
-from spectrobench.suite.checks import CHECK_OF_TIMED_QUANTITY
+from spectrobench.suite.checks import CHECK_OF_QUANTITY
 
 # 2e-5 in float32 at n_fft 512. Correct FFTs err by 2e-7, convolutions by 1e-6, float32 mel banks by 4e-6.
 HEADROOM = 56
@@ -104,11 +104,11 @@ class Limits:
         if own:
             return np.array([own.limit, own.max_limit])
         limits = self.derived + conditioning
-        for_the_quantity = self.declared(CHECK_OF_TIMED_QUANTITY["value" if quantity == "value" else "gradient"])
+        for_the_quantity = self.declared(CHECK_OF_QUANTITY["value" if quantity == "value" else "gradient"])
         if for_the_quantity:
             return np.maximum(limits, [for_the_quantity.limit, for_the_quantity.max_limit])
         for_all = self.declared(None)
         if for_all:
-            is_the_timed_call = CHECK_OF_TIMED_QUANTITY.get(quantity) == check
+            is_the_timed_call = CHECK_OF_QUANTITY.get(quantity) == check
             return np.array([for_all.limit, for_all.max_limit]) + (0 if is_the_timed_call else conditioning)
         return limits

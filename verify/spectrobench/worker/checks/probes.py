@@ -112,7 +112,7 @@ def refused(label: str, error: Exception) -> Check:
 
 
 def not_a_refusal(error: Exception, where: str, feature: str) -> Check:
-    return raised(error, where, f"{NOT_A_REFUSAL}; {declaration(feature)}")
+    return replace(raised(error, where, NOT_A_REFUSAL), advice=declaration(feature))
 
 
 def _malformed(label: str, error: Malformed) -> Check:

@@ -14,6 +14,9 @@ from spectrobench.worker.checks.probes import Findings, required_probe
 from spectrobench.worker.checks.trial import Trial
 
 LABEL = "audio with a wide range in time and frequency"
+IS_ROUNDING = (
+    "the error is rounding, since it shrinks with the dtype's precision. It grows with the loudest cell nearby"
+)
 FRAMES = 16  # so that a fade is gentle within one frame
 SIGNALS = 4
 # Rounding errors are 5e8 times smaller in float64 than in float32. A floor or a dropped term hardly changes.
@@ -28,7 +31,7 @@ def quiet_cells(trial: Trial) -> Findings:
     advice = _advice(trial, found) if any(result.passed is False for result in found) else None
     for result in found:
         if advice and result.passed is False:
-            result = replace(result, advice=advice)
+            result = replace(result, cause=IS_ROUNDING, advice=advice)
         yield result
 
 
@@ -129,11 +132,10 @@ def _advice(trial: Trial, found: list[Check]) -> str | None:
     error = _largest_error(found)
     if error is None or not _is_rounding(trial, error):
         return None
-    reason = "This is rounding, since it shrinks with the dtype's precision"
     tolerance = float(f"{2 * error:.0e}")
     if tolerance >= 1:
-        return f"{reason}, but it swamps the quiet cells, and no tolerance would leave them checked"
-    return f"{reason}. If that is acceptable, `tolerances: {{quiet_cells: {tolerance:.0e}}}` admits it"
+        return "It swamps the quiet cells, and no tolerance would leave them checked"
+    return f"If that is acceptable, `tolerances: {{quiet_cells: {tolerance:.0e}}}` admits it"
 
 
 def _is_rounding(trial: Trial, error: float) -> bool:

@@ -11,13 +11,15 @@ from typing import Any, NamedTuple
 import numpy as np
 from torch import Tensor
 
+from spectrobench.results import Check
 from spectrobench.stages import Port
 from spectrobench.suite.case import Case
-from spectrobench.suite.checks import CHECK_OF_TIMED_QUANTITY
+from spectrobench.suite.checks import CHECK_OF_QUANTITY
 from spectrobench.transforms.transform import Derivatives, Row, Shape
 from spectrobench.worker.checks.conditioning import Oracles
 from spectrobench.worker.checks.evidence import checksum
 from spectrobench.worker.checks.expected import Expected
+from spectrobench.worker.checks.first_non_finite import first_operator, first_step
 from spectrobench.worker.checks.limits import Limits
 from spectrobench.worker.checks.probes import Findings, required_probe
 from spectrobench.worker.subjects.process_state import watched
@@ -268,30 +270,18 @@ class Trial:
     def compare(self, check: str, results: Derivatives, expected: Expected, label: str) -> Findings:
         """Compare results that are at hand with the right answers, and yield one `Check` for each quantity."""
         for quantity, found in results.items():
-            is_named_by_the_check = CHECK_OF_TIMED_QUANTITY.get(quantity) == check
+            is_named_by_the_check = CHECK_OF_QUANTITY.get(quantity) == check
             probe = f"on {label}" if is_named_by_the_check else f"{quantity} on {label}"
             result = expected.compare(check, quantity, found, probe)
             if result.status == "fail" and not np.isfinite(found).all():
-                step = self._first_non_finite_step(expected.inputs)
-                result = replace(result, detail="; ".join(filter(None, [step, result.detail])))
+                result = self._with_first_non_finite(result, expected.inputs)
             yield result
 
-    def _first_non_finite_step(self, inputs: list[Row]) -> str | None:
-        """Say where a NaN or an infinity first appears, if the call has several steps."""
-        steps = self.workload.separate_steps()
-        if len(steps) == 1:
-            return None
+    def _with_first_non_finite(self, result: Check, inputs: list[Row]) -> Check:
         x = np.array([row.x for row in inputs])
         g = self.upstream_gradient(x.shape) if inputs[0].g is None else np.array([row.g for row in inputs])
-        values = [self.workload.tensor(x).requires_grad_(self.has("backward"))]
-        for name, step in steps.items():
-            values.append(step(values[-1]))
-            if not values[-1].isfinite().all():
-                return f"first non-finite in the {name} stage, forward"
-        if not values[-1].requires_grad:
-            return None
-        gradients = self.workload.gradients(values[-1], values[:-1], self.workload.tensor(g))
-        for name, gradient in reversed(list(zip(steps, gradients))):
-            if gradient is not None and not gradient.isfinite().all():
-                return f"first non-finite in the {name} stage, backward"
-        return None
+        step = first_step(self.workload, x, g)
+        operator = None
+        with contextlib.suppress(Exception):  # code that cannot be traced has failed all the same
+            operator = first_operator(self.workload, x, g if result.quantity == "gradient" else None)
+        return replace(result, detail="; ".join(filter(None, [step, result.detail])), cause=operator or "")

@@ -77,6 +77,11 @@ class JaxSubject(ArraySubject):
         """Only a stream needs this. Any other function is compiled by the bridge, which chooses the options itself."""
         return self._runtime.compiling_quickly() if self.convention.stream else contextlib.nullcontext()
 
+    @contextlib.contextmanager
+    def raising_on_non_finite(self) -> Iterator[None]:
+        with self._jax.disable_jit(), self._jax.debug_nans(True):
+            yield
+
     def bytes_held(self) -> int:
         return sum(array.nbytes for array in self._jax.live_arrays())
 

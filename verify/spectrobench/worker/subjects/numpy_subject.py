@@ -25,6 +25,9 @@ class NumpySubject(ArraySubject):
             threadpoolctl.threadpool_limits(self.case.threads)
         return function
 
+    def raising_on_non_finite(self) -> np.errstate:
+        return np.errstate(all="raise", under="ignore")
+
     def to_array(self, tensor: Tensor) -> np.ndarray:
         return tensor.detach().numpy()
 

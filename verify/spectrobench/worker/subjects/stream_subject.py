@@ -117,6 +117,9 @@ class StreamSubject(Subject):
     def compiling_quickly(self) -> contextlib.AbstractContextManager[None]:
         return self._own.compiling_quickly()
 
+    def raising_on_non_finite(self) -> contextlib.AbstractContextManager[object] | None:
+        return self._own.raising_on_non_finite()
+
     def usable_length(self, samples: int) -> int:
         chunk = self.case.chunk
         return math.ceil(samples / chunk) * chunk if self.lacks("other_chunks") else samples

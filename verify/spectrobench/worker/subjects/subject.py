@@ -129,6 +129,10 @@ class Subject(ABC):
         """Name a handwritten derivative without which the gradient is right, if the runtime can leave one out."""
         return None
 
+    def raising_on_non_finite(self) -> contextlib.AbstractContextManager[object] | None:
+        """Return a block in which the runtime raises `FloatingPointError` where it makes a NaN, if it has one."""
+        return None
+
     def bytes_held(self) -> int:
         """Count the memory of the runtime's live arrays, if neither torch nor Python's `tracemalloc` sees it."""
         return 0
