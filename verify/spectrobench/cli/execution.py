@@ -13,6 +13,7 @@ from spectrobench.project.project import Project
 from spectrobench.project.workspace import Workspace
 from spectrobench.report import failures
 from spectrobench.results import Baseline, Report, Verdict
+from spectrobench.results.run import is_named_by
 from spectrobench.suite.case import Case
 from spectrobench.system import console
 from spectrobench.verification.interpreter import Interpreter
@@ -50,6 +51,8 @@ def execute(options: Namespace, choice: Choice, job: Job, on_interruption: Outpu
             report = project.report(environment, verdicts, options.machine, options.require)
             return replace(report, command=options.command, **fields)
 
+        if (skipped := _on_a_missing_device(cases, options.require, python)) is not None:
+            return report_of(skipped)
         try:
             outcome = job(project, cases, python) if cases else Outcome([])
         except KeyboardInterrupt:
@@ -64,3 +67,15 @@ def execute(options: Namespace, choice: Choice, job: Job, on_interruption: Outpu
                 raise
             return report_of(project.failures.values(), problems=(str(error),), required=())
     return report_of(outcome.verdicts, baseline=outcome.baseline)
+
+
+def _on_a_missing_device(cases: Sequence[Case], required: Iterable[str], python: Interpreter) -> list[Verdict] | None:
+    """If a required device cannot be measured, return the verdicts of its cases, so that no other work is done."""
+    for device in required:
+        on_it = [case for case in cases if is_named_by(case.device, device)]
+        absent = [case for case in on_it if python.why_absent(case.device) and not case.declared_unsupported]
+        if absent or not on_it:
+            return [
+                Verdict.of(case, "skipped", python.why_absent(case.device), kind="device_absent") for case in absent
+            ]
+    return None

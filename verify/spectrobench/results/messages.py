@@ -4,6 +4,7 @@ The driver sends a task. The worker answers with any number of events, and then 
 """
 
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from spectrobench.errors import NotMeasured, Refusal
@@ -72,6 +73,15 @@ class Verify(Task[Proof | None]):
     """Run the checks that share one process. Each result is sent as an event."""
 
     case: Case
+    cores: int = 1  # for the oracle
+    shared_folder: Path | None = None  # through which cases of one point share their answers at the timed shape
+
+
+@dataclass(frozen=True)
+class FirstRun:
+    """The results on the timed input are right, so a second process can start to repeat them."""
+
+    evidence: Evidence
 
 
 class VerifySmall(Verify):
@@ -360,5 +370,6 @@ class NotDone:
     error: NotMeasured
 
 
-ProgressEvent = Started | Remarks | Check | Picture | MemoryStep | IfItCrashes | Calling  # each restarts the time limit
+# Each of these restarts the time limit.
+ProgressEvent = Started | Remarks | Check | Picture | FirstRun | MemoryStep | IfItCrashes | Calling
 Message = ProgressEvent | Imported | Done | Raised | NotDone

@@ -121,7 +121,7 @@ class Report:
 
     def _missing_devices(self) -> Iterator[str]:
         for device in self.required:
-            on_device = [verdict for verdict in self.cases if _is_on(verdict, device)]
+            on_device = [verdict for verdict in self.cases if is_named_by(verdict.case.device, device)]
             skipped = [verdict for verdict in on_device if verdict.status == "skipped"]
             if not on_device:
                 yield f"{device} is required, but was not measured: no selected case uses it"
@@ -188,9 +188,8 @@ def _objections_to_speed(case_id: str, comparison: Comparison, baseline: Baselin
     return slower or doubtful
 
 
-def _is_on(verdict: Verdict, required: str) -> bool:
+def is_named_by(device: str, required: str) -> bool:
     """Any CUDA device meets a requirement of `cuda`, and plain `cuda` meets one of `cuda:0`."""
-    device = verdict.case.device
     return required in (device, device.partition(":")[0], f"{device}:0")
 
 

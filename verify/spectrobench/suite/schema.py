@@ -29,7 +29,7 @@ from spectrobench.suite.fields import (
 from spectrobench.suite.kinds import ARRAYS, SOURCE_KEYS
 from spectrobench.suite.modes import PLAIN
 from spectrobench.suite.values import BadValue, Location, resolved
-from spectrobench.transforms.loss_oracle import DISTANCES
+from spectrobench.transforms.distances import DISTANCES
 from spectrobench.transforms.named import NAMED
 from spectrobench.transforms.params import SpectrogramParams
 

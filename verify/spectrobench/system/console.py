@@ -13,7 +13,8 @@ from spectrobench.errors import printable
 def tell(text: str) -> None:
     """Print to standard error, with control characters spelled out. A failure to write is ignored."""
     with contextlib.suppress(OSError):
-        print(*map(printable, text.split("\n")), sep="\n", file=sys.stderr, flush=True)
+        sys.stderr.write("".join(f"{printable(line)}\n" for line in text.split("\n")))  # at once, as threads call this
+        sys.stderr.flush()
 
 
 def warn(text: str) -> None:
@@ -41,6 +42,19 @@ class Progress:
             self._bar.update()
         elif not self.silent:
             tell(f"{self.title} [{self.done}/{self.total}] {text}")
+
+    def show(self, text: str, in_a_log_too: bool) -> None:
+        """Say what is going on, without counting a step."""
+        if not self._bar.disable:
+            self._bar.set_postfix_str(printable(text))
+        elif in_a_log_too and not self.silent:
+            tell(f"{self.title}: {text}")
+
+    def announce(self, text: str) -> None:
+        """Print a line that stays."""
+        if not self.silent:
+            with self._bar.external_write_mode(file=sys.stderr):
+                tell(f"{self.title}: {text}")
 
     def __enter__(self) -> Self:
         return self

@@ -1,23 +1,23 @@
-"""The oracle of a loss, and the distances that its terms take.
+"""The oracle of a loss.
 
-All disturbances are computed together, so the first axis of every array here counts roundings.
+All disturbances are computed together, so the first axis of every array here counts roundings. A batch is worked
+through in parts of a few rows, which stay in the CPU's cache and are spread over the cores.
 """
 
-from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+import functools
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 
-from spectrobench.stages import Array, Rounding, Stage, open_branch
+from spectrobench.stages import Rounding, Stage, open_branch
 from spectrobench.transforms.chain import Chain
+from spectrobench.transforms.distances import DISTANCES, Distance, Features, inner
 from spectrobench.transforms.oracle import Dual
+from spectrobench.transforms.parallel import in_parallel
 from spectrobench.transforms.transform import BY_TARGET, Derivatives, Oracle, Row
 
-LANES = (4, 8, 16)  # of a CPU's vector registers
-# The most error that a sum is allowed. More is the implementation's fault, and must not make the loss undecidable.
-WORST_SUM = 5e-4
+PART = 2**15  # samples. A part of the batch has as many rows as fit, and at least one
 
 
 @dataclass(frozen=True)
@@ -25,124 +25,6 @@ class Term:
     distance: str  # a key of `DISTANCES`
     weight: float
     of: Chain
-
-
-class Distance(ABC):
-    """How far a prediction's features p lie from a target's t, with r = p - t. Axis 1 holds the whole batch."""
-
-    def __init__(self, p: Array, t: Array, dtype: np.dtype) -> None:
-        self.p = p
-        self.t = t
-        self.r = p - t
-        self.count = p.shape[1]
-        self.dtype = dtype  # of the implementation
-
-    @property
-    @abstractmethod
-    def value(self) -> Array: ...
-
-    @property
-    @abstractmethod
-    def slope(self) -> Array:
-        """The gradient with respect to p."""
-
-    @abstractmethod
-    def slope_change(self, dp: Array) -> Array:
-        """Return the change of `slope` along dp."""
-
-    @property
-    def slope_by_target(self) -> Array:
-        return -self.slope
-
-    def norm(self, a: Array, sign: int = 1) -> Array:
-        """Return the L2 norm. If disturbed, it is off by as much as torch's running sum of these squares would be."""
-        norms = np.sqrt(inner(a, a))
-        if len(a) == 1 or not norms[0]:
-            return norms
-        squares = (np.abs(a[0]) / norms[0]).astype(self.dtype) ** 2
-        errors = []
-        for lanes in LANES:
-            lane_sums = np.pad(squares, (0, -len(squares) % lanes)).reshape(-1, lanes).sum(axis=0)
-            errors.append(abs(np.sqrt(lane_sums.sum(dtype=float)) - 1))
-        return norms * (1 + sign * min(max(errors), WORST_SUM))
-
-
-class L1(Distance):
-    """mean |r|"""
-
-    @property
-    def value(self) -> Array:
-        return np.abs(self.r).mean(axis=1, keepdims=True)
-
-    @cached_property
-    def slope(self) -> Array:
-        """Where rounding could carry a real r across zero, the first disturbance takes -1 and the others +1."""
-        if np.iscomplexobj(self.r):
-            return _divide(self.r, np.abs(self.r)) / self.count
-        if len(self.r) == 1:
-            return np.sign(self.r) / self.count
-        margin = (np.ptp(self.p, axis=0) + np.ptp(self.t, axis=0)) / 2
-        r = self.r.mean(axis=0)
-        below = np.sign(r - margin) / self.count
-        above = np.sign(r + margin) / self.count
-        return np.stack([below, *[above] * (len(self.r) - 1)])
-
-    def slope_change(self, dp: Array) -> Array:
-        unit = _divide(self.r, np.abs(self.r))
-        return _divide(dp - unit * (unit.conj() * dp).real, np.abs(self.r)) / self.count
-
-
-class L2(Distance):
-    """mean |r|^2"""
-
-    @property
-    def value(self) -> Array:
-        return self.norm(self.r) ** 2 / self.count
-
-    @cached_property
-    def slope(self) -> Array:
-        return self.r * (2 / self.count)
-
-    def slope_change(self, dp: Array) -> Array:
-        return dp * (2 / self.count)
-
-
-class Relative(Distance):
-    """||r|| / ||t||. Its slope is 0 where r is."""
-
-    def __init__(self, p: Array, t: Array, dtype: np.dtype) -> None:
-        super().__init__(p, t, dtype)
-        self.size = self.norm(self.r)
-        self.scale = self.norm(t, sign=-1)
-        self.factor = _divide(1 / self.scale, self.size)
-
-    @property
-    def value(self) -> Array:
-        return self.size / self.scale
-
-    @cached_property
-    def slope(self) -> Array:
-        return self.r * self.factor
-
-    def slope_change(self, dp: Array) -> Array:
-        return (dp - self.r * _divide(inner(self.r, dp), self.size**2)) * self.factor
-
-    @property
-    def slope_by_target(self) -> Array:
-        return -self.slope - self.t * (self.size / self.scale**3)
-
-
-DISTANCES: dict[str, type[Distance]] = {"l1": L1, "l2": L2, "relative": Relative}
-
-
-def inner(a: Array, b: Array) -> Array:
-    """Return the inner product under each rounding, taking complex values as pairs of reals."""
-    return np.array([[np.vdot(left, right).real] for left, right in zip(a, b)])
-
-
-def _divide(a: Array, b: Array) -> Array:
-    """Return a / b, and 0 where b is 0."""
-    return a / np.where(b == 0, np.inf, b)
 
 
 class LossOracle(Oracle):
@@ -158,12 +40,14 @@ class LossOracle(Oracle):
         return self.under_each_rounding(rows)[0]
 
     def under_each_rounding(self, rows: Sequence[Row]) -> list[list[Derivatives]]:
-        x = self._for_each_rounding([Dual(row.x, row.v) for row in rows])
-        target = self._for_each_rounding([Dual(np.asarray(row.target), None) for row in rows])
+        step = max(1, PART // len(rows[0].x))
+        parts = [rows[first : first + step] for first in range(0, len(rows), step)]
+        xs = [self._for_each_rounding([Dual(row.x, row.v) for row in part]) for part in parts]
+        targets = [self._for_each_rounding([Dual(np.asarray(row.target), None) for row in part]) for part in parts]
         totals: Derivatives = {}
         for group in self._groups:
-            for name, part in group.parts(x, target, rows[0]):
-                totals[name] = totals.get(name, 0) + part
+            for name, addition in group.additions(xs, targets, rows[0]).items():
+                totals[name] = totals.get(name, 0) + addition
         g = 1.0 if rows[0].g is None else float(rows[0].g[0])
         for name, total in totals.items():
             if name in ("value", "tangent"):  # the batch has one, and each row reports it
@@ -213,50 +97,92 @@ class _TermGroup:
         head = _common_head([term.of.stages for term in terms])
         tails = [term.of.stages[len(head) :] for term in terms]
         self._terms = terms
+        self._of_prediction = _Branches(head, tails, roundings)
+        self._of_target = _Branches(head, tails, opposite)
+        self._recent_targets: dict[tuple[bytes, ...], list[Dual]] = {}
+
+    def additions(self, xs: list[Dual], targets: list[Dual], row: Row) -> Derivatives:
+        """Return what the terms add to each quantity that `row` asks for, with an upstream gradient of 1."""
+        spectra = in_parallel(self._of_prediction.after_the_head, xs)
+        target_spectra = self._targets_after_the_head(targets)
+        samples = len(row.x)
+
+        def features_of(index: int) -> list[tuple[Dual, Dual]]:
+            ours = self._of_prediction.after_each_tail(spectra[index], samples)
+            return list(zip(ours, self._of_target.after_each_tail(target_spectra[index], samples)))
+
+        by_part = in_parallel(features_of, range(len(xs)))
+        distances = [
+            DISTANCES[term.distance]([_flattened(*pair) for pair in pairs], row.x.dtype)
+            for term, pairs in zip(self._terms, zip(*by_part))
+        ]
+        found = {"value": sum(term.weight * distance.value for term, distance in zip(self._terms, distances))}
+
+        def derivatives_of(index: int) -> Derivatives:
+            shapes = [features.value.shape for features, _ in by_part[index]]
+            slopes = [_slopes(distance, index, row) for distance in distances]
+
+            def upstream(which: int) -> list[Dual]:
+                return [
+                    _weighted(each[which], term.weight, shape) for each, term, shape in zip(slopes, self._terms, shapes)
+                ]
+
+            of_part = {}
+            if row.v is not None:
+                changes = (inner(each[0].value, distance.parts[index].dp) for each, distance in zip(slopes, distances))
+                of_part["tangent"] = sum(term.weight * change for term, change in zip(self._terms, changes))
+            if row.g is not None:
+                gradient = self._of_prediction.backward(xs[index], spectra[index], upstream(0))
+                of_part |= {"gradient": gradient.value, "curvature": gradient.change}
+            if row.by_target:
+                of_part[BY_TARGET] = self._of_target.backward(targets[index], target_spectra[index], upstream(1)).value
+            return {name: array for name, array in of_part.items() if array is not None}
+
+        if row.g is not None or row.v is not None or row.by_target:
+            derivatives = in_parallel(derivatives_of, range(len(xs)))
+            for name in derivatives[0]:
+                arrays = [each[name] for each in derivatives]
+                found[name] = sum(arrays) if name == "tangent" else np.concatenate(arrays, axis=1)
+        return found
+
+    def _targets_after_the_head(self, targets: list[Dual]) -> list[Dual]:
+        """Many probes have the same target, so the results for the last three targets are kept."""
+        key = (*(target.value[0].tobytes() for target in targets), bytes(str(targets[0].value.shape), "ascii"))
+        spectra = self._recent_targets.get(key) or in_parallel(self._of_target.after_the_head, targets)
+        others = [item for item in self._recent_targets.items() if item[0] != key]
+        self._recent_targets = dict([*others[-2:], (key, spectra)])
+        return spectra
+
+
+class _Branches:
+    """The common head of some terms and their tails, for the prediction or for the target."""
+
+    def __init__(
+        self, head: Sequence[Stage], tails: Sequence[Sequence[Stage]], roundings: Sequence[Rounding | None]
+    ) -> None:
         self._head = _Path(head, roundings)
         self._tails = [_Path(tail, roundings) for tail in tails]
-        self._target_head = _Path(head, opposite)
-        self._target_tails = [_Path(tail, opposite) for tail in tails]
-        self._recent_targets: dict[tuple[bytes, int], Dual] = {}
 
-    def parts(self, x: Dual, target: Dual, row: Row) -> Iterator[tuple[str, Array]]:
-        """Yield what the terms add to each quantity that `row` asks for, with an upstream gradient of 1."""
-        samples = len(row.x)
-        spectrum = self._head.forward(x, samples)
-        target_spectrum = self._target_after_head(target)
-        to_spectrum = spectrum.map(_zeros)
-        to_target_spectrum = target_spectrum.map(_zeros)
-        for term, tail, target_tail in zip(self._terms, self._tails, self._target_tails):
-            features = tail.forward(spectrum, samples)
-            p = features.map(_flattened)
-            t = target_tail.forward(target_spectrum, samples).map(_flattened)
-            distance = DISTANCES[term.distance](p.value, t.value, row.x.dtype)
-            yield "value", term.weight * distance.value
-            if p.change is not None:
-                yield "tangent", term.weight * inner(distance.slope, p.change)
-            if row.g is not None:
-                slope = Dual(distance.slope, None if p.change is None else distance.slope_change(p.change))
-                g = _weighted(slope, term.weight, features.value.shape)
-                to_spectrum.add(np.s_[:], tail.backward(spectrum, g, samples))
-            if row.by_target:
-                g = _weighted(Dual(distance.slope_by_target, None), term.weight, features.value.shape)
-                to_target_spectrum.add(np.s_[:], target_tail.backward(target_spectrum, g, samples))
-        if row.g is not None:
-            gradient = self._head.backward(x, to_spectrum, samples)
-            yield "gradient", gradient.value
-            if gradient.change is not None:
-                yield "curvature", gradient.change
-        if row.by_target:
-            yield BY_TARGET, self._target_head.backward(target, to_target_spectrum, samples).value
+    def after_the_head(self, x: Dual) -> Dual:
+        return self._head.forward(x, x.value.shape[-1])
 
-    def _target_after_head(self, target: Dual) -> Dual:
-        """Many probes have the same target, so the results for the last three targets are kept."""
-        _, rows, samples = target.value.shape
-        key = (target.value[0].tobytes(), rows)
-        if key not in self._recent_targets:
-            self._recent_targets = dict(list(self._recent_targets.items())[-2:])
-            self._recent_targets[key] = self._target_head.forward(target, samples)
-        return self._recent_targets[key]
+    def after_each_tail(self, spectrum: Dual, samples: int) -> list[Dual]:
+        return [tail.forward(spectrum, samples) for tail in self._tails]
+
+    def backward(self, x: Dual, spectrum: Dual, gs: list[Dual]) -> Dual:
+        """Return the gradient to x, given the upstream gradient of each tail."""
+        samples = x.value.shape[-1]
+        to_spectrum = functools.reduce(
+            Dual.plus, (tail.backward(spectrum, g, samples) for tail, g in zip(self._tails, gs))
+        )
+        return self._head.backward(x, to_spectrum, samples)
+
+
+def _slopes(distance: Distance, index: int, row: Row) -> list[Dual]:
+    """Return the slope of one part by the prediction and, if the row asks for it, by the target."""
+    part = distance.parts[index]
+    by_prediction = Dual(distance.slope(part), None if part.dp is None else distance.slope_change(part, part.dp))
+    return [by_prediction, Dual(distance.slope_by_target(part), None)] if row.by_target else [by_prediction]
 
 
 def _up_to_its_spectrum(stages: tuple[Stage, ...]) -> tuple[Stage, ...]:
@@ -272,12 +198,9 @@ def _common_head(chains: list[tuple[Stage, ...]]) -> list[Stage]:
     return head[: open_branch(head)]  # a frame's energy must be measured and joined on the same path
 
 
-def _zeros(array: Array) -> Array:
-    return np.zeros(array.shape, array.dtype)
-
-
-def _flattened(array: Array) -> Array:
-    return array.reshape(len(array), -1)
+def _flattened(prediction: Dual, target: Dual) -> Features:
+    p, t = (each.map(lambda array: array.reshape(len(array), -1)) for each in (prediction, target))
+    return Features(p.value, t.value, p.change)
 
 
 def _weighted(slope: Dual, weight: float, shape: tuple[int, ...]) -> Dual:

@@ -12,8 +12,11 @@ from typing import NamedTuple
 import numpy as np
 
 from spectrobench.stages import Array, Reach, Stage
+from spectrobench.transforms.parallel import Item, Result, cores, in_parallel
 from spectrobench.transforms.transform import Derivatives, Oracle, Row
 
+LEAST_FOR_A_THREAD = 2**14  # values in a row. Threads that work on shorter rows mostly wait for the GIL
+BLOCKS_FOR_A_THREAD = 8  # of a row, which it takes at a time
 BLOCK = 2**15  # values at a time; a block's arrays stay in the CPU's cache
 
 
@@ -110,12 +113,19 @@ def _derivatives(sweep: Sweep) -> Derivatives:
 def _sweep(run: list[Stage], xs: Sequence[Dual], gs: Sequence[Dual | None], lengths: list[int]) -> list[Sweep]:
     """Take the rows through one run: in blocks, row by row, or all together, as its reach requires."""
     if run[0].is_local:
-        return [_in_blocks(run, x, g) for x, g in zip(xs, gs)]
+        return each_row(lambda row: _in_blocks(run, *row), list(zip(xs, gs)), xs[0].value.size)
     if run[0].reach < Reach.BATCH:
         return [_at_once([stage.for_clip(length) for stage in run], x, g) for x, g, length in zip(xs, gs, lengths)]
     g = Dual.stacked([each for each in gs if each]) if any(gs) else None
     output, gradient = _at_once(run, Dual.stacked(xs), g)
     return [Sweep(output.cut(row), gradient.cut(row) if gradient else None) for row in range(len(xs))]
+
+
+def each_row(function: Callable[[Item], Result], rows: Sequence[Item], row_size: int) -> list[Result]:
+    """Spread long rows over the cores. Where there are fewer rows than cores, each row spreads its blocks."""
+    if len(rows) >= cores() and row_size >= LEAST_FOR_A_THREAD:
+        return in_parallel(function, rows)
+    return list(map(function, rows))
 
 
 def _at_once(run: Sequence[Stage], x: Dual, g: Dual | None) -> Sweep:
@@ -171,13 +181,24 @@ def _in_blocks(run: list[Stage], x: Dual, g: Dual | None) -> Sweep:
     step = 2 * max(1, BLOCK // (2 * widest))  # even, so that no pair of frames is split
     output = x.map(lambda _: np.empty(port.shape(length)[::-1], complex if port.is_complex else float))
     gradient = None if g is None else x.map(np.zeros_like)
-    for start in range(0, length, step):
-        block = slice(start, min(start + step, length))
-        source = block
-        for stage in reversed(run):
-            source = stage.source(source)
-        part = _at_once(run, x.cut(source), None if g is None else g.cut(block))
-        output.put(block, part.output)
-        if gradient and part.gradient:
-            gradient.add(source, part.gradient)
+
+    def sweep_blocks(starts: range) -> list[tuple[slice, Dual]]:
+        """Write these blocks of the output, and return what each adds to the gradient."""
+        additions = []
+        for start in starts:
+            source = block = slice(start, min(start + step, length))
+            for stage in reversed(run):
+                source = stage.source(source)
+            part = _at_once(run, x.cut(source), None if g is None else g.cut(block))
+            output.put(block, part.output)
+            if part.gradient:
+                additions.append((source, part.gradient))
+        return additions
+
+    starts = range(0, length, step)
+    shares = [starts[first : first + BLOCKS_FOR_A_THREAD] for first in range(0, len(starts), BLOCKS_FOR_A_THREAD)]
+    for first in range(0, len(shares), cores()):
+        for source, addition in itertools.chain(*in_parallel(sweep_blocks, shares[first : first + cores()])):
+            assert gradient
+            gradient.add(source, addition)
     return Sweep(output, gradient)

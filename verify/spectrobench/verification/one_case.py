@@ -4,16 +4,22 @@
 2. The main process builds the case and runs most checks.
 3. Another runs torch's own gradient checks on a small version of the case. Cases that shrink alike share it.
 4. A second process, forked from the other server, must repeat the main one's result. It then builds siblings.
+
+Where cores are free, the last two run beside the main process, once that has finished with the timed shape.
 """
 
+import contextlib
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 
 from spectrobench.errors import BadInput, CannotRun, DeviceAbsent, InternalError, MissingRuntime
 from spectrobench.results import Check, Evidence, Picture, Verdict, VerdictKind
 from spectrobench.results.messages import (
     CheckSiblings,
+    FirstRun,
     FollowSibling,
     ProgressEvent,
     Proof,
@@ -95,14 +101,59 @@ class SmallCases:
             return findings
 
 
-def verify_case(case: Case, start_first: StartWorker, start_second: StartWorker, small_cases: SmallCases) -> Verified:
-    """Run all checks of a case. The causes of its failures are not looked for here."""
-    memory = check_memory(case, start_first)
-    checks = [memory] if isinstance(memory, Check) else []
-    if judge(case, checks).wrong:
-        return Verified(case, judge(case, checks))
+@dataclass(frozen=True)
+class Means:
+    """What one case may use."""
 
-    first = _run_checks(Verify(case), start_first)
+    start_first: StartWorker
+    start_second: StartWorker
+    small_cases: SmallCases
+    cores: int = 1
+    may_overlap: bool = False  # its processes may run at the same time
+    shared_folder: Path | None = None
+    on_progress: Callable[[ProgressEvent], None] = lambda event: None
+
+
+class _LaterProcesses:
+    """The small case and the second process. They start early if they may, and else when their results are needed."""
+
+    def __init__(self, case: Case, means: Means) -> None:
+        self._case = case
+        self._means = means
+        self._pool = ThreadPoolExecutor(max(1, means.cores // case.threads - 1))
+        self._futures: tuple[Future[Findings], Future[list[Check | Crash]]] | None = None
+
+    def start(self, first_run: Evidence) -> tuple[Future[Findings], Future[list[Check | Crash]]]:
+        case, means = self._case, self._means
+        if not self._futures:
+            small = self._pool.submit(means.small_cases.findings, case, means.start_first)
+            if not means.may_overlap:
+                wait([small])
+            second = self._pool.submit(list, _check_in_second_process(case, first_run, means.start_second))
+            self._futures = small, second
+        return self._futures
+
+    def close(self) -> None:
+        self._pool.shutdown(cancel_futures=True)
+
+
+def verify_case(case: Case, means: Means) -> Verified:
+    """Run all checks of a case. The causes of its failures are not looked for here."""
+    memory = check_memory(case, means.start_first)
+    if isinstance(memory, Check) and (verdict := judge(case, [memory])).wrong:
+        return Verified(case, verdict)
+    with contextlib.closing(_LaterProcesses(case, means)) as later:
+        return _after_memory(case, means, memory, later)
+
+
+def _after_memory(case: Case, means: Means, memory: Check | Crash, later: _LaterProcesses) -> Verified:
+    def on_progress(event: ProgressEvent) -> None:
+        means.on_progress(event)
+        if isinstance(event, FirstRun) and means.may_overlap:
+            later.start(event.evidence)
+
+    checks = [memory] if isinstance(memory, Check) else []
+    first = _run_checks(Verify(case, means.cores, means.shared_folder), means.start_first, on_progress)
     if first.error and isinstance(first.error.refusal, BadInput):
         raise first.error.refusal
     if first.error and isinstance(first.error.refusal, CannotRun):
@@ -115,10 +166,11 @@ def verify_case(case: Case, start_first: StartWorker, start_second: StartWorker,
         verdict = judge(case, checks + first.checks, first.crash, picture=first.picture)
         return Verified(case, replace(verdict, warnings=(*verdict.warnings, *first.remarks)), output=first.output)
 
-    small = small_cases.findings(case, start_first)
+    of_small, of_second = later.start(first.proof.first_run)
+    small = of_small.result()
     checks += first.checks
     crash = memory if isinstance(memory, Crash) else small.crash
-    for result in _check_in_second_process(case, first.proof, start_second):
+    for result in of_second.result():
         if isinstance(result, Crash):
             crash = result
         else:
@@ -129,11 +181,16 @@ def verify_case(case: Case, start_first: StartWorker, start_second: StartWorker,
     return Verified(case, verdict, evidence, first.output, first.proof.reference)
 
 
-def _run_checks(task: Verify, start: StartWorker) -> Findings:
+def _run_checks(task: Verify, start: StartWorker, *listeners: Callable[[ProgressEvent], None]) -> Findings:
     findings = Findings()
+
+    def on_progress(event: ProgressEvent) -> None:
+        for listener in (findings.add, *listeners):
+            listener(event)
+
     try:
         with start() as worker:
-            worker.on_progress = findings.add
+            worker.on_progress = on_progress
             try:
                 findings.proof = worker.call(task)
             finally:
@@ -157,16 +214,16 @@ class _SecondProcess:
         return bool(self.repeated and self.repeated.passed)
 
 
-def _check_in_second_process(case: Case, proof: Proof, start: StartWorker) -> Iterator[Check | Crash]:
+def _check_in_second_process(case: Case, first_run: Evidence, start: StartWorker) -> Iterator[Check | Crash]:
     """Ask whether another process gets the same result, even when its very first call is under inference_mode.
 
     One process answers both questions. Only if it disagrees does one more process tell which of them is the reason.
     """
     after_inference = "other_calls" not in case.mode.lacks and case.supports("other_calls")
-    second = _run_second_process(Repeat(case, proof.first_run, after_inference), start)
+    second = _run_second_process(Repeat(case, first_run, after_inference), start)
     if after_inference and not second.agrees:
         with_inference = second
-        second = _run_second_process(Repeat(case, proof.first_run, after_inference=False), start)
+        second = _run_second_process(Repeat(case, first_run, after_inference=False), start)
         if second.agrees:
             yield _failure_after_inference(with_inference)
 

@@ -22,9 +22,12 @@ from spectrobench.verification.causes import Causes, broken_torchaudio, printed_
 from spectrobench.verification.client import Worker
 from spectrobench.verification.interpreter import Interpreter
 from spectrobench.verification.judgement import Crash, amend, judge
-from spectrobench.verification.one_case import SmallCases, Verified, verify_case
+from spectrobench.verification.live_report import LiveReport
+from spectrobench.verification.one_case import Means, SmallCases, Verified, verify_case
+from spectrobench.verification.shared_folders import SharedFolders
 
 MAX_JOBS = 8  # each holds its own CUDA context
+MAX_CORES = 16  # for one case. Further threads of the oracle would only wait for the GIL
 TORCH_BYTES = 10**9  # what a worker holds before it does any work, both on the host and on its card
 
 
@@ -43,7 +46,7 @@ class Verifier:
     def verify(self, cases: Sequence[Case], title: str | None = "verify") -> list[Verified]:
         """Verify the cases, and show the progress under `title` unless that is None."""
         with Progress(title or "", len(cases), silent=title is None) as progress:
-            for result in self._verify_all(cases):
+            for result in self._verify_all(cases, progress):
                 verdict = self._with_provenance(result.case, result.verdict)
                 self.verified[verdict.id] = replace(result, verdict=verdict)
                 progress.step(f"{verdict.status} {verdict.id}")
@@ -65,11 +68,12 @@ class Verifier:
 
     def checked(self, case: Case) -> Verified:
         """Run the checks of one case, without looking for the causes of its failures."""
-        start_first = partial(self.worker, case)
-        start_second = partial(self.worker, case, second=True)
-        return verify_case(case, start_first, start_second, self._small_cases)
+        return verify_case(case, self._means(case))
 
-    def _verify_all(self, cases: Sequence[Case]) -> Iterator[Verified]:
+    def _means(self, case: Case) -> Means:
+        return Means(partial(self.worker, case), partial(self.worker, case, second=True), self._small_cases)
+
+    def _verify_all(self, cases: Sequence[Case], progress: Progress) -> Iterator[Verified]:
         by_thread_count: dict[int, list[Case]] = {}
         for case in cases:
             verdict = self._verdict_without_running(case)
@@ -78,7 +82,7 @@ class Verifier:
             else:
                 by_thread_count.setdefault(case.threads, []).append(case)
         for group in by_thread_count.values():
-            yield from self._verify_in_parallel(group, self.suite.jobs or self._room_for(group))
+            yield from self._verify_in_parallel(group, self.suite.jobs or self._room_for(group), progress)
 
     def _verdict_without_running(self, case: Case) -> Verdict | None:
         """Return the verdict of a case that cannot run here, or None if it can."""
@@ -102,27 +106,42 @@ class Verifier:
         by_cores = host.cores() // group[0].threads
         return max(1, min(by_cores, by_memory, MAX_JOBS))
 
-    def _verify_in_parallel(self, group: list[Case], jobs: int) -> Iterator[Verified]:
+    def _verify_in_parallel(self, group: list[Case], jobs: int, progress: Progress) -> Iterator[Verified]:
         """A case that runs out of memory beside others, or whose card admits only one process, runs again alone."""
-        run_side_by_side = min(jobs, len(group)) > 1
+        unfinished = {case.id for case in group}
+        may_overlap = self.suite.jobs != 1
+        folders = SharedFolders(group)
+
+        def verify(case: Case, is_alone: bool = False) -> Verified:
+            cores = max(1, min(host.cores() // min(jobs, len(unfinished) or 1), MAX_CORES))
+            with folders.used_by(case) as folder:
+                means = replace(self._means(case), cores=cores, shared_folder=folder)
+                means = replace(means, may_overlap=may_overlap and cores > case.threads and not is_alone)
+                try:
+                    return self._verify_one(case, replace(means, on_progress=LiveReport(case, progress).add))
+                finally:
+                    unfinished.discard(case.id)
+
+        has_company = min(jobs, len(group)) > 1 or (may_overlap and host.cores() > group[0].threads)
         to_run_alone = []
         pool = ThreadPoolExecutor(jobs)
-        try:
-            futures = {pool.submit(self._verify_one, case): case for case in group}
-            for future in as_completed(futures):
-                if run_side_by_side and _was_crowded_out(future):
-                    to_run_alone.append(futures[future])
-                else:
-                    yield future.result()
-        finally:  # on Ctrl-C, the cases that are running end when the servers are closed
-            pool.shutdown(wait=False, cancel_futures=True)
+        with contextlib.closing(folders):
+            try:
+                futures = {pool.submit(verify, case): case for case in _point_by_point(group)}
+                for future in as_completed(futures):
+                    if has_company and _was_crowded_out(future):
+                        to_run_alone.append(futures[future])
+                    else:
+                        yield future.result()
+            finally:  # on Ctrl-C, the cases that are running end when the servers are closed
+                pool.shutdown(wait=False, cancel_futures=True)
         for case in to_run_alone:
-            yield self._verify_one(case)
+            yield verify(case, is_alone=True)
 
-    def _verify_one(self, case: Case) -> Verified:
+    def _verify_one(self, case: Case, means: Means) -> Verified:
         start = time.monotonic()
         try:
-            result = self.checked(case)
+            result = verify_case(case, means)
             if result.verdict.faulty:
                 result = self._with_causes(result)
         except InternalError as error:
@@ -173,6 +192,14 @@ class Verifier:
             return None
         option = "--case=" if case.id.startswith("-") else "--case "
         return f"spectrobench {name} {shlex.quote(self.suite.name)} {option}{shlex.quote(case.id)}"
+
+
+def _point_by_point(cases: Sequence[Case]) -> list[Case]:
+    """Put the implementations of each point next to each other, so that their shared answers are soon done with."""
+    by_point: dict[tuple[str, ...], list[Case]] = {}
+    for case in cases:
+        by_point.setdefault(case.point, []).append(case)
+    return [case for same in by_point.values() for case in same]
 
 
 def _may_have_failed_to_import(verdict: Verdict) -> bool:

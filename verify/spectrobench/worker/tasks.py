@@ -27,6 +27,7 @@ from spectrobench.errors import (
 )
 from spectrobench.results import Card, Check, messages
 from spectrobench.results.messages import Done, Message, NotDone, Proof, Raised, SamplingTask, Task
+from spectrobench.transforms import parallel
 from spectrobench.worker import user_imports
 from spectrobench.worker.causes.diagnose import diagnose
 from spectrobench.worker.causes.identify import identify
@@ -97,7 +98,8 @@ class Executor:
 
     @perform.register
     def _verify(self, task: messages.Verify) -> Proof | None:
-        return asking.verify(task.case, self.send)
+        parallel.use_cores(task.cores)
+        return asking.verify(task.case, self.send, task.shared_folder)
 
     @perform.register
     def _verify_small(self, task: messages.VerifySmall) -> None:

@@ -1,12 +1,14 @@
 """Running one check, and running all the checks that share a process in their order."""
 
 import importlib
+import itertools
 from collections.abc import Callable
 from dataclasses import replace
+from pathlib import Path
 
 from spectrobench.errors import CannotRun, Malformed, Unsupported, declaration, describe
 from spectrobench.results import Check, Evidence, worst
-from spectrobench.results.messages import Message, Proof, Remarks, Started
+from spectrobench.results.messages import FirstRun, Message, Proof, Remarks, Started
 from spectrobench.suite.case import Case
 from spectrobench.suite.checks import ALL, CHECK_OF_QUANTITY, CHECKS, CheckDefinition, RunsOn, Tier, in_tier
 from spectrobench.suite.modes import PLAIN
@@ -60,13 +62,16 @@ def _trials_for(check: CheckDefinition, trial: Trial) -> list[Trial]:
     return trials[check.runs_on]
 
 
-def verify(case: Case, send: Send) -> Proof | None:
+def verify(case: Case, send: Send, shared_folder: Path | None = None) -> Proof | None:
     """Build the case, run its checks and send each result. There is a proof only if value and gradient are right."""
-    trial = _build(case, send)
+    trial = _build(case, send, shared_folder)
     send(Remarks(tuple(trial.subject.remarks)))
     failed = _ask_all(in_tier(Tier.PREMISE), trial, send)
     if failed:
         return None
+    trial.work_ahead(0)
+    if trial.has("shared_process"):  # then `purity` needs a second input
+        trial.work_ahead(1)
     failure = _failure_in_its_mode(trial) if case.mode != PLAIN else None
     if failure:
         send(failure)
@@ -78,8 +83,12 @@ def verify(case: Case, send: Send) -> Proof | None:
     strict_mode = _try_strict_mode(trial.front_end)
     reference = _answers_of_the_reference(trial)
     opted = [check for check in in_tier(Tier.OPT_IN) if check.name in case.extra_checks or ALL in case.extra_checks]
+    checks = in_tier(Tier.DEFAULT) + opted
+    at_the_timed_shape = list(itertools.takewhile(lambda check: check.runs_on is not RunsOn.FRONT_END, checks))
     with trial.subject.compiling_quickly():
-        _ask_all(in_tier(Tier.DEFAULT) + opted, trial, send)
+        _ask_all(at_the_timed_shape, trial, send)
+        send(FirstRun(first_run))  # the large arrays are gone, so another process has room beside this one
+        _ask_all(checks[len(at_the_timed_shape) :], trial, send)
     send(Remarks(tuple(trial.subject.remarks)))  # some show only once it has been called
     return Proof(first_run, frozenset(trial.checksums), strict_mode, reference)
 
@@ -89,11 +98,11 @@ def verify_small(case: Case, send: Send) -> None:
     _ask_all(in_tier(Tier.SMALL), _build(case, send), send)
 
 
-def _build(case: Case, send: Send) -> Trial:
+def _build(case: Case, send: Send, shared_folder: Path | None = None) -> Trial:
     send(Started("import"))
     load(case)
     send(Started("build"))
-    return Trial(workload_for(case))
+    return Trial(workload_for(case), shared_folder)
 
 
 def _ask_all(checks: list[CheckDefinition], trial: Trial, send: Send) -> list[CheckDefinition]:

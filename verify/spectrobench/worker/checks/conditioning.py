@@ -1,12 +1,15 @@
 """How far rounding can move the right answers for a batch, and which of them it leaves decidable."""
 
-from collections.abc import Callable
+import functools
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 
 from spectrobench.transforms.transform import Derivatives, Disturbed, Oracle, Row, Transform
 from spectrobench.worker.checks.limits import CONDITIONING_FACTORS, STEADY_FRACTION, UNDECIDABLE_FRACTION, Limits
+from spectrobench.worker.checks.shared_answers import shared
 
 
 @dataclass(frozen=True)
@@ -21,7 +24,15 @@ class Oracles:
 class Conditioning:
     """Works out a row's conditioning when that is first asked for. Row numbers past the batch start over at 0."""
 
-    def __init__(self, oracles: Oracles, limits: Limits, inputs: list[Row], exact: list[Derivatives]) -> None:
+    def __init__(
+        self,
+        oracles: Oracles,
+        limits: Limits,
+        inputs: list[Row],
+        exact: list[Derivatives],
+        shared_as: Path | None = None,
+    ) -> None:
+        self._shared_as = shared_as
         self._oracles = oracles
         self._case = limits.case
         self._inputs = inputs
@@ -38,12 +49,19 @@ class Conditioning:
         """Run the disturbed oracles of this seed, and keep the furthest that each element has moved so far."""
         whole = self._oracles.transform.takes_whole_batches
         rows = range(len(self._inputs)) if whole else [row % len(self._inputs)]
+        part = functools.partial(self._movements, rows, seed)
+        stem = self._shared_as and self._shared_as.with_name(f"{self._shared_as.name}-moved-{rows[0]}-{seed}")
+        for index, movements in zip(rows, shared([part], stem)[0] if stem else part()):
+            self._moved[index] = _furthest(self._moved.get(index, {}), movements)
+
+    def _movements(self, rows: Sequence[int], seed: int) -> list[Derivatives]:
+        moved: list[Derivatives] = [{} for _ in rows]
         for answers in self._oracles.disturbed(seed)([self._inputs[index] for index in rows]):
-            for index, found in zip(rows, answers):
-                moved = self._moved.setdefault(index, {})
-                for name, array in found.items():
-                    distance = np.abs(array - self._exact[index][name]).astype(self._case.dtype)
-                    moved[name] = np.maximum(moved.get(name, 0), distance)
+            for place, (index, found) in enumerate(zip(rows, answers)):
+                exact = self._exact[index]
+                distances = {name: np.abs(each - exact[name]).astype(self._case.dtype) for name, each in found.items()}
+                moved[place] = _furthest(moved[place], distances)
+        return moved
 
     def decidable(self, quantity: str, row: int) -> tuple[np.ndarray, np.ndarray] | None:
         """Return a mask of the elements that rounding leaves well defined, and how much it widens their limits.
@@ -80,6 +98,10 @@ class Conditioning:
                 fits = np.cumsum(moved.flat[order] ** 2) <= allowed**2 * np.cumsum(slopes.flat[order] ** 2)
                 masks.append(moved <= moved.flat[order[fits]].max(initial=-1))
         return np.array(masks)
+
+
+def _furthest(earlier: Derivatives, distances: Derivatives) -> Derivatives:
+    return {name: np.maximum(earlier.get(name, 0), distance) for name, distance in distances.items()}
 
 
 def relative(distance: np.ndarray, expected: np.ndarray) -> np.ndarray:

@@ -1,9 +1,11 @@
 """Does the same input give the same result, in this process and in another?"""
 
 import contextlib
+from collections.abc import Iterator
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from spectrobench.errors import Malformed, Unsupported
 from spectrobench.results import Check, Evidence
@@ -53,20 +55,43 @@ def repeat_limit(trial: Trial, terms: float) -> float:
 
 def _in_this_process(trial: Trial) -> Findings:
     """The error is the spread: the largest change of an element, relative to the peak of its row."""
+    workload = trial.workload
     first = trial.first_run | {INFERRED: trial.first_inference}
+    on_the_device = {quantity: torch.from_numpy(array).to(workload.device.torch) for quantity, array in first.items()}
+    operands = [torch.from_numpy(array).to(workload.device.torch) for array in (trial.x, trial.g)]
     runs = f"over {trial.case.repeats + 1} runs"
     yield Check.measured(0.0, repeat_limit(trial, 1), runs)
     for _ in range(trial.case.repeats):
-        results = trial.timed_run()
-        if trial.has("backward"):  # or else the timed run was itself without grad mode
-            results[INFERRED] = trial.infer(trial.x)
-        for quantity, again in results.items():
-            if np.array_equal(again, first[quantity]):
-                continue
-            terms = _terms(trial, quantity)
-            for row, (a, b) in enumerate(zip(first[quantity], again)):
+        for quantity, again in _timed_calls(trial, *operands):
+            if not torch.equal(again, on_the_device[quantity]):
+                terms = _terms(trial, quantity)
+                row = _row_that_moved_most(trial, on_the_device[quantity], again, terms)
+                a, b = first[quantity][row], again[row].cpu().numpy(force=True)
                 if not np.array_equal(a, b, equal_nan=True):
                     yield _spread(trial, quantity, a, b, terms, row, f"{quantity} {runs}")
+
+
+def _timed_calls(trial: Trial, x: Tensor, g: Tensor) -> Iterator[tuple[str, Tensor]]:
+    """Call on copies of the operands, and yield each result before the next call. They stay on the device."""
+    workload = trial.workload
+    if trial.has("backward"):
+        leaf = x.clone()
+        y = workload.record(leaf)
+        yield "value", workload.well_formed_output(y, x)
+        gradient = workload.backward(leaf, y, g.clone()) if y.requires_grad else None
+        yield "gradient", workload.well_formed_gradient(gradient, x)
+        yield from ((quantity, torch.from_numpy(array).to(x.device)) for quantity, array in trial.learned().items())
+    yield INFERRED if trial.has("backward") else "value", workload.well_formed_output(workload.forward(x.clone()), x)
+
+
+def _row_that_moved_most(trial: Trial, first: Tensor, again: Tensor, terms: Array) -> int:
+    """Choose on the device the row that `_spread` would judge worst, so that only this one is copied to the host."""
+    is_same = (first == again) | (first.isnan() & again.isnan())
+    distance = (first - again).abs().nan_to_num(nan=torch.inf, posinf=torch.inf).masked_fill(is_same, 0)
+    if repeat_limit(trial, terms.max()) > repeat_limit(trial, 1):
+        distance = distance / torch.from_numpy(np.sqrt(terms).astype(np.float32)).to(distance.device)
+    largest, peak = (each.reshape(len(first), -1).amax(1) for each in (distance, first.abs()))
+    return int((largest / peak).nan_to_num(nan=torch.inf).masked_fill(largest == 0, -1).argmax())
 
 
 def _in_processes_of_its_own(trial: Trial) -> Findings:

@@ -1,19 +1,25 @@
 """Comparing an array with the oracle, row by row, within limits that follow the input's conditioning."""
 
 import copy
+import functools
 import itertools
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 
 from spectrobench.diagnosis.wrong_region import what_it_holds
 from spectrobench.results import Check, worst
 from spectrobench.suite.checks import CHECK_OF_QUANTITY
+from spectrobench.transforms.oracle import each_row
+from spectrobench.transforms.parallel import Item, Result
 from spectrobench.transforms.transform import Row
 from spectrobench.worker.checks.conditioning import Conditioning, Oracles, relative
 from spectrobench.worker.checks.evidence import checksum
 from spectrobench.worker.checks.failure_data import FailureData, locate, locate_non_finite, with_data
 from spectrobench.worker.checks.limits import CONDITIONING_FACTORS, NARROW_FAILURE, Limits
+from spectrobench.worker.checks.shared_answers import shared
 
 ILL_CONDITIONED = "too ill-conditioned to decide"
 NOT_FINITE = "the right answer is not finite"
@@ -22,14 +28,17 @@ NOT_FINITE = "the right answer is not finite"
 class Expected:
     """The right answers for a batch. Errors and limits come in pairs: in the L2 norm, and in the maximum norm."""
 
-    def __init__(self, oracles: Oracles, limits: Limits, inputs: list[Row]) -> None:
+    def __init__(self, oracles: Oracles, limits: Limits, inputs: list[Row], shared_as: Path | None = None) -> None:
+        """`shared_as` starts the names of files through which other processes share the work."""
         self.oracles = oracles
         self.limits = limits
         self.inputs = inputs
         groups = [inputs] if oracles.transform.takes_whole_batches else [[row] for row in inputs]
+        parts = [functools.partial(oracles.exact.of_batch, group) for group in groups]
         with np.errstate(all="ignore"):
-            self.rows = [row for group in groups for row in oracles.exact.of_batch(group)]
-        self.conditioning = Conditioning(oracles, limits, inputs, self.rows)
+            answers = shared(parts, shared_as) if shared_as else self._each_row(lambda part: part(), parts)
+        self.rows = list(itertools.chain(*answers))
+        self.conditioning = Conditioning(oracles, limits, inputs, self.rows, shared_as)
         self._passed: dict[tuple[object, ...], Check] = {}
 
     @property
@@ -92,6 +101,11 @@ class Expected:
         port = self.oracles.transform.port(quantity)
         return FailureData(self.inputs, self.rows, quantity, port, found, row, weight, order)
 
+    def _each_row(self, function: Callable[[Item], Result], rows: Sequence[Item]) -> list[Result]:
+        if self.oracles.transform.reference:  # it runs in torch, whose default dtype belongs to the whole process
+            return list(map(function, rows))
+        return each_row(function, rows, self.inputs[0].x.size)
+
     def _row_by_row(self, check: str, quantity: str, found: np.ndarray, probe: str) -> Check:
         """Judge the rows from the largest error down, and stop at the first that fails."""
         limits = self.limits.against_oracle(check, quantity, np.zeros(2))
@@ -99,8 +113,8 @@ class Expected:
         may_disturb_again = CHECK_OF_QUANTITY.get(quantity) != check
         parts = []
         with np.errstate(all="ignore"):
-            pairs = zip(self.by_row(quantity, found), self.rows)
-            errors = np.array([self._errors(each, right[quantity]) for each, right in pairs])
+            pairs = list(zip(self.by_row(quantity, found), (right[quantity] for right in self.rows)))
+            errors = np.array(self._each_row(lambda pair: self._errors(*pair), pairs))
             rows = np.argsort(-np.nan_to_num(errors[:, 0], nan=np.inf)).tolist()
             # Conditioning costs three more evaluations. A row well inside the plain limit needs none.
             is_plain = (errors <= limits / 2).all(axis=1)

@@ -39,7 +39,7 @@ def _value_of_one_call(trial: Trial, draw: int, in_grad_mode: bool) -> Findings:
     workload = trial.workload
     x = trial.sample(draw)
     if in_grad_mode:
-        found = workload.read_output(workload.record(workload.tensor(x)), x)
+        found = workload.read_output(workload.record(workload.tensor(x)), x) if draw else trial.first_recorded_value
     else:
         found = trial.infer(x) if draw else trial.first_inference
     label = trial.label(draw) + (" in grad mode" if in_grad_mode else "")

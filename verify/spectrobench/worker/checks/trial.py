@@ -3,9 +3,10 @@
 import contextlib
 import copy
 import itertools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import cache, cached_property
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,6 +16,7 @@ from spectrobench.results import Check
 from spectrobench.stages import Port
 from spectrobench.suite.case import Case
 from spectrobench.suite.checks import CHECK_OF_QUANTITY
+from spectrobench.transforms.parallel import cores, in_background
 from spectrobench.transforms.transform import Derivatives, Row, Shape
 from spectrobench.worker.checks.conditioning import Oracles
 from spectrobench.worker.checks.evidence import checksum
@@ -22,6 +24,7 @@ from spectrobench.worker.checks.expected import Expected
 from spectrobench.worker.checks.first_non_finite import first_operator, first_step
 from spectrobench.worker.checks.limits import Limits
 from spectrobench.worker.checks.probes import Findings, required_probe
+from spectrobench.worker.checks.shared_answers import key_of
 from spectrobench.worker.subjects.process_state import watched
 from spectrobench.worker.subjects.subject import Subject
 from spectrobench.worker.subjects.workload import Workload
@@ -50,7 +53,9 @@ class Trial:
     the name of the check that is running, which selects the suite's tolerances.
     """
 
-    def __init__(self, workload: Workload) -> None:
+    def __init__(self, workload: Workload, shared_folder: Path | None = None) -> None:
+        """Other processes that need the same answers at the timed shape are given the same folder."""
+        self._shared_folder = shared_folder
         self.workload = workload
         self.case = workload.case
         self.transform = workload.transform
@@ -62,7 +67,7 @@ class Trial:
         self.checksums: set[str] = set()  # of the results that agreed with the oracle
         self.sensitivity: dict[str, float] = {}  # by quantity, the smallest error that would have been caught
         self.changed_by_calling: set[str] = set()  # the names of process-wide state
-        self._drawn: dict[int, Expected] = {}
+        self._drawn: dict[int, Callable[[], Expected]] = {}
         self._front_end = None if workload.front_end is workload else Trial(workload.front_end)
 
     @property
@@ -176,17 +181,29 @@ class Trial:
         found = self.workload.read_learned()
         return {} if found is None else {LEARNED: found}
 
-    def timed_run(self) -> Derivatives:
-        """Make the timed call, and return all of its results."""
-        return self.run(self.x, self.g) | self.learned()
-
     @cached_property
     def first_run(self) -> Derivatives:
         """The results of the first timed call. Later runs and other processes must repeat them."""
         if self.lacks("backward"):  # it is never called in grad mode, so one call serves for both
             return {"value": self.first_inference}
+        value, leaf, y = self._first_recording
+        del self._first_recording  # so that its tensors are freed
+        self.first_recorded_value = value
         with watched(self.changed_by_calling):
-            return self.timed_run()
+            gradient = self.gradient(leaf, y, self._on_device(self.g))
+        return {"value": value, "gradient": gradient} | self.learned()
+
+    @cached_property
+    def first_recorded_value(self) -> np.ndarray:
+        """The first output for the timed input in grad mode. `first_run` goes on with the same call."""
+        return self._first_recording[0]
+
+    @cached_property
+    def _first_recording(self) -> tuple[np.ndarray, Tensor, Tensor]:
+        leaf = self._on_device(self.x)
+        with watched(self.changed_by_calling):
+            y = self.workload.record(leaf)
+        return self.workload.read_output(y, leaf), leaf, y
 
     @cached_property
     def first_inference(self) -> np.ndarray:
@@ -208,6 +225,11 @@ class Trial:
         self, x: np.ndarray, g: np.ndarray | None = None, v: np.ndarray | None = None, by_target: bool = False
     ) -> Expected:
         """Return the right values for x, with the gradient if g is given, and the second order if v is too."""
+        return Expected(self.oracles, self.limits, self._rows(x, g, v, by_target))
+
+    def _rows(
+        self, x: np.ndarray, g: np.ndarray | None, v: np.ndarray | None = None, by_target: bool = False
+    ) -> list[Row]:
         rows = x.reshape(-1, *x.shape[-len(self.transform.input.axes) :])
         output_shape = self.transform.output_shape(rows.shape)
         absent: Any = itertools.repeat(None)
@@ -215,15 +237,37 @@ class Trial:
         vs = absent if v is None else v.reshape(rows.shape)
         lengths = self.subject.lengths_for(x.shape) or absent
         targets = self.subject.targets.array(x.shape).reshape(rows.shape) if self.subject.targets else absent
-        inputs = map(Row, rows, gs, vs, lengths, targets, itertools.repeat(by_target))
-        return Expected(self.oracles, self.limits, list(inputs))
+        return list(map(Row, rows, gs, vs, lengths, targets, itertools.repeat(by_target)))
 
     def drawn(self, draw: int) -> Expected:
         """Return the right answers for `sample(draw)` with the timed upstream gradient. They are kept."""
-        if draw not in self._drawn:
-            x = self.sample(draw)
-            self._drawn[draw] = self.expected(x, self.g[: len(x)])
-        return self._drawn[draw]
+        self.work_ahead(draw)
+        return self._drawn[draw]()
+
+    def work_ahead(self, draw: int) -> None:
+        """Start on the right answers for this draw, beside the implementation's calls if there is a core for that."""
+        if draw in self._drawn:
+            return
+        x = self.sample(draw)
+        rows, oracles, limits = self._rows(x, self.g[: len(x)]), self.oracles, self.limits
+        if self.transform.reference:  # it runs in torch, and is part of the version of the code that is verified
+            self._drawn[draw] = cache(lambda: Expected(oracles, limits, rows))
+            return
+        key = key_of(
+            self.transform, self.signals, self.signals.clips, limits.roundings(0), x.shape, rows[0].length, draw
+        )
+        shared_as = self._shared_folder / key if self._shared_folder else None
+        # `sensitivity` needs the conditioning of the timed input, and the gradient of a loss that of every input.
+        needs_conditioning = draw == 0 or (self.transform.has_target and self.has("backward"))
+
+        def answers() -> Expected:
+            expected = Expected(oracles, limits, rows, shared_as)
+            if needs_conditioning and cores() > 1:
+                with np.errstate(all="ignore"):
+                    expected.conditioning.moved(0)
+            return expected
+
+        self._drawn[draw] = in_background(answers)
 
     def forget_drawn(self) -> None:
         """Free the memory of the right answers at the timed shape."""

@@ -143,29 +143,35 @@ class Workload:
             x = step(x)
         return x
 
-    # Results. Each is copied to the host, so that no later call can change it.
+    # Results. One that is read is copied to the host, so that no later call can change it.
 
     def read_output(self, y: Any, x: Tensor | np.ndarray) -> np.ndarray:
-        """Read the output for the input x. One of the wrong type, shape, dtype or device raises `Malformed`."""
+        return _on_the_host(self.well_formed_output(y, x))
+
+    def read_gradient(self, gradient: Tensor | None, x: Tensor) -> np.ndarray:
+        return _on_the_host(self.well_formed_gradient(gradient, x))
+
+    def well_formed_output(self, y: Any, x: Tensor | np.ndarray) -> Tensor:
+        """Return the output for the input x. One of the wrong type, shape, dtype or device raises `Malformed`."""
         dtypes = [getattr(torch, self.case.dtype)]
         if self.transform.output.is_complex:
             dtypes = [dtypes[0].to_complex()]
         elif self.case.mode.autocasts:
             dtypes.append(getattr(torch, self.case.mode.name))
-        return self._read("output", y, self.transform.output_shape(tuple(x.shape)), dtypes)
+        return self._well_formed("output", y, self.transform.output_shape(tuple(x.shape)), dtypes)
 
-    def read_gradient(self, gradient: Tensor | None, x: Tensor) -> np.ndarray:
-        """Read a gradient to x. One that is missing, or unlike x in shape, dtype or device, raises `Malformed`."""
+    def well_formed_gradient(self, gradient: Tensor | None, x: Tensor) -> Tensor:
+        """Return a gradient to x. One that is missing, or unlike x in shape, dtype or device, raises `Malformed`."""
         if gradient is None:
             raise Malformed("no gradient reaches the input. If that is meant, declare `unsupported: [backward]`")
-        return self._read("gradient", gradient, tuple(x.shape), [x.dtype])
+        return self._well_formed("gradient", gradient, tuple(x.shape), [x.dtype])
 
     def read_learned(self) -> np.ndarray | None:
         """Read all the gradients in `learned` as one row, or return None if there are none."""
         parts = [each.detach().to_dense().flatten().cpu() for each in self.learned if each is not None]
         return torch.cat(parts).resolve_conj().numpy()[None] if parts else None
 
-    def _read(self, what: str, tensor: Any, shape: Shape, dtypes: list[torch.dtype]) -> np.ndarray:
+    def _well_formed(self, what: str, tensor: Any, shape: Shape, dtypes: list[torch.dtype]) -> Tensor:
         """Accept any of the dtypes, and return the first."""
         device = self.device.torch
         if not isinstance(tensor, Tensor):
@@ -179,7 +185,11 @@ class Workload:
         if tensor.device.type != device.type or (tensor.device.index or 0) != (device.index or 0):
             raise Malformed(f"the {what} is on {tensor.device}, expected {device}")
         self.device.synchronize()
-        return tensor.detach().to("cpu", dtypes[0], copy=True).resolve_conj().resolve_neg().numpy()
+        return tensor.detach().to(dtypes[0]).resolve_conj().resolve_neg()
+
+
+def _on_the_host(result: Tensor) -> np.ndarray:
+    return result.to("cpu", copy=True).numpy()
 
 
 class TrainingWorkload(Workload):
