@@ -100,7 +100,7 @@ wrong(
     "",
     lambda x: mel(x) * (1 + (torch.arange(x.shape[-1] // HOP + 1) == 7) * (torch.arange(24)[:, None] == 3)),
 )
-wrong("smeared", "", lambda x: functional.avg_pool1d(mel(x), 3, 1, 1))
+wrong("smeared", "a frame reads about", lambda x: functional.avg_pool1d(mel(x), 3, 1, 1))
 wrong("gradient_cut_short", "", lambda x: mel(backward(x, lambda g: g * (torch.arange(g.shape[-1]) > 40))))
 
 

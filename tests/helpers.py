@@ -241,6 +241,11 @@ class Folder:
         assert ("spectrobench itself failed" in output.getvalue()) == our_fault, output.getvalue()
         return output.getvalue()
 
+    def identified(self, *arguments, **options):
+        """Return the suite that `identify` prints, without its progress."""
+        with mock.patch("spectrobench.system.console.tell"):
+            return self.call("identify", *arguments, **options)
+
     def asv(self, *arguments, **options):
         return self.run("asv", *arguments, **options)
 

@@ -3,6 +3,7 @@
 import copy
 import random
 import re
+from pathlib import Path
 
 import yaml
 
@@ -99,7 +100,7 @@ def changed(seed):
 
 
 def _built(stages, rate):
-    return FrontEnd(WrittenChain(stages, rate).chain({}, rate).stages)
+    return FrontEnd(WrittenChain(stages, rate, Path()).chain({}, rate).stages)
 
 
 def build(seed):

@@ -97,7 +97,7 @@ def case_with(when, what, unsupported=(), **settings):
 def test_bug_on_a_probe_fails_and_names_the_declaration(name, feature, bug):
     check = check_only(case_with(name, bug), name)
     assert check.status == "fail" and check.frames
-    assert f"`unsupported: [{feature}]`" in check.detail
+    assert f"`unsupported: [{feature}]`" in check.advice
 
 
 @pytest.mark.parametrize(("name", "feature"), [("shapes", "other_shapes"), ("views", "strided")])
@@ -117,7 +117,7 @@ def test_deliberate_refusal_of_a_probe_passes_and_is_recorded(name, refusal):
 def test_bug_in_a_mode_fails_and_names_the_declaration(bug):
     verdict = check_here(case_with("bfloat16", bug, modes="bfloat16"))
     assert verdict.status == "fail"
-    assert "`unsupported: [bfloat16]`" in verdict.check("value").detail
+    assert "`unsupported: [bfloat16]`" in verdict.check("value").advice
 
 
 @pytest.mark.parametrize("refusal", REFUSALS)
@@ -137,7 +137,7 @@ def test_misspelled_name_is_no_refusal_of_any_probe():
 
 def test_fault_in_a_step_of_the_diagnosis_is_told_and_the_next_step_still_runs():
     task = Diagnose(make_case("misbehaving:negative_bands"), ("value",), 0.1)
-    with mock.patch.object(diagnose.chain_search, "near", None):
+    with mock.patch("spectrobench.diagnosis.chain_search.near", None):
         found = diagnose.diagnose(task)
     assert "spectrobench itself failed at worker/causes/diagnose.py" in found.error
     assert found.cause == diagnose.diagnose(task).cause != ""
@@ -179,7 +179,7 @@ def test_fault_of_ours_in_a_worker_exits_4_and_the_other_cases_go_on(folder, pla
 @pytest.mark.slow
 def test_crash_of_the_diagnosis_is_shown_beside_the_failure(folder):
     folder.write("spectrobench.yaml", SUITE)
-    folder.write("breaking.py", BREAKING.format(planted="diagnose.CaseBox", gain=2))
+    folder.write("breaking.py", BREAKING.format(planted="diagnose.own_trial", gain=2))
     output = folder.call("verify", "--case", "n_fft=64", expect=1, our_fault=True)
     assert "the search for a cause stopped: spectrobench itself failed" in output
 

@@ -105,8 +105,8 @@ def test_no_tolerance_is_offered_for_quiet_cells_that_are_wrong_in_any_precision
 
 @pytest.mark.slow
 def test_no_tolerance_is_offered_for_rounding_that_swamps_the_quiet_cells():
-    advice = check_only(make_case("blind_spots:one_fft_over_the_whole_clip"), "quiet_cells").advice
-    assert "This is rounding" in advice and "tolerances:" not in advice
+    check = check_only(make_case("blind_spots:one_fft_over_the_whole_clip"), "quiet_cells")
+    assert "the error is rounding" in check.cause and "tolerances:" not in check.advice
 
 
 @pytest.mark.slow

@@ -60,7 +60,7 @@ def float64():
 
 
 def written(stages, rate=16000):
-    return WrittenChain(stages, rate).chain({}, rate)
+    return WrittenChain(stages, rate, ROOT).chain({}, rate)
 
 
 def noise(samples, rows=2):

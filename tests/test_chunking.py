@@ -149,7 +149,7 @@ def test_accidental_exception_fails_until_other_chunks_is_declared():
     whole_chunks = {"input": {"samples": 4800}}
     check = check_only(here(OnlyTheTimedChunk, **whole_chunks), "chunking")
     assert (check.status, check.kind) == ("fail", "exception")
-    assert "unsupported: [other_chunks]" in check.detail
+    assert "unsupported: [other_chunks]" in check.advice
     declared = check_only(here(OnlyTheTimedChunk, {"unsupported": "other_chunks"}, **whole_chunks), "chunking")
     assert declared.status == "pass"
     assert any("other_chunks" in note for note in declared.notes)

@@ -128,6 +128,7 @@ def test_failure_is_reported_in_every_format_and_its_rerun_command_works(folder)
     wrong, skipped, right, _ = folder.json("out/r.json")["cases"]
     assert [case["status"] for case in (wrong, skipped, right)] == ["fail", "skipped", "pass"]
     assert [(c["name"], c["passed"]) for c in wrong["checks"]] == [
+        ("memory", True),
         ("value", True),
         ("gradient", False),
         ("determinism", True),

@@ -153,10 +153,9 @@ def test_only_the_cases_of_an_absent_device_become_one_note(kind, has_row):
     assert ("note: cuda: 1 skipped: no GPU" in text) != has_row
 
 
-@pytest.mark.parametrize(("cause", "line"), [("", "at bin 3. Or 4. Try this"), ("a floor", "at bin 3. Or 4")])
-def test_advice_is_given_only_while_the_cause_is_unknown(cause, line):
-    check = Check("fail", name="value", detail="at bin 3. Or 4", advice="Try this", cause=cause)
-    assert f"  {line}" in failures.failure(replace(FAILED, checks=(check,))).splitlines()
+def test_advice_follows_where_the_error_lies():
+    check = Check("fail", name="value", detail="at bin 3", advice="try this")
+    assert "  at bin 3. Try this" in failures.failure(replace(FAILED, checks=(check,))).splitlines()
 
 
 def test_published_commands_still_find_a_suite_in_the_home_folder():

@@ -20,7 +20,7 @@ def identified(entry, rate=16000):
         None, ["affine"], {}, implementations={"mine": given}, input={"samples": 16000, "sample_rate": rate}
     )
     found = identify(case)
-    return found.case, WrittenChain(list(map(yaml.safe_load, found.chain)), rate).chain({}, rate)
+    return found.case, WrittenChain(list(map(yaml.safe_load, found.chain)), rate, ROOT).chain({}, rate)
 
 
 @pytest.mark.slow
@@ -40,7 +40,9 @@ def test_random_chain_is_recovered(seed):
     rate, stages = random_front_ends.chain(seed)
     _, chain = identified({"factory": "random_front_ends:build", "keywords": {"seed": seed}}, rate)
     x = np.random.default_rng(0).standard_normal(20_000) * np.logspace(1, -9, 20_000)
-    found, right = (each.oracle().evaluate(x)["value"] for each in (chain, WrittenChain(stages, rate).chain({}, rate)))
+    found, right = (
+        each.oracle().evaluate(x)["value"] for each in (chain, WrittenChain(stages, rate, ROOT).chain({}, rate))
+    )
     np.testing.assert_allclose(found, right, rtol=1e-9, atol=1e-9)
 
 
@@ -52,7 +54,7 @@ def beside_the_tests(folder):
 
 @pytest.mark.slow
 def test_printed_suite_passes_and_declares_what_is_refused(beside_the_tests):
-    text = beside_the_tests.call("identify", "causes:float32_alone", "--sample-rate", 16000)
+    text = beside_the_tests.identified("causes:float32_alone", "--sample-rate", 16000)
     assert "not that this was meant" in text and "unsupported: [float64]" in text
     beside_the_tests.write("found.yaml", text)
     assert "1 passed" in beside_the_tests.call("verify", "found.yaml")
@@ -69,8 +71,8 @@ def test_known_issue_that_it_prints_waives_only_that_probe_of_that_implementatio
             right = build()
             return lambda x: right(x.clamp(-1e4, 1e4))
     """)  # fmt: skip
-    text = folder.call("identify", "library:build", "--sample-rate", 16000)
-    suite = yaml.safe_load(text[text.index("version: 1") : text.index("FAIL ")])
+    text = folder.identified("library:build", "--sample-rate", 16000)
+    suite = yaml.safe_load(text)
     benchmark = suite["benchmarks"]["identified"]
     assert all(issue["case"] == "identified/library" and issue["probe"] for issue in benchmark["known_issues"])
     benchmark["implementations"]["other"] = "library:build"
@@ -87,7 +89,7 @@ def test_known_issue_that_it_prints_waives_only_that_probe_of_that_implementatio
 
 @pytest.mark.slow
 def test_without_a_fit_it_prints_the_nearest_chain_and_what_is_left_over(beside_the_tests):
-    text = beside_the_tests.call("identify", "causes:odd_padding", "--sample-rate", 16000, expect=1)
+    text = beside_the_tests.identified("causes:odd_padding", "--sample-rate", 16000, expect=1)
     assert "NO FIT" in text and "the padding differs" in text and "mel: {sample_rate: 16000, n_mels: 24}" in text
 
 

@@ -78,7 +78,7 @@ def program(tmp_path_factory):
 
 @pytest.mark.slow
 def test_suite_printed_for_a_command_passes(folder, program):
-    text = folder.call("identify", "--command", f"{program} 128 64 12", "--sample-rate", 8000)
+    text = folder.identified("--command", f"{program} 128 64 12", "--sample-rate", 8000)
     assert "n_mels: 12" in text and "layout: frames_bands" in text and "known_issues" not in text
     folder.write("found.yaml", text)
     assert "1 passed" in folder.call("verify", "found.yaml")
@@ -109,7 +109,7 @@ def test_model_of_one_shape_is_identified_at_that_shape(tmp_path, shape, batch):
 @pytest.mark.slow
 def test_suite_printed_for_a_model_with_lengths_passes(folder):
     onnx_models.with_lengths().save(folder.path / "my #1 model.onnx")
-    text = folder.call("identify", "my #1 model.onnx", "--sample-rate", 8000)
+    text = folder.identified("my #1 model.onnx", "--sample-rate", 8000)
     assert "- valid" in text and "lengths: ragged" in text and "known_issues" not in text
     folder.write("found.yaml", text)
     assert "1 passed" in folder.call("verify", "found.yaml")

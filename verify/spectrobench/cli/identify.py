@@ -247,7 +247,7 @@ def _shows_a_wrong_chain(verdict: Verdict) -> bool:
         if definition.is_about_the_timed_call and definition.timed_quantity != "gradient":
             return True
         mismatches = [each for each in check.failures if each.kind == "malformed" or each.quantity == "value"]
-        values_differ[definition] = {each.probe_id for each in mismatches if each.kind != "non_finite"}
+        values_differ[definition] = {each.probe_id for each in mismatches if not each.is_not_finite}
     counted = {each: probes for each, probes in values_differ.items() if each.fails_under_another_chain and probes}
     is_a_wrong_floor = sum(each.is_diagnosed for each in counted) > 1  # at some level, and in quiet cells as well
     return is_a_wrong_floor or any(len(probes) > each.probes_of_one_defect for each, probes in counted.items())

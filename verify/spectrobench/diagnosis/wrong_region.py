@@ -89,7 +89,7 @@ def _away_from_the_ends(found: Array, right: Array) -> str | None:
     if len(found) < 8 or error < NOTICEABLE * np.linalg.norm(found - right):
         return None
     for text, model in _scaled_or_offset(found[middle], right[middle], right):
-        if np.linalg.norm((found - model)[middle]) <= LEFT_OVER * error:
+        if np.linalg.norm((found - model)[middle]) <= LEFT_OVER * min(error, np.linalg.norm(found[middle])):
             holds_at_the_ends = np.linalg.norm(found - model) <= LEFT_OVER * error
             return f"it is {text}" if holds_at_the_ends else f"away from the clip's ends it is {text}"
     return None

@@ -106,6 +106,7 @@ def _native_files_to_list(files: Sequence[Imported], factory_package: str | None
     """Leave out what an installed factory's own package holds, and all but one of the copies in temporary folders."""
     homes = [Path(file.path).parent for file in files if file.module == factory_package and file.is_package]
     by_name: dict[str, Imported] = {}
+    homes += [Path(file.path).parent for file in files if file.module == "torchaudio"]  # reports give its version
     for file in files:
         is_in_the_package = file.place == "installed" and any(map(Path(file.path).is_relative_to, homes))
         if file.is_native and not is_in_the_package:

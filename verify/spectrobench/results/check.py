@@ -22,6 +22,7 @@ CheckKind = Literal[
     "refusal",  # the implementation deliberately declined the probe
     "not_run",  # the probe does not apply to this case, or has no right answer to compare with
 ]
+NOT_FINITE: CheckKind = "non_finite"
 
 
 @dataclass(frozen=True)
@@ -66,6 +67,10 @@ class Check:
         return {"pass": True, "fail": False, "known": False}.get(self.status)
 
     @property
+    def is_not_finite(self) -> bool:
+        return self.kind == NOT_FINITE
+
+    @property
     def failures(self) -> "tuple[Check, ...]":
         """The result of each probe that failed, waived or not."""
         if self.probes:
@@ -104,7 +109,7 @@ _SEVERITY = {"fail": 4, "known": 3, "pass": 2, "undecided": 1, "unsupported": 0}
 
 def _how_telling(result: Check) -> tuple[bool, bool]:
     """Rank equally bad results. A NaN in the value says more than one in the gradient, which may follow from it."""
-    return bool(result.cause), result.kind == "non_finite" and result.quantity == "value"
+    return bool(result.cause), result.is_not_finite and result.quantity == "value"
 
 
 def worst(name: str, parts: Iterable[Check]) -> Check:

@@ -7,6 +7,7 @@ through in parts of a few rows, which stay in the CPU's cache and are spread ove
 import functools
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -116,7 +117,9 @@ class _TermGroup:
             DISTANCES[term.distance]([_flattened(*pair) for pair in pairs], row.x.dtype)
             for term, pairs in zip(self._terms, zip(*by_part))
         ]
-        found = {"value": sum(term.weight * distance.value for term, distance in zip(self._terms, distances))}
+        found: dict[str, Any] = {
+            "value": sum(term.weight * distance.value for term, distance in zip(self._terms, distances))
+        }
 
         def derivatives_of(index: int) -> Derivatives:
             shapes = [features.value.shape for features, _ in by_part[index]]
@@ -127,9 +130,12 @@ class _TermGroup:
                     _weighted(each[which], term.weight, shape) for each, term, shape in zip(slopes, self._terms, shapes)
                 ]
 
-            of_part = {}
+            of_part: dict[str, Any] = {}
             if row.v is not None:
-                changes = (inner(each[0].value, distance.parts[index].dp) for each, distance in zip(slopes, distances))
+                changes = (
+                    inner(each[0].value, np.asarray(distance.parts[index].dp))
+                    for each, distance in zip(slopes, distances)
+                )
                 of_part["tangent"] = sum(term.weight * change for term, change in zip(self._terms, changes))
             if row.g is not None:
                 gradient = self._of_prediction.backward(xs[index], spectra[index], upstream(0))

@@ -74,7 +74,7 @@ class Causes:
 
 def _with_cause(check: Check, cause: str) -> Check:
     """The search's cause replaces a description of the wrong region, and follows one of where a NaN comes from."""
-    if check.kind == "non_finite":
+    if check.is_not_finite:
         return replace(check, cause="; ".join(filter(None, [check.cause, cause])))
     return check if check.boundary else replace(check, cause=cause, advice="")
 

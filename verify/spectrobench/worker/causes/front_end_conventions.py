@@ -142,7 +142,6 @@ def beside_other_conventions(task: Diagnose) -> Diagnosis | None:
     for recipe in chain_search.with_measured_frames(box, expected, measured, task.seconds):
         trial = trial_against(without_backward(case), recipe)
         rest = simple_causes.first_that_holds(trial, "value") or first_wrong_stage(box, recipe)
-        rest = rest or simple_causes.wrong_region(trial)
         if rest:
             words = "".join(f"{each}, and " for each in differences_in_words(recipe, expected))
             keys = ", ".join(suite_keys(case, recipe.chain))

@@ -22,6 +22,7 @@ from spectrobench.worker.subjects.workload import Workload
 
 STEP = 4  # each size is changed by this factor
 GROWTH = 1.7  # an error that changes by this factor with one step follows that size. A random walk changes by 2
+MOST_GROWTH = STEP**3  # an error that grows more has another cause at that size
 LONGEST = 2**18  # a longer clip is shortened, and not lengthened
 # A float32 phase or running sum over n terms is off by at most about this many times n times the machine epsilon.
 WORST_ACCUMULATION = 4
@@ -105,7 +106,7 @@ def _growths(errors: _Errors, trial: Trial, x: Array, error: float) -> Iterator[
         is_long = length * STEP > LONGEST or trial.case.ragged
         clips = (x[..., : length // STEP], x) if is_long else (x, np.tile(x, STEP))
         short, long = (errors.size(trial, clip) for clip in clips)
-        if long > GROWTH * short:
+        if GROWTH * short < long < MOST_GROWTH * short:
             sizes = f"{short:.1e} at {clips[0].shape[-1]:,} {unit} to {long:.1e} at {clips[1].shape[-1]:,}"
             yield _Growth(f"the clip's length, from {sizes}", length)
 
@@ -115,7 +116,7 @@ def _growths(errors: _Errors, trial: Trial, x: Array, error: float) -> Iterator[
             larger = replace(trial.case, keywords=trial.case.keywords | {"n_fft": STEP * n_fft})
             clip = np.tile(x, STEP) if length < 4 * STEP * n_fft else x
             at_larger = errors.size(Trial(Workload(larger)), clip)
-            if at_larger > GROWTH * error:
+            if GROWTH * error < at_larger < MOST_GROWTH * error:
                 yield _Growth(f"`n_fft`, from {error:.1e} at {n_fft:,} to {at_larger:.1e} at {STEP * n_fft:,}", n_fft)
 
     changes = {

@@ -68,7 +68,8 @@ def _few_entries(trial: Trial, draw: int) -> tuple[Callable[[Tensor], Tensor], T
     """Return a function from changes of a few input elements to a few output elements, and its input of zeros."""
     workload = trial.workload
     rng = trial.signals.generator("entries")
-    x = workload.tensor(trial.sample(draw))
+    # The zeros that pad a ragged batch may lie on a kink, so there every sample is noise.
+    x = workload.tensor(trial.noise_like(f"point {draw}", trial.x.shape) if trial.case.ragged else trial.sample(draw))
     inputs = workload.tensor(rng.permutation(trial.x.size)[:ENTRIES])
     outputs = workload.tensor(rng.permutation(trial.g.size)[:ENTRIES])
 

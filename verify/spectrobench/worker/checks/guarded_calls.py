@@ -14,14 +14,12 @@ from spectrobench.errors import is_card_busy, is_out_of_memory
 from spectrobench.results.memory_fault import Role
 from spectrobench.suite.case import Case
 from spectrobench.suite.modes import PLAIN
-from spectrobench.transforms.training import front_end_of
 from spectrobench.transforms.transform import Shape
 from spectrobench.worker.checks.trial import Trial
 from spectrobench.worker.guards.allocator import GuardedAllocator, Origin, Plan, RunLog
 from spectrobench.worker.guards.lines import OwnCode
 from spectrobench.worker.guards.numpy_arrays import guarded_constructors, project_modules
-from spectrobench.worker.subjects.reference import transform_of
-from spectrobench.worker.subjects.workload import Workload, load
+from spectrobench.worker.subjects.workload import Workload, front_end_for, load
 
 
 @dataclass
@@ -41,7 +39,7 @@ class GuardedCalls:
         self.own_code = OwnCode(case.implementation.source)
         load(self.case)
         self._modules = project_modules()
-        self._transform = front_end_of(transform_of(self.case))
+        self._transform = front_end_for(self.case)
         self.allocator = GuardedAllocator(torch.device(case.device), self.own_code)
         self.guards_intermediates = True  # some code does not run under a dispatch mode, and gets guarded operands only
         self.in_backward = False

@@ -13,7 +13,7 @@ from spectrobench.results.messages import CheckMemory, MemoryStep
 from spectrobench.transforms.transform import Shape
 from spectrobench.worker.checks.asking import Send
 from spectrobench.worker.checks.guarded_calls import GuardedCalls, GuardedRun
-from spectrobench.worker.checks.memory_search import CHECK, FILLS, Search, differ
+from spectrobench.worker.checks.memory_search import CHECK, FILLS, FaultSearch, differ
 from spectrobench.worker.checks.probes import Findings, named
 from spectrobench.worker.checks.trial import TIMED_INPUT, Trial
 from spectrobench.worker.guards.allocator import Plan
@@ -35,14 +35,14 @@ RAN_EAGERLY = "it ran eagerly, since compiled code allocates its tensors out of 
 
 def memory(task: CheckMemory, send: Send) -> Check:
     results = []
-    for result in _Prober(task, send).all_probes():
+    for result in _MemoryProbes(task, send).all_probes():
         results.append(result)
         if result.passed is False:  # the heap may be corrupt, and further probes would show the same fault
             break
     return worst(CHECK, results)
 
 
-class _Prober:
+class _MemoryProbes:
     def __init__(self, task: CheckMemory, send: Send) -> None:
         self.task = task
         self.send = send
@@ -108,8 +108,8 @@ class _Prober:
             self.notes.append(ONLY_OPERANDS.format(describe(run.error)))
         return with_operands_only
 
-    def _search(self, plan: Plan, shape: Shape | None) -> Search:
-        return Search(self.calls, plan.placement, shape, self._label(shape), self.send)
+    def _search(self, plan: Plan, shape: Shape | None) -> FaultSearch:
+        return FaultSearch(self.calls, plan.placement, shape, self._label(shape), self.send)
 
     def _label(self, shape: Shape | None) -> str:
         if shape is None:

@@ -45,7 +45,7 @@ def differ(case: Case, a: GuardedRun, b: GuardedRun) -> bool:
     return False
 
 
-class Search:
+class FaultSearch:
     """The search on one input. Each run builds a new instance, so that none inherits the state of another."""
 
     def __init__(self, calls: GuardedCalls, placement: Placement, shape: Shape | None, label: str, send: Send) -> None:

@@ -13,7 +13,7 @@ from torch.multiprocessing.reductions import StorageWeakRef
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from spectrobench.results.memory_fault import Role, Side
-from spectrobench.worker.guards.blocks import SIDES, Block, PagedBlock, Placement
+from spectrobench.worker.guards.blocks import SIDES, GuardedBlock, PagedBlock, Placement
 from spectrobench.worker.guards.lines import OwnCode
 from spectrobench.worker.subjects.devices import HAS_GLIBC
 
@@ -64,7 +64,7 @@ class Plan:
 @dataclass
 class Allocation:
     origin: Origin
-    block: Block
+    block: GuardedBlock
     storage: StorageWeakRef
     element_size: int
 
@@ -152,7 +152,7 @@ class GuardedAllocator(TorchDispatchMode):
                 self._release_dead_blocks()
             old = tensor.untyped_storage()
             size = old.nbytes()
-            block = PagedBlock(size, self.plan.placement) if tensor.is_cpu else Block.on(tensor.device, size)
+            block = PagedBlock(size, self.plan.placement) if tensor.is_cpu else GuardedBlock.on(tensor.device, size)
             if is_initialised:
                 block.part("inside").copy_(torch.empty(0, dtype=torch.uint8, device=tensor.device).set_(old))
             else:

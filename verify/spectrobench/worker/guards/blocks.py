@@ -37,7 +37,7 @@ class Placement(Enum):
         return SIDES if self is Placement.START else SIDES[::-1]
 
 
-class Block:
+class GuardedBlock:
     """A block in a GPU's memory, which has no pages to close."""
 
     def __init__(self, size: int, memory: Tensor, start: int) -> None:
@@ -47,7 +47,7 @@ class Block:
         self._fills: dict[Side, int] = {}  # the byte that each margin was last filled with
 
     @classmethod
-    def on(cls, device: torch.device, size: int) -> "Block":
+    def on(cls, device: torch.device, size: int) -> "GuardedBlock":
         return cls(size, torch.empty(size + 2 * MARGIN, dtype=torch.uint8, device=device), MARGIN)
 
     def storage(self) -> tuple[torch.UntypedStorage, int]:
@@ -88,7 +88,7 @@ class Block:
         return 0, len(self._memory)
 
 
-class PagedBlock(Block):
+class PagedBlock(GuardedBlock):
     """A block on the CPU, in a mapping of its own."""
 
     def __init__(self, size: int, placement: Placement) -> None:

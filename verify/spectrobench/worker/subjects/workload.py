@@ -50,6 +50,11 @@ def load(case: Case) -> frozenset[str]:
     return _changed_by_importing[key]
 
 
+def front_end_for(case: Case) -> Transform:
+    """Return the part of the case's transform that takes audio, in the form that can be run."""
+    return front_end_of(transform_of(case))
+
+
 def workload_for(case: Case) -> "Workload":
     """Build the whole of what is timed. `Workload(case)` builds a training step's front end alone."""
     return TrainingWorkload(case) if isinstance(case.transform, TrainingStep) else Workload(case)
@@ -64,7 +69,7 @@ class Workload:
         """Build the case. A given transform replaces its own, as the one that the results should match."""
         self.case = case
         self.device = devices.get(case.device)
-        self.transform: Transform = transform or front_end_of(transform_of(case))
+        self.transform: Transform = transform or front_end_for(case)
         self.front_end = self
         _require_support(case, self.device)
         self.changed_by_importing = load(case)  # importing may set flags, so it comes first
