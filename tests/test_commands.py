@@ -124,7 +124,7 @@ def test_failure_is_reported_in_every_format_and_its_rerun_command_works(folder)
     folder.write("my suite/s.yaml", SUITE.replace("mylib.", "").replace("spec:", '"it\'s <b>|`x":'))
     folder.write("my suite/features.py", FEATURES.format(fault="gradient"))
     outputs = "--json", "out/r.json", "--junit", "r.xml", "--markdown", "r.md"
-    output = folder.spectrobench("verify", "my suite/s.yaml", "--require", "cuda", *outputs, expect=1)
+    output = folder.spectrobench("verify", "my suite/s.yaml", *outputs, expect=1)
     wrong, skipped, right, _ = folder.json("out/r.json")["cases"]
     assert [case["status"] for case in (wrong, skipped, right)] == ["fail", "skipped", "pass"]
     assert [(c["name"], c["passed"]) for c in wrong["checks"]] == [
@@ -136,11 +136,22 @@ def test_failure_is_reported_in_every_format_and_its_rerun_command_works(folder)
     assert wrong["timings"] is None
     assert "gradient: error 1.0e-02" in output
     assert "\r" not in output
-    assert ElementTree.parse(folder.path / "r.xml").find("testsuite").get("failures") == "2"
+    assert ElementTree.parse(folder.path / "r.xml").find("testsuite").get("failures") == "1"
     assert (folder.path / "r.md").read_text().startswith("## BLOCKED")
     assert "0 passed, 1 failed\n" in folder.call(*shlex.split(wrong["rerun"])[1:], expect=1)
     assert f"more:  {wrong['explain']}\n" in output
     assert shlex.split(wrong["explain"]) == ["spectrobench", "explain", *shlex.split(wrong["rerun"])[2:]]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("command", ["verify", "run", "compare", "gate"])
+def test_required_device_that_is_absent_is_refused_before_any_case_runs(folder, command):
+    adopt(folder)
+    output = folder.call(command, "--require", "cuda", "--json", "../out.json", "--junit", "../out.xml", expect=4)
+    assert "cuda is required" in output
+    cases = folder.json("../out.json")["cases"]
+    assert {(case["device"], case["status"]) for case in cases} == {("cuda", "skipped")}
+    assert ElementTree.parse(folder.path / "../out.xml").find("testsuite").get("failures") == str(len(cases))
 
 
 WALL_TIMES = ("--rounds", "1", "--no-turns")  # the quickest run that stores timings

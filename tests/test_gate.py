@@ -46,15 +46,13 @@ def test_new_repository_from_init_to_every_exit_code(folder):
     folder.write("spectrobench.yaml", FORWARD_ONLY_SUITE)
     folder.git("commit", "--quiet", "--message", "forward only", "spectrobench.yaml")
     index = (folder.path / ".git/index").read_bytes()
-    arguments = "--baseline", "v1", "--threshold", "100", "--json", "../gate.json", "--require", "cuda"
+    arguments = "--baseline", "v1", "--threshold", "100", "--json", "../gate.json"
     output = folder.spectrobench("gate", *arguments, expect=3)
     assert "spec/mine/n_fft=64/cpu/float32: forward" in output
     assert [outcomes(folder)[size]["outcome"] for size in (64, 128)] == ["slower", "same"]
     assert (folder.path / ".git/index").read_bytes() == index
     assert folder.git("status", "--porcelain") == "M src/mylib/features.py"
     assert not list(folder.temporary.glob("spectrobench-*"))
-
-    assert "cuda is required" in folder.call("gate", "--case", "n_fft=64", "--require", "cuda", expect=4)
 
 
 def test_new_repaired_and_dropped_cases_have_no_ratio(folder):
