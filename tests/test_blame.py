@@ -139,7 +139,7 @@ def test_fault_in_a_step_of_the_diagnosis_is_told_and_the_next_step_still_runs()
     task = Diagnose(make_case("misbehaving:negative_bands"), ("value",), 0.1)
     with mock.patch("spectrobench.diagnosis.chain_search.near", None):
         found = diagnose.diagnose(task)
-    assert "spectrobench itself failed at worker/causes/diagnose.py" in found.error
+    assert "spectrobench itself failed at worker/causes/front_end_conventions.py" in found.error
     assert found.cause == diagnose.diagnose(task).cause != ""
 
 

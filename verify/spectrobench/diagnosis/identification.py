@@ -252,6 +252,10 @@ def _first_guesses(seen: Observations, measured: MeasuredFrames, rate: int) -> l
         origin = recipe.with_framing(Framing(n_fft, n_fft, measured.hop))
         starts = measured.framed(origin.with_keys("log", floor=USUAL_FLOOR) if "log" in origin else origin)
         if starts:
-            nearest = min(starts, key=shape_misfit)
-            guesses.append((origin, [*starts, *search_steps.banks(nearest), *search_steps.usual_banks(nearest)]))
+            starts.sort(key=shape_misfit)
+            banks = search_steps.banks(starts[0])
+            # Behind a DCT, a wrong count of bands also hides the size of the FFT.
+            for nearest in {start.framing.n_fft: start for start in reversed(starts)}.values():
+                banks += search_steps.usual_banks(nearest)
+            guesses.append((origin, starts + banks))
     return sorted(guesses, key=lambda guess: min(map(shape_misfit, guess[1])))

@@ -105,6 +105,8 @@ def _with_number(recipe: Recipe, role: str, key: str, value: float) -> Recipe:
     """Set the key to the nearest value that it can have."""
     if key == "f_max":
         value = min(value, recipe[role].sample_rate / 2)
+    if key == "coefficient":  # a huge pre-emphasis is a delay, and would hide frames that start a sample too early
+        value = min(value, 1.0)
     if key not in _SIGNED and key not in _ON_A_LOG_SCALE:
         value = max(value, 0.0)
     return recipe.with_keys(role, **{key: value})
