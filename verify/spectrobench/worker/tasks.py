@@ -28,7 +28,7 @@ from spectrobench.errors import (
 from spectrobench.results import Card, Check, messages
 from spectrobench.results.messages import Done, Message, NotDone, Proof, Raised, SamplingTask, Task
 from spectrobench.transforms import parallel
-from spectrobench.worker import user_imports
+from spectrobench.worker import heap, user_imports
 from spectrobench.worker.causes.diagnose import diagnose
 from spectrobench.worker.causes.identify import identify
 from spectrobench.worker.causes.replay import replay
@@ -99,6 +99,7 @@ class Executor:
     @perform.register
     def _verify(self, task: messages.Verify) -> Proof | None:
         parallel.use_cores(task.cores)
+        heap.keep_freed_memory()
         return asking.verify(task.case, self.send, task.shared_folder)
 
     @perform.register

@@ -1,18 +1,15 @@
 """A worker's side of timing: it carries out the sampling tasks, and keeps the built case between them."""
 
-import ctypes
 import errno
 import functools
-import mmap
-import platform
 from typing import Any
 
 from spectrobench.errors import describe
 from spectrobench.results import Check, Measures, messages
 from spectrobench.results.measurements import ON_DEVICE
 from spectrobench.results.messages import Block, DiskFull, Reading
-from spectrobench.suite.case import Case
 from spectrobench.suite.checks import CHECKS
+from spectrobench.worker import heap
 from spectrobench.worker.checks.asking import ask
 from spectrobench.worker.checks.trial import Trial
 from spectrobench.worker.sampling import asv_runner_hook, clock, measures, stream_measures
@@ -20,10 +17,6 @@ from spectrobench.worker.sampling.timed_pass import Pass, StreamPass, Yardstick,
 from spectrobench.worker.subjects import devices
 from spectrobench.worker.subjects.workload import Workload, workload_for
 
-# The heap is reserved in pieces that are too small for glibc to map apart, and too few for it to return when freed.
-HEAP_PIECE_BYTES = 16 * 2**20
-MAX_HEAP_PIECES = 14
-HEAP_BYTES_PER_NUMBER = 160  # for each number that a call holds. This leaves room for the yardstick and for gaps
 NO_ROOM_ERRORS = (errno.ENOSPC, errno.EFBIG, errno.EDQUOT)
 
 
@@ -51,7 +44,7 @@ class Sampler:
         if self._workload is None:  # `TakeMeasures` may have built it
             self._workload = workload_for(task.case)
         if task.reserve_heap:
-            _reserve_heap(task.case)
+            heap.reserve(task.case)
         self._passes = {name: pass_of(self._workload, name) for name in task.pass_names}
         for timed in self._passes.values():
             timed.warm_up()
@@ -117,25 +110,3 @@ class Sampler:
     def _recheck(self, task: messages.Recheck) -> Check | None:
         assert self._workload
         return ask(CHECKS["after_timing"], Trial(self._workload), self._passes.values(), task.verified)
-
-
-def _reserve_heap(case: Case) -> None:
-    """Grow the heap now, so that no timed call meets the page faults of its growth.
-
-    It asks for huge pages, because small ones land in different cache sets in each process.
-    """
-    if case.device != "cpu" or platform.libc_ver()[0] != "glibc":
-        return
-    footprint = case.transform.footprint(case.samples)
-    size = HEAP_BYTES_PER_NUMBER * case.batch * (footprint.inner + footprint.ends)
-    libc = ctypes.CDLL(None)
-    libc.malloc.restype = ctypes.c_void_p
-    allocations = [libc.malloc(HEAP_PIECE_BYTES) for _ in range(min(MAX_HEAP_PIECES, size // HEAP_PIECE_BYTES))]
-    addresses = [address for address in allocations if address]
-    for address in addresses:
-        page_start = address - address % mmap.PAGESIZE
-        libc.madvise(ctypes.c_void_p(page_start), HEAP_PIECE_BYTES + mmap.PAGESIZE, mmap.MADV_HUGEPAGE)
-    for address in addresses:
-        ctypes.memset(address, 0, HEAP_PIECE_BYTES)
-    for address in addresses:
-        libc.free(ctypes.c_void_p(address))
