@@ -37,5 +37,20 @@ def alternated(ours: Callable[[], float], plain: Callable[[], float], seconds: f
     return [both, f"{ratio:.3f} (quartiles {low:.3f} to {high:.3f})"]
 
 
+def interleaved(numerator: Callable[[], float], denominator: Callable[[], float], pairs: int) -> list[object]:
+    """Time both in alternating order. Return their median seconds, and their ratio with its range."""
+    above: list[float] = []
+    below: list[float] = []
+    for index in range(pairs):
+        order = [(above, numerator), (below, denominator)]
+        if index % 2:
+            order.reverse()
+        for seconds, measure in order:
+            seconds.append(measure())
+    ratios = sorted(a / b for a, b in zip(above, below))
+    medians = f"{statistics.median(above):.1f} s over {statistics.median(below):.1f} s"
+    return [medians, f"{statistics.median(ratios):.2f} ({ratios[0]:.2f} to {ratios[-1]:.2f})"]
+
+
 def show(headers: list[str], rows: list[list[object]]) -> None:
     print(tabulate(rows, headers, tablefmt="github", disable_numparse=True), end="\n\n", flush=True)

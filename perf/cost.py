@@ -1,69 +1,78 @@
-"""What verifying a loss costs, as a multiple of what verifying a mel spectrogram does."""
+"""What verifying one case costs, and how much of that is spectrobench's own work and not the implementation's calls.
 
-import argparse
+Beside a GPU the implementation's calls take almost no time, so the rest is what a user would wait for.
+"""
+
 import contextlib
-import statistics
-import tempfile
+import os
+import sys
+import time
 from collections.abc import Callable
-from functools import partial
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
-from perf.common import show, timed
-from perf.front_ends import verify
+from perf.common import show
+from perf.targets import HERE, cost
+from spectrobench.results.messages import Verify
+from spectrobench.suite.case import Case, Suite
+from spectrobench.suite.document import Document
+from spectrobench.suite.load import build
+from spectrobench.system import host
+from spectrobench.verification.client import SINGLE_CORE
 from spectrobench.verification.interpreter import Interpreter
+from spectrobench.verification.verifier import Verifier
 
-LOSSES = {
-    "the built-in": "spectrobench.builtin:SpectralLoss",
-    "auraloss": {"factory": "auraloss.freq:MultiResolutionSTFTLoss", "channel_axis": True},
-}
-
-
-def interleaved(numerator: Callable[[], float], denominator: Callable[[], float], pairs: int) -> list[object]:
-    """Time both in alternating order. Return their median seconds, and their ratio with its range."""
-    above: list[float] = []
-    below: list[float] = []
-    for index in range(pairs):
-        order = [(above, numerator), (below, denominator)]
-        if index % 2:
-            order.reverse()
-        for seconds, measure in order:
-            seconds.append(measure())
-    ratios = sorted(a / b for a, b in zip(above, below))
-    medians = f"{statistics.median(above):.1f} s over {statistics.median(below):.1f} s"
-    return [medians, f"{statistics.median(ratios):.2f} ({ratios[0]:.2f} to {ratios[-1]:.2f})"]
+SHAPES = {"mel_spectrogram": (8, 64_000), "stft_loss": (8, 64_000), "whisper": (16, 480_000)}
+CALLS = ("forward", "record", "gradients")  # the methods of a workload that run the implementation
 
 
-def verify_command(folder: Path, transform: str) -> float:
-    (folder / "suite.yaml").write_text(f"benchmarks: {{one: {{transform: {transform}}}}}")
-    done, seconds = timed(folder, "spectrobench", "verify", "suite.yaml")
-    assert done.returncode == 0, done.stdout + done.stderr
-    return seconds
+def suite_of(transform: str) -> Suite:
+    batch, samples = SHAPES[transform]
+    benchmark = {"transform": transform, "input": {"batch": batch, "samples": samples}}
+    return build(Document("cost", {"benchmarks": {transform: benchmark}}), None, Path.cwd())
 
 
-def verify_case(python: Interpreter, transform: str, **settings: Any) -> float:
-    seconds, *_ = verify(python, transform, **settings)
-    return seconds
+def on_one_core(case: Case) -> tuple[float, float]:
+    """Run the checks of a case's main process here. Return the seconds in the implementation's calls, and the rest."""
+    from spectrobench.worker.subjects.workload import Workload
+    from spectrobench.worker.tasks import Executor
+
+    in_calls = 0.0
+
+    def timed(method: Callable[..., Any]) -> Callable[..., Any]:
+        def call(*arguments: Any, **keywords: Any) -> Any:
+            nonlocal in_calls
+            start = time.perf_counter()
+            try:
+                return method(*arguments, **keywords)
+            finally:
+                in_calls += time.perf_counter() - start
+
+        return call
+
+    with contextlib.ExitStack() as stack:
+        for name in CALLS:
+            stack.enter_context(mock.patch.object(Workload, name, timed(getattr(Workload, name))))
+        start = time.perf_counter()
+        assert Executor(lambda message: None).perform(Verify(case))
+    return in_calls, time.perf_counter() - start - in_calls
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--pairs", type=int, default=2, help="of measurements, for each row")
-    pairs = parser.parse_args().pairs
-    with tempfile.TemporaryDirectory() as scratch:
-        loss = partial(verify_command, Path(scratch), "stft_loss")
-        mel = partial(verify_command, Path(scratch), "mel_spectrogram")
-        rows: list[list[object]] = [
-            ["`verify` of `stft_loss` over `verify` of `mel_spectrogram`", *interleaved(loss, mel, pairs)]
-        ]
+    rows: list[list[object]] = []
     with contextlib.closing(Interpreter()) as python:
-        mel = partial(verify_case, python, "mel_spectrogram")
-        mel()  # starts both servers
-        for name, entry in LOSSES.items():
-            loss = partial(verify_case, python, "stft_loss", implementations={"loss": entry})
-            rows.append([f"the two cases alone, with {name}", *interleaved(loss, mel, pairs)])
-    show(["What", "Medians", "Ratio"], rows)
+        python.why_absent("cpu")  # this waits until the fork server has started
+        for transform, (batch, samples) in SHAPES.items():
+            suite = suite_of(transform)
+            seconds, _ = cost(Verifier(python, HERE, suite), suite.cases[0])
+            in_calls, own = on_one_core(suite.cases[0])
+            share = f"{own:.1f} s, {own / (own + in_calls):.0%}"
+            rows.append([f"`{transform}`, {batch} x {samples:,}", f"{seconds:.1f} s", f"{in_calls:.1f} s", share])
+    show(["Case", f"Verified on {host.cores()} cores", "On one core: the implementation", "and spectrobench"], rows)
 
 
 if __name__ == "__main__":
+    if not SINGLE_CORE.items() <= os.environ.items():  # NumPy reads these when it is imported
+        os.execve(sys.executable, [sys.executable, "-m", "perf.cost"], os.environ | SINGLE_CORE)
     main()

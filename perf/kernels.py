@@ -7,8 +7,7 @@ import tempfile
 import time
 from functools import partial
 
-from perf.common import show
-from perf.cost import interleaved
+from perf.common import interleaved, show
 
 VERIFY = "import sys; from spectrobench.cli import main; sys.exit(main(['verify', 'default']))"
 WITHOUT_MEMORY = """

@@ -16,8 +16,7 @@ from typing import Any
 
 import numpy as np
 
-from perf.common import alternated, show
-from perf.cost import interleaved
+from perf.common import alternated, interleaved, show
 from perf.targets import HERE, cost
 from spectrobench.suite.case import Suite
 from spectrobench.suite.document import Document

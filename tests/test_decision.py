@@ -1,10 +1,12 @@
 """The decision rule, on simulated pairs."""
 
 import math
+from unittest import mock
 
 import numpy as np
 import pytest
 
+from spectrobench.gate import release
 from spectrobench.measure.intervals import LOOKS, DecisionRule, LogRatio, SequentialTest
 from spectrobench.suite.case import PASSES
 
@@ -113,6 +115,20 @@ def test_pass_that_looks_slower_is_first_in_line_for_the_budget():
         assert test.suspects == []
         test.add(even(forward=forward, backward=0.0, forward_backward=0.05))
     assert test.suspects == ["forward"]
+
+
+@pytest.mark.parametrize(("budget", "outcome"), [(None, "slower"), (1e-9, "inconclusive")])
+def test_case_that_looks_slower_outlasts_the_default_budget_but_not_a_given_one(budget, outcome, monkeypatch):
+    monkeypatch.setattr(release, "MIN_BUDGET", 0)
+    monkeypatch.setattr(release, "BUDGET_PER_CASE", 0)
+
+    def noisy_pair(log_ratio):
+        test = SequentialTest(DecisionRule(10, 2), ["forward"])
+        return mock.Mock(test=test, add_round=lambda: test.add(even(forward=log_ratio + 0.06 * (-1) ** test.rounds)))
+
+    same, slower = noisy_pair(0.0), noisy_pair(math.log(1.2))
+    release._spend_rounds([same, slower], budget)
+    assert (same.test.rounds, slower.test.outcome()) == (LOOKS[0], outcome)
 
 
 def decide(**log_ratios):

@@ -10,7 +10,7 @@ from spectrobench.errors import NotMeasured, SpectrobenchError
 from spectrobench.gate.baseline import BaselineCode, open_python, open_revision
 from spectrobench.gate.outcomes import VerifiedVersions, runs_own_code
 from spectrobench.gate.streams import with_delays
-from spectrobench.measure.intervals import DecisionRule, LogRatio, SequentialTest
+from spectrobench.measure.intervals import WARM_UP_BLOCKS, DecisionRule, LogRatio, SequentialTest
 from spectrobench.measure.scheduler import BLOCKS_FOR_THE_MEAN, Participant, TimingLength, run_round
 from spectrobench.measure.speed import measure_stream, with_derived_figures
 from spectrobench.project import provenance
@@ -24,9 +24,13 @@ from spectrobench.verification.interpreter import Interpreter
 from spectrobench.verification.verifier import Verifier, keep_failures, working_tree_verifier
 
 PASS_SECONDS = 0.12  # for each metric in each round, at least
+# The first round looks for slow calls. If it meets none, the other rounds of the first look need only this many blocks.
+FEW_BLOCKS = WARM_UP_BLOCKS + 4
 # The default budget, in seconds.
 BUDGET_PER_CASE = 10
 MIN_BUDGET = 60
+# Large inputs use that up on the first look. A case that looks slower then still gets up to this many rounds.
+ROUNDS_OF_A_SUSPECT = 19
 
 
 @dataclass(frozen=True)
@@ -50,10 +54,7 @@ class PairedTiming:
 
     def add_round(self) -> None:
         """Time the metrics that look slower, or else all undecided ones. Stop for good if a version goes wrong."""
-        lengths = {
-            metric: TimingLength(BLOCKS_FOR_THE_MEAN, PASS_SECONDS, is_long=self.test.needs_long_timing(metric))
-            for metric in self.test.suspects or self.test.undecided
-        }
+        lengths = {metric: self._length_for(metric) for metric in self.test.suspects or self.test.undecided}
         found = run_round([self.candidate, self.baseline], lengths, self.test.rounds)
         if found is None or not (self.baseline.is_timed and self.candidate.is_timed):
             self.test.stop()
@@ -67,6 +68,11 @@ class PairedTiming:
             log_ratios[metric] = LogRatio.of(blocks[self.candidate], blocks[self.baseline])
             self.wall_times[metric] += [reading.wall for block in blocks[self.candidate] for reading in block.readings]
         self.test.add(log_ratios)
+
+    def _length_for(self, metric: str) -> TimingLength:
+        is_long = self.test.needs_long_timing(metric)
+        needs_the_mean = is_long or self.test.has_had_a_look
+        return TimingLength(BLOCKS_FOR_THE_MEAN if needs_the_mean else FEW_BLOCKS, PASS_SECONDS, is_long)
 
     def comparison(self) -> Comparison:
         """Conclude on speed. Where that is left undecided, the reason names the noisiest metric."""
@@ -141,7 +147,7 @@ def _require_other_code(project: Project, revision: str) -> None:
 def _compare(cases: Sequence[Case], versions: VerifiedVersions, settings: GateSettings) -> list[Verdict]:
     """Time the cases that count in both versions, and give every case its outcome."""
     pairs = _paired_timings(cases, versions, settings.threshold)
-    _spend_rounds(list(pairs.values()), settings.budget or max(MIN_BUDGET, BUDGET_PER_CASE * len(pairs)))
+    _spend_rounds(list(pairs.values()), settings.budget)
     for pair in pairs.values():
         if pair.candidate.case.chunk and pair.candidate.is_timed:
             pair.stream_measures = measure_stream(pair.candidate)
@@ -179,20 +185,26 @@ def _shared_metrics(case: Case, in_baseline: Case) -> list[str]:
     return pass_names
 
 
-def _spend_rounds(pairs: list[PairedTiming], budget: float) -> None:
+def _spend_rounds(pairs: list[PairedTiming], budget: float | None) -> None:
     """Cycle through the undecided cases, so that a load spike costs each of them few rounds.
 
     Cases that look slower go first. Every case gets the rounds of its first look, whatever the budget.
     """
-    deadline = time.monotonic() + budget
+    deadline = time.monotonic() + (budget or max(MIN_BUDGET, BUDGET_PER_CASE * len(pairs)))
+
+    def may_go_on(test: SequentialTest) -> bool:
+        if not test.has_had_a_look or time.monotonic() < deadline:
+            return True
+        return not budget and bool(test.suspects) and test.rounds < ROUNDS_OF_A_SUSPECT
+
     with Progress("compare", len(pairs)) as progress:
         while undecided := [pair for pair in pairs if pair.test.undecided]:
             suspects = [pair for pair in undecided if pair.test.suspects]
             for pair in suspects or undecided:
-                if pair.test.has_had_a_look and time.monotonic() > deadline:
-                    pair.test.stop()
-                else:
+                if may_go_on(pair.test):
                     pair.add_round()
+                else:
+                    pair.test.stop()
                 if not pair.test.undecided:
                     progress.step(f"{pair.candidate.case.id} after {pair.test.rounds} pairs")
 

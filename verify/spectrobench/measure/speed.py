@@ -14,7 +14,14 @@ from typing import Any
 from spectrobench.errors import SpectrobenchError
 from spectrobench.measure import intervals
 from spectrobench.measure.intervals import LogRatio
-from spectrobench.measure.scheduler import BLOCKS_FOR_THE_MEAN, Participant, TimingLength, fresh_processes, run_round
+from spectrobench.measure.scheduler import (
+    BLOCKS_FOR_THE_MEAN,
+    Participant,
+    TimingLength,
+    TimingProcess,
+    fresh_processes,
+    run_round,
+)
 from spectrobench.results import Interval, Measures, Timing, Verdict, worst_state
 from spectrobench.results.measurements import YARDSTICK
 from spectrobench.results.messages import Block, MeasureStream, PreparePasses, TakeMeasures, TimeBlock, TimeWithAsv
@@ -46,6 +53,7 @@ class SpeedMeter:
         self._against = against
         self._alone: dict[str, Participant] = {}  # for all that a case does with the machine to itself
         self._measures: dict[str, Measures] = {}
+        self._bandwidths: dict[tuple[str, int], float | None] = {}  # by device and thread count
         self._stream_measures: dict[str, Measures | None] = {}
         self._samples: dict[str, dict[str, list[float]]] = defaultdict(dict)
         self._interleaved: dict[str, InterleavedCase] = {}
@@ -62,9 +70,15 @@ class SpeedMeter:
         participant = self._participant(case)
         if participant.is_timed and case.id not in self._measures:
             with contextlib.suppress(WorkerError), fresh_processes([participant]) as (process,):
-                self._measures[case.id] = process.call(TakeMeasures(case))
+                self._take_measures_in(process)
         if participant.is_timed and case.chunk and case.id not in self._stream_measures:
             self._stream_measures[case.id] = measure_stream(participant)
+
+    def _take_measures_in(self, process: TimingProcess) -> None:
+        case = process.participant.case
+        device = case.device, case.threads
+        self._measures[case.id] = process.call(TakeMeasures(case, self._bandwidths.get(device)))
+        self._bandwidths[device] = self._measures[case.id].bandwidth
 
     def time_with_asv(self, case: Case, tasks: Sequence[TimeWithAsv]) -> list[dict[str, Any]]:
         """Let asv's runner time these passes in one process, and return its results. A crash cuts the list short."""
@@ -74,7 +88,7 @@ class SpeedMeter:
             # A GPU's process takes a second to start, so this one takes the measures too. A CPU's cannot, because
             # measuring memory slows its allocator.
             if case.device != "cpu" and case.id not in self._measures:
-                self._measures[case.id] = process.call(TakeMeasures(case))
+                self._take_measures_in(process)
             process.call(PreparePasses(case, [task.pass_name for task in tasks]))
             participant.read_gpu_state(own_processes=1)
             for task in tasks:

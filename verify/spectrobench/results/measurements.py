@@ -125,6 +125,7 @@ class Measures:
 
     figures: dict[str, dict[str, float]]
     notes: tuple[str, ...] = ()
+    bandwidth: float | None = None  # the bytes that a plain copy on its device reads and writes per second
 
 
 @dataclass(frozen=True)

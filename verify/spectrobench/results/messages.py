@@ -318,6 +318,7 @@ class TakeMeasures(SamplingTask[Measures]):
     """Measure the first call, memory and device time. The worker must not have called the case yet."""
 
     case: Case
+    bandwidth: float | None = None  # of the device, if an earlier case has measured it
 
 
 class MeasureStream(SamplingTask[Measures]):

@@ -1,14 +1,17 @@
-"""How a worker uses glibc's heap. A page that is touched for the first time costs as much as computing on it."""
+"""All that a worker asks of glibc's heap. Under another C library, these functions do nothing."""
 
 import ctypes
 import mmap
 import platform
+import sys
 
 from spectrobench.suite.case import Case
 
 # The parameters of `mallopt`.
 M_TRIM_THRESHOLD = -1
+M_MMAP_THRESHOLD = -3
 M_MMAP_MAX = -4
+M_PERTURB = -6
 M_ARENA_MAX = -8
 NEVER = -1
 
@@ -17,11 +20,42 @@ PIECE_BYTES = 16 * 2**20
 MAX_PIECES = 14
 BYTES_PER_NUMBER = 160  # for each number that a call holds. This leaves room for the yardstick and for gaps
 
-_glibc = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
+SMALL_OBJECT = 32  # bytes of a Python int or float. Python keeps such objects in pools of its own
+
+IS_GLIBC = platform.libc_ver()[0] == "glibc"
+_glibc = ctypes.CDLL(None) if IS_GLIBC else None
+
+
+class _MallocInfo(ctypes.Structure):
+    _names = "arena ordblks smblks hblks hblkhd usmblks fsmblks uordblks fordblks keepcost"
+    _fields_ = [(name, ctypes.c_uint) for name in _names.split()]
+
+
+def bytes_in_use() -> int | None:
+    """Count the host's memory that is in use, whichever library allocated it. Return None if there is no glibc."""
+    if not _glibc:
+        return None
+    info = ctypes.CFUNCTYPE(_MallocInfo)(("mallinfo", _glibc))()
+    return info.uordblks + info.hblkhd + SMALL_OBJECT * sys.getallocatedblocks()
+
+
+def fill_new_blocks(byte: int | None) -> None:
+    """Let malloc fill each new block with this byte, or with nothing."""
+    if _glibc:
+        _glibc.mallopt(M_PERTURB, 0 if byte is None else 0x100 | byte ^ 0xFF)
+
+
+def return_buffers_when_freed() -> None:
+    """Make the resident size follow the buffers that are in use."""
+    if _glibc:
+        _glibc.mallopt(M_MMAP_THRESHOLD, 32 * 1024)
 
 
 def keep_freed_memory() -> None:
-    """Reuse even the largest arrays' memory, in all threads. No process that is timed does this."""
+    """Reuse even the largest arrays' memory, in all threads. No process that is timed does this.
+
+    The fault on touching a new page costs about as much as computing on it.
+    """
     if _glibc:
         _glibc.mallopt(M_MMAP_MAX, 0)
         _glibc.mallopt(M_TRIM_THRESHOLD, NEVER)

@@ -12,6 +12,7 @@ from torch import Tensor
 
 from spectrobench.results import Check
 from spectrobench.results.check import probe_id_for
+from spectrobench.worker import heap
 from spectrobench.worker.checks.blame import stops_the_case
 from spectrobench.worker.checks.chunked_clip import in_chunks_of
 from spectrobench.worker.checks.expected import Expected
@@ -20,7 +21,6 @@ from spectrobench.worker.checks.levels import INTEGER_SCALE
 from spectrobench.worker.checks.many_calls import BOOKKEEPING, HELD
 from spectrobench.worker.checks.probes import Findings, named, refusable_probe, required_probe
 from spectrobench.worker.checks.trial import Trial
-from spectrobench.worker.subjects import devices
 from spectrobench.worker.subjects.stream_subject import MOST_CALLS, Stream, StreamSubject
 
 CHECK = "chunking"
@@ -248,7 +248,7 @@ class _Prober:
 
         If that has grown, the stream runs as long again and must stop growing, as a bounded history or cache does.
         """
-        if devices.bytes_on_the_heap() is None:
+        if heap.bytes_in_use() is None:
             yield Check.not_run(MEMORY, "only glibc says how much memory is in use")
             return
         gc.collect()  # or the garbage of earlier checks would be freed meanwhile, and hide as much growth
@@ -286,7 +286,7 @@ class _Prober:
         """Count the heap, which holds a native library's memory too, and any memory on the device."""
         device = self.subject.device
         on_the_device = 0 if device.is_host else device.bytes_allocated() + self.subject.bytes_held()
-        return (devices.bytes_on_the_heap() or 0) + on_the_device
+        return (heap.bytes_in_use() or 0) + on_the_device
 
 
 def _lazily(probe: Probe, feeding: Feeding) -> Findings:

@@ -1,7 +1,6 @@
 """Moving each tensor that an operator allocates into a guarded block, so that intermediates are covered too."""
 
 import contextlib
-import ctypes
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -13,9 +12,9 @@ from torch.multiprocessing.reductions import StorageWeakRef
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from spectrobench.results.memory_fault import Role, Side
+from spectrobench.worker import heap
 from spectrobench.worker.guards.blocks import SIDES, GuardedBlock, PagedBlock, Placement
 from spectrobench.worker.guards.lines import OwnCode
-from spectrobench.worker.subjects.devices import HAS_GLIBC
 
 # The operators whose result holds whatever the memory held before.
 UNINITIALISED = {"empty", "empty_like", "empty_strided", "empty_permuted", "new_empty", "new_empty_strided"}
@@ -24,7 +23,6 @@ RESIZING = {"resize_", "resize_as_"}
 MOST_NEW_BLOCKS = 500
 MOST_NEW_BYTES = 2**28
 MOST_ALIKE = 8  # of the tensors that one line makes in one shape, only this many are guarded in a run
-M_PERTURB = -6  # glibc's setting that fills new memory with the complement of a byte
 
 
 class Origin(NamedTuple):
@@ -106,11 +104,11 @@ class GuardedAllocator(TorchDispatchMode):
             self.plan = plan
             for allocation in self._allocations.values():
                 self._prepare(allocation)
-        _fill_the_heap(plan.byte_in(HEAP))
+        heap.fill_new_blocks(plan.byte_in(HEAP))
         try:
             yield self.log
         finally:
-            _fill_the_heap(None)
+            heap.fill_new_blocks(None)
         with _plain_torch():
             for allocation in self._allocations.values():
                 self._log_writes(allocation)
@@ -123,7 +121,7 @@ class GuardedAllocator(TorchDispatchMode):
         """For the rest of the run, let zeros stand wherever this region still holds the plan's fill."""
         fill = self.plan.fill
         self.plan = Plan(self.plan.placement, 0)
-        _fill_the_heap(0)
+        heap.fill_new_blocks(0)
         with _plain_torch():
             for each in self._with_origin(region.origin):
                 if region.side == "inside":
@@ -277,9 +275,3 @@ def _tensors_in(values: Any) -> Iterator[Tensor]:
             yield value
         elif isinstance(value, list | tuple):
             yield from _tensors_in(value)
-
-
-def _fill_the_heap(byte: int | None) -> None:
-    """Make malloc fill all new memory with this byte, or with nothing."""
-    if HAS_GLIBC:
-        ctypes.CDLL(None).mallopt(M_PERTURB, 0 if byte is None else 0x100 | byte ^ 0xFF)

@@ -34,14 +34,14 @@ PROFILE_CALLS = 20
 OUTSIDE_OPERATORS = "(outside operators: Python, other libraries, waiting)"
 
 
-def take_measures(workload: Workload) -> tuple[Measures, Pass]:
+def take_measures(workload: Workload, bandwidth: float | None = None) -> tuple[Measures, Pass]:
     """Measure every pass of a workload that has never been called. Also return the pass that ran last."""
     device = workload.device
     passes = [pass_of(workload, name) for name in workload.case.passes]
     whole_call = passes[-1]
     by_pass: dict[str, dict[str, float]] = {timed.name: {} for timed in passes}
     by_pass[whole_call.name]["first_call"] = whole_call.time_once().wall
-    bandwidth = _copy_bandwidth(device)
+    bandwidth = bandwidth or _copy_bandwidth(device)
     is_visible = device.is_host or not workload.subject.lacks("device_measures")
     has_peak_memory = is_visible and not workload.subject.lacks("peak_memory")
     notes = []
@@ -62,7 +62,7 @@ def take_measures(workload: Workload) -> tuple[Measures, Pass]:
         if is_visible and not device.is_host:
             figures["with_copies"] = _median(_timer_with_copies(timed))
     whole_call.time_once()
-    return Measures(by_pass, tuple(notes)), whole_call
+    return Measures(by_pass, tuple(notes), bandwidth), whole_call
 
 
 def _median(time_once: Callable[[], Reading]) -> float:

@@ -88,7 +88,7 @@ class Sampler:
     def _take_measures(self, task: messages.TakeMeasures) -> Measures:
         devices.get(task.case.device).watch_memory()
         self._workload = workload_for(task.case)
-        found, last_pass = measures.take_measures(self._workload)
+        found, last_pass = measures.take_measures(self._workload, task.bandwidth)
         self._passes = {last_pass.name: last_pass}
         return found
 

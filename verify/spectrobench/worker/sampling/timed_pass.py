@@ -86,9 +86,7 @@ class Pass(TimedCall):
     def __init__(self, workload: Workload, name: str) -> None:
         super().__init__(name, workload.device)
         self.workload = workload
-        sample = workload.sample(0)
-        self.x = workload.tensor(sample)
-        self.g = workload.tensor(workload.upstream_gradient(sample.shape))
+        self.x, self.g = map(workload.tensor, workload.timed_operands)
         self._results: dict[str, Tensor] = {}
         inputs = [self.x] if name == "forward" else [self.x, self.g]
         self._operands = [each.detach() for each in (*inputs, *workload.other_operands)]

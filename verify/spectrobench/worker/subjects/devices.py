@@ -1,9 +1,7 @@
 """Everything that differs between cpu, cuda, cuda:N and mps."""
 
-import ctypes
 import platform
 import re
-import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -11,11 +9,9 @@ from typing import Any
 import torch
 
 from spectrobench.results import Card
+from spectrobench.worker import heap
 
 Call = Callable[[], object]
-
-HAS_GLIBC = platform.libc_ver()[0] == "glibc"
-SMALL_OBJECT = 32  # bytes of a Python int or float. Python keeps such objects in pools of its own
 
 
 class Device:
@@ -64,14 +60,13 @@ class Cpu(Device):
     copy_bytes = 64 * 2**20
 
     def watch_memory(self) -> None:
-        if HAS_GLIBC:  # M_MMAP_THRESHOLD: freed buffers go straight back, so resident size follows them
-            ctypes.CDLL(None).mallopt(-3, 32 * 1024)
+        heap.return_buffers_when_freed()
 
     def peak_memory(self, call: Call) -> int | None:
         """Measure the rise in resident size, which also sees what NumPy or a C extension allocates."""
-        if not HAS_GLIBC:
+        if not heap.IS_GLIBC:
             return None
-        ctypes.CDLL(None).malloc_trim(0)
+        heap.return_freed_memory()
         try:
             Path("/proc/self/clear_refs").write_text("5")  # resets the high-water mark
         except OSError:  # sandboxes forbid it
@@ -83,19 +78,6 @@ class Cpu(Device):
 
 def _high_water_mark() -> int:
     return 1024 * int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0])
-
-
-class _MallocInfo(ctypes.Structure):
-    _names = "arena ordblks smblks hblks hblkhd usmblks fsmblks uordblks fordblks keepcost"
-    _fields_ = [(name, ctypes.c_uint) for name in _names.split()]
-
-
-def bytes_on_the_heap() -> int | None:
-    """Count the host's memory that is in use, whichever library allocated it. Return None if there is no glibc."""
-    if not HAS_GLIBC:
-        return None
-    info = ctypes.CFUNCTYPE(_MallocInfo)(("mallinfo", ctypes.CDLL(None)))()
-    return info.uordblks + info.hblkhd + SMALL_OBJECT * sys.getallocatedblocks()
 
 
 class Cuda(Device):

@@ -99,6 +99,12 @@ class Workload:
             return np.ascontiguousarray(g.swapaxes(-1, -2)).swapaxes(-1, -2)
         return g
 
+    @cached_property
+    def timed_operands(self) -> tuple[np.ndarray, np.ndarray]:
+        """The timed input and its upstream gradient, which all passes share."""
+        x = self.sample(0)
+        return x, self.upstream_gradient(x.shape)
+
     @property
     def other_operands(self) -> list[Tensor]:
         """The tensors that a timed call reads besides its input."""
