@@ -21,6 +21,7 @@ benchmarks:
     params: {n_fft: [256, 400, 512, 1024, 2048, 4096], n_mels: 40}
     input: {batch: 4, samples: 16000}
 """
+SMALL, LARGE = "batch: 4, samples: 16000", "batch: 8, samples: 64000"
 # Only the forward pass of one size slows down, by a fraction of whatever it took. The extra work of `every` calls
 # falls on the last of them.
 FEATURES = """
@@ -52,12 +53,14 @@ class Scenario(NamedTuple):
     every: int = 1  # one call in this many is slower
     threshold: int = 10
     is_loaded: bool = False  # whether another process keeps one core busy
+    is_large: bool = False  # whether the input is 8 x 64,000 samples
 
 
 SCENARIOS = {
     "identical": Scenario("identical code"),
     "loaded": Scenario("identical code, one core loaded", is_loaded=True),
     "slower": Scenario("one case 20% slower", 1.2),
+    "large-input": Scenario("one case 20% slower, on 8 x 64,000 samples", 1.2, is_large=True),
     "slightly-slower": Scenario("one case 10% slower, threshold 5", 1.1, threshold=5),
     "large-stalls": Scenario("one case 4.7 times slower, all in every tenth call", 4.7, every=10),
     "small-stalls": Scenario("one case 30% slower, all in every tenth call", 1.3, every=10),
@@ -91,7 +94,7 @@ def repository(scenario: Scenario) -> Iterator[Path]:
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         git(folder, "init")
-        (folder / "spectrobench.yaml").write_text(SUITE)
+        (folder / "spectrobench.yaml").write_text(SUITE.replace(SMALL, LARGE) if scenario.is_large else SUITE)
         timed(folder, "spectrobench", "init")
         for factor in (1.0, scenario.factor):
             (folder / "features.py").write_text(FEATURES.format(factor=factor, every=scenario.every))
