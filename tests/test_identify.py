@@ -46,6 +46,25 @@ def test_random_chain_is_recovered(seed):
     np.testing.assert_allclose(found, right, rtol=1e-9, atol=1e-9)
 
 
+CRASHES_ON_A_BATCH = """
+import os, signal
+import numpy as np
+
+def power(x):
+    if x.ndim > 1:
+        os.kill(os.getpid(), signal.SIGSEGV)
+    frames = np.lib.stride_tricks.sliding_window_view(np.asarray(x), 64)[::32]
+    return np.abs(np.fft.rfft(frames)) ** 2
+"""
+
+
+@pytest.mark.slow
+def test_way_of_calling_that_crashes_does_not_end_the_search(folder):
+    folder.write("one_clip.py", CRASHES_ON_A_BATCH)
+    suite = folder.identified("one_clip:power", "--function", "--sample-rate", "16000")
+    assert "one_clip: flat" in suite and "known_issues" not in suite
+
+
 @pytest.fixture
 def beside_the_tests(folder):
     folder.write("causes.py", (ROOT / "tests/causes.py").read_text().replace("from planting import backward", ""))

@@ -32,7 +32,7 @@ from spectrobench.verification.one_case import SKIPPED_FOR
 from spectrobench.verification.verifier import Verifier
 
 TIMEOUT = 600  # seconds, for finding the chain
-MOST_CRASHES = 8  # of the code, each on one clip of the search
+MOST_CRASHES = 16  # of the code, each on one way of calling it or one clip of the search
 BATCH = 4
 LEAST_SAMPLES = 32_000
 BENCHMARK = "identified"
@@ -150,11 +150,13 @@ def _identity(draft: Draft, python: Interpreter, sources: Sources) -> Identity:
     task = Identify(case, {word: _unused_name(f"{stem}_{word}") for word in ("bank", "window")})
     loaded: list[Imported] = []
     digests: list[str | None] = [None]
+    told: set[str] = set()
 
     def on_progress(event: ProgressEvent) -> None:
         if isinstance(event, Calling):
             digests.append(event.digest)
-        elif isinstance(event, Started):
+        elif isinstance(event, Started) and event.step not in told:
+            told.add(event.step)
             _tell_step(event.step)
 
     while True:

@@ -109,7 +109,9 @@ class _Identifier:
             search = self._search(origin, starts, LATER_SEARCH_SECONDS if searches else FIRST_SEARCH_SECONDS)
             if search.fitted_aspect and (search.fitted_aspect >= Aspect.OFFSET or "mel" not in search.best):
                 return Identified(search.best, self._facts())
-            if found := self._by_measuring(origin, search.best):
+            if found := self._by_measuring(
+                origin, search.best if _is_plausible(search.best) else _plainest(origin, starts)
+            ):
                 return found
             searches.append(search)
             if search.fitted_aspect:
@@ -206,6 +208,15 @@ class _Identifier:
         elif seen.is_linear:
             facts.append("the result grows as a power of the clip's level, so it takes no logarithm")
         return tuple(facts)
+
+
+def _is_plausible(recipe: Recipe) -> bool:
+    """A search that no formula can satisfy may end anywhere, as at a power of 66."""
+    return recipe["power"].exponent in (1, 2)
+
+
+def _plainest(origin: Recipe, starts: list[Recipe]) -> Recipe:
+    return min(starts, key=lambda start: len(start.changes_from(origin)))
 
 
 def _nearest_bank(recipe: Recipe, formula: Mel) -> str:

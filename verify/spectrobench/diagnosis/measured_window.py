@@ -1,15 +1,18 @@
 """Measuring a window that no formula gives, by Gauss-Newton on all of its samples."""
 
+import time
+
 import numpy as np
 
 from spectrobench.diagnosis.band_levels import BandLevels, linked_stage
 from spectrobench.diagnosis.conventions import PLAIN_WINDOW, variants
-from spectrobench.diagnosis.observations import Box, Observations
+from spectrobench.diagnosis.observations import Box, Observations, OutOfTime
 from spectrobench.diagnosis.recipe import Recipe
 from spectrobench.stages import Array, ArrayFile
 
 BANDS = 16  # that are fitted: the widest, since those depend least on the details of a bank
 ITERATIONS = 12
+SECONDS = 25.0  # of CPU time for all fits of one window. An iteration grows with the cube of the frame's length
 SETTLED = 1e-7  # an update below this fraction of the window's peak ends the fit
 NEGLIGIBLE = 1e-6  # of the peak. A smaller sample is zero
 
@@ -17,6 +20,7 @@ NEGLIGIBLE = 1e-6  # of the peak. A smaller sample is zero
 class WindowFit:
     def __init__(self, box: Box, seen: Observations, recipe: Recipe) -> None:
         self._levels = BandLevels(box, seen, recipe, 100 + 8 * recipe.framing.frame.length // BANDS)
+        self._deadline = time.process_time() + SECONDS
 
     def applied_to(self, recipe: Recipe) -> Recipe:
         """Put the window that fits best in place of the recipe's. It fills the frame, and holds any overall gain."""
@@ -26,6 +30,8 @@ class WindowFit:
         bank, bands = self._widest_bands(recipe)
         window = linked_stage(recipe, "window").table.copy()
         for _ in range(ITERATIONS):
+            if time.process_time() > self._deadline:
+                raise OutOfTime
             spectrum = fourier.forward(frames * window)
             model = power.forward(spectrum) @ bank
             slopes = np.array(

@@ -4,7 +4,7 @@ import contextlib
 import inspect
 import itertools
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -30,8 +30,11 @@ MOST_OUTPUTS = 8  # that are tried, of a result with several
 SAME = 1e-4  # results that differ by less than this fraction of their peak are the same
 TRIED_ROWS = 3  # of the batch with which a way of calling is tried
 
+# It is told the name of each call that may crash the process, and raises if that call has crashed an earlier one.
+BeforeCall = Callable[[str], None]
 
-def with_a_way_to_call(case: Case) -> tuple[Case, tuple[str, ...]]:
+
+def with_a_way_to_call(case: Case, before_call: BeforeCall = lambda name: None) -> tuple[Case, tuple[str, ...]]:
     """Return the case with the keys and the input under which each clip gives bands and frames, but not its layout.
 
     The remarks name other ways of calling it that work, but give another result.
@@ -46,7 +49,7 @@ def with_a_way_to_call(case: Case) -> tuple[Case, tuple[str, ...]]:
     if isinstance(subject, OnnxSubject):  # the model says how
         _require_bands_and_frames(*_result_for_noise(Workload(case)))
         return replace(case, ragged=subject.signature.lengths is not None), ()
-    case, remarks = _compared_with_other_shapes(_with_the_plainest_call(case))
+    case, remarks = _compared_with_other_shapes(_with_the_plainest_call(case, before_call), before_call)
     return (case if not case.supports("backward") or _has_a_gradient(case) else without_backward(case)), remarks
 
 
@@ -62,7 +65,12 @@ def with_its_missing_features(case: Case, recipe: Recipe) -> Case:
     return declaring(case, unsupported=tuple(sorted({*case.implementation.unsupported, *missing})))
 
 
-def _compared_with_other_shapes(case: Case) -> tuple[Case, tuple[str, ...]]:
+def _name_of_its_call(case: Case) -> str:
+    convention = case.implementation.convention
+    return f"{convention.arrays} {convention.one_clip} {convention.channel_axis}"
+
+
+def _compared_with_other_shapes(case: Case, before_call: BeforeCall) -> tuple[Case, tuple[str, ...]]:
     """Give it one clip in each shape. Where the results differ, (samples,) wins, since it leaves no doubt."""
     clip = case.signals.noise("calling", (1, case.samples))
     results = {}
@@ -71,6 +79,7 @@ def _compared_with_other_shapes(case: Case) -> tuple[Case, tuple[str, ...]]:
             other = called_with(
                 case, one_clip=one_clip, channel_axis=case.implementation.convention.channel_axis and one_clip != "flat"
             )
+            before_call(_name_of_its_call(other))
             y = output_of(Workload(other), clip).squeeze()
             if y.ndim == 2:
                 results[one_clip == "flat"] = other, y
@@ -106,10 +115,11 @@ def _lacks_an_argument(case: Case) -> bool:
     )
 
 
-def _with_the_plainest_call(case: Case) -> Case:
+def _with_the_plainest_call(case: Case, before_call: BeforeCall) -> Case:
     errors = []
     for candidate in _ways_to_call(case):
         try:
+            before_call(_name_of_its_call(candidate))
             return _with_its_output_selected(candidate)
         except Exception as error:
             errors.append(error)

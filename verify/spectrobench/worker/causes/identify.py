@@ -41,8 +41,16 @@ WHOLE_CLIP = 2**40  # as the size of a chunk
 
 
 def identify(task: Identify, send: Callable[[Message], None]) -> Identity:
+    crashed_clips = []
+
+    def before_call(digest: str) -> None:
+        if digest in task.crashing_clips:
+            raise ProgramCrashed("it crashes on this input")
+        send(Calling(digest))
+
     send(Started("finding how to call it"))
-    case, remarks = with_a_way_to_call(task.case)
+    case, remarks = with_a_way_to_call(task.case, before_call)
+    send(Calling(None))
     case, stand_in = _as_a_stream(case) or (_with_its_layout(case), None)
     box = CaseBox(case, 3 * STEP_SECONDS, stand_in)
     clip = noise(case.samples)
@@ -52,8 +60,8 @@ def identify(task: Identify, send: Callable[[Message], None]) -> Identity:
     def call(clip: np.ndarray) -> np.ndarray:
         digest = hashlib.sha256(clip.tobytes()).hexdigest()
         if digest in task.crashing_clips:
-            raise ProgramCrashed("it crashes on this clip")
-        send(Calling(digest))
+            crashed_clips.append(digest)
+        before_call(digest)
         return box(clip)
 
     with np.errstate(all="ignore"):
@@ -67,7 +75,7 @@ def identify(task: Identify, send: Callable[[Message], None]) -> Identity:
     for role, difference in found.differences.items():
         recipe = recipe.with_keys(role, file=replace(recipe[role].file, name=task.file_names[role]))
         measured.append(MeasuredStage(role, recipe[role].file, difference))
-    if not task.crashing_clips:  # the checks would meet the same crash
+    if not crashed_clips:  # the checks would meet the same crash
         case, recipe = _told_from_its_lookalikes(case, recipe, box.takes_one_clip)
         case = with_its_missing_features(case, recipe)
     if recipe["below_peak"].over == "batch":  # a suite declares this on the implementation
