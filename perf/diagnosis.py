@@ -1,9 +1,11 @@
 """Measure how often a changed convention is named and a chain is identified, and how long that takes."""
 
+import argparse
 import contextlib
 import sys
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 from perf.common import show, timed
@@ -15,10 +17,9 @@ from spectrobench.verification.verifier import Verifier
 
 TESTS = Path(__file__).parents[1] / "tests"
 sys.path.insert(0, str(TESTS))
-from tests import front_ends, other_conventions, random_front_ends  # noqa: E402
+from tests import helpers, other_conventions, random_front_ends, typical_faults  # noqa: E402
 
 SEEDS = range(1000, 1050)
-RATES = {"vocoder_mel": 22050}  # the other named front ends run at 16 kHz
 
 Planted = tuple[object, object]  # a suite's transform, and the entry of an implementation with other conventions
 
@@ -63,6 +64,15 @@ def diagnosis_row(title: str, plant: Callable[[int], Planted], misnamed: Callabl
     return [title, f"{right} of {len(SEEDS)}", wrong, f"{longest:.1f} s"]
 
 
+def typical_faults_row() -> list[object]:
+    right = 0
+    with contextlib.closing(Interpreter()) as python:
+        for fault in typical_faults.FAULTS.values():
+            (verdict,) = helpers.verify_on(python, suite=helpers.make_suite(**fault.suite))
+            right += any(all(words in check.cause for words in fault.says) for check in verdict.checks)
+    return ["faults of the kinds in public bug reports", f"{right} of {len(typical_faults.FAULTS)}", "-", "-"]
+
+
 def identify_row(title: str, commands: list[list[str]]) -> list[object]:
     """Run `identify` with each list of arguments, and count the fits."""
     fits = 0
@@ -75,25 +85,21 @@ def identify_row(title: str, commands: list[list[str]]) -> list[object]:
     return [title, f"{fits} of {len(commands)}", "-", f"{longest:.0f} s"]
 
 
-def library_arguments(name: str) -> list[str]:
-    entry, _ = front_ends.OTHERS[name]
-    code = ["--function", entry["function"]] if "function" in entry else [entry["factory"]]
-    return [*code, "--sample-rate", str(RATES.get(name, 16000))]
-
-
 def random_chain_arguments(seed: int) -> list[str]:
     rate, _ = random_front_ends.chain(seed)
     return ["random_front_ends:build", "--keyword", f"seed={seed}", "--sample-rate", str(rate)]
 
 
 def main() -> None:
-    rows = [
-        diagnosis_row("changed conventions named", changed_chain, random_front_ends.misnamed),
-        diagnosis_row("the same, of losses and inverses", changed_loss_or_inverse, other_conventions.misnamed),
-        identify_row("named front ends identified", [library_arguments(name) for name in front_ends.OTHERS]),
-        identify_row("random chains identified", [random_chain_arguments(seed) for seed in SEEDS]),
-    ]
-    show(["", "Right", "Wrong", "Longest"], rows)
+    rows: dict[str, Callable[[], list[object]]] = {
+        "typical": typical_faults_row,
+        "conventions": partial(diagnosis_row, "changed conventions named", changed_chain, random_front_ends.misnamed),
+        "losses": partial(diagnosis_row, "of losses and inverses", changed_loss_or_inverse, other_conventions.misnamed),
+        "chains": partial(identify_row, "random chains identified", list(map(random_chain_arguments, SEEDS))),
+    }
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", action="append", choices=rows)
+    show(["", "Right", "Wrong", "Longest"], [rows[name]() for name in parser.parse_args().only or rows])
 
 
 if __name__ == "__main__":

@@ -54,7 +54,7 @@ def row(found: Finding) -> list[object]:
         return [*start, "-", f"{found.seconds:.0f} s", "no fit", "-"]
     chain = "<br>".join(f"`{stage}`" for stage in found.verdict["chain"])
     failed = [check for check in found.verdict["checks"] if check["status"] == "known"]
-    defects = [f"`{check['name']}`: {check['probe']}" for check in failed]
+    defects = [f"`{check['name']}`: {check['probe'].partition('. ')[0]}" for check in failed]
     if found.case.implementation.peak_over:
         defects.append("its peak spans the batch")
     return [

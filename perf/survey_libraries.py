@@ -9,7 +9,7 @@ class Library:
     distribution: str  # whose version is reported
     arguments: str  # a keyword is written as NAME=VALUE, and one for each call as @NAME=VALUE
     rate: int = 16000
-    is_held_out: bool = False  # it was first run after the search had been written, and nothing was tuned on it
+    is_held_out: bool = False  # it was first run after the search had been written
 
     @property
     def command_line(self) -> list[str]:

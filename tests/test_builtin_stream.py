@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 import torch
 
+import guides
 import random_front_ends
-import tutorial
 from differences import error
 from helpers import ROOT, check_fully, check_with, make_case, programs
 from spectrobench.builtin import FrontEndStream
@@ -261,4 +261,4 @@ def test_kaldi_native_fbank_passes_however_the_clip_is_cut(snip_edges):
 
 @pytest.mark.slow
 def test_check_a_stream_works_as_it_is_written(folder):
-    assert "delay" in tutorial.follow(folder.path, programs(), folder.env, ROOT / "docs/streams.md")
+    assert "delay" in guides.follow(folder.path, programs(), folder.env, ROOT / "docs/streams.md")

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-import tutorial
+import guides
 from helpers import ROOT, programs
 from spectrobench.stages import STAGES
 from spectrobench.suite.checks import CHECKS, FEATURES
@@ -42,9 +42,23 @@ def test_local_links_lead_somewhere(page):
 
 
 @pytest.mark.slow
-def test_tutorial_works_as_it_is_written(folder):
+@pytest.mark.parametrize(("page", "ending"), [("library", "1 with a known issue"), ("release", "times slower")])
+def test_guide_works_as_it_is_written(folder, page, ending):
     folder.env["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{folder.env['PATH']}"
-    assert "1 verified, 1 compared" in tutorial.follow(folder.path, programs(), folder.env)
+    assert re.search(ending, guides.follow(folder.path, programs(), folder.env, ROOT / f"docs/{page}.md"))
+
+
+@pytest.mark.slow
+def test_readmes_first_example_prints_what_it_shows(folder):
+    folder.write("README.md", (ROOT / "README.md").read_text().partition("## Install")[0])
+    assert "1 passed, 1 failed" in guides.follow(folder.path, programs(), folder.env, folder.path / "README.md")
+
+
+def test_every_environment_variable_is_documented():
+    source = "".join(path.read_text() for path in (ROOT / "verify").rglob("*.py"))
+    internal = {"SPECTROBENCH_PLAN", "SPECTROBENCH_SCRATCH"}
+    documented = set(re.findall(r"SPECTROBENCH_\w+", (ROOT / "docs/environment.md").read_text()))
+    assert set(re.findall(r"SPECTROBENCH_\w+", source)) - internal <= documented
 
 
 def test_every_key_is_documented():

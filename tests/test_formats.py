@@ -188,7 +188,7 @@ def test_speed_up_and_crossover_with_and_without_copies():
         (16, 8, 2, 2),
     ]
     assert [(c.batch, c.batch_with_copies) for c in speedup.crossovers(pairs)] == [(4, 16)]
-    assert "8.0x (2 CPU threads)" in terminal.render(report(*SWEEP))
+    assert "8.00 times faster (2 CPU threads)" in terminal.render(report(*SWEEP))
 
 
 def test_markdown_of_a_run_has_its_timings():
@@ -202,7 +202,34 @@ def test_speed_up_needs_both_sides_verified():
 def test_uncertain_timing_is_marked_with_a_remedy():
     timing = replace(Timing.of([0.002]), relative=1.0, relative_low=0.8, relative_high=1.25)
     text = terminal.render(report(PASSED.with_speed(timings={"forward": timing})))
-    assert "~2.00 ms" in text and "1.00 ±25%" in text and "raise --budget" in text
+    assert "~2.00 ms" in text and "no difference shown (0.80 to 1.25)" in text and "raise --budget" in text
+
+
+def test_table_explains_its_columns_and_a_failure_gives_its_checks_question():
+    checks = Check("pass", 1e-7, 2e-5, name="value"), Check("fail", 0.01, 2e-5, "on noise", name="levels")
+    text = terminal.render(report(replace(FAILED, checks=checks)))
+    assert "levels: error 1.0e-02, limit 2.0e-05 (both relative), on noise" in text
+    assert "`levels` asks: Is it finite and right at every loudness?" in text
+    assert all(f"\n{title}: " in text for title in ("errors", "change between runs", "error caught from"))
+
+
+def test_successful_comparison_prints_no_declarations_log_lines_or_mean_of_one_size():
+    first, second = make_suite(implementations=dict.fromkeys("ab", "algorithms:stock")).cases
+    checks = Check.not_run("", "it declares ranks unsupported"), Check("known", probe="on silence", name="levels")
+    library = replace(timed(first, 2e-3), status="known", reason="NaN on zeros", checks=checks)
+    timing = Timing.of([1e-3] * 3).with_interval("speedup", Interval(2, 1.9, 2.1))
+    mine = Verdict.of(second, "pass").with_speed(timings={"forward": timing}, against="a")
+    given = report(library.with_failure(printed=("kernels created",)), mine, command="compare")
+    for text in (terminal.render(given), markdown.render(given)):
+        assert "2.00 times faster (1.90 to 2.10)" in text and "known issue: NaN on zeros" in text
+        assert [words for words in ("declares", "kernels created", "geometric mean") if words in text] == []
+
+
+def test_slower_case_gets_the_command_that_times_it_against_the_same_baseline():
+    slower = replace(compared("slower"), links=Links("spectrobench verify s.yaml --case x"))
+    baseline = Baseline("old env/python", 5, commit="abc123", is_interpreter=True)
+    command = "rerun: spectrobench gate s.yaml --case x --baseline-python 'old env/python' --threshold 5"
+    assert command in terminal.render(report(slower, baseline=baseline, uncommitted=True), gate=True)
 
 
 def test_times_have_readable_units():

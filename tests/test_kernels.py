@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-import tutorial
+import guides
 from helpers import ROOT, failed, programs
 from kernel_faults import KERNELS, TRITON, C, prepare, verify_in
 from spectrobench.report import failures
@@ -101,5 +101,5 @@ def test_dot_left_at_tf32_fails_on_the_card(tmp_path, card):
 def test_check_a_kernel_works_as_it_is_written(folder):
     for name in ("spectrogram.c", "fused_c.py"):
         shutil.copy(KERNELS / name, folder.path)
-    output = tutorial.follow(folder.path, programs(), folder.env, ROOT / "docs/kernels.md")
+    output = guides.follow(folder.path, programs(), folder.env, ROOT / "docs/kernels.md")
     assert "the fastest right setting of fused" in output and "3 of 3" in output

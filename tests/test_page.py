@@ -98,7 +98,7 @@ def ids(page, section="verification"):
 def test_answer_comes_first_with_cause_picture_and_a_command_to_copy(opened):
     page = opened(permissions=["clipboard-read", "clipboard-write"])
     assert "4 of 9 cases failed" in page.inner_text("#answer .banner")
-    failure = page.locator(".failure").first
+    failure = page.locator(".failure", has_text="gradient:").first
     assert "cause: the gradient is 1.01 times the right one" in failure.inner_text()
     assert failure.locator("img").evaluate("image => image.naturalWidth") > 500
     failure.get_by_role("button", name="Copy").click()
@@ -116,15 +116,16 @@ def test_gate_stands_beside_the_headline_with_intervals_that_lead_to_their_case(
 
 def test_history_has_intervals_and_marks_the_commit_that_failed(untouched, site):
     card = untouched.locator("#history .card", has_text="mine</i>/n_fft=64/")
+    assert re.search(r'failed at \w{7} "change" \(\d{4}-', card.inner_text())
     assert card.locator(".strip").text_content() == "▁✕"
     assert card.locator(".failed title").text_content() == f"{site.git('rev-parse', 'HEAD')[:7]}: fail"
-    assert re.fullmatch(r"\w{7}: [\d.]+ \([\d.]+ to [\d.]+\)", card.locator(".series title").first.text_content())
+    assert re.fullmatch(r"\w{7}: .+ \([\d.]+ to [\d.]+\)", card.locator(".series title").first.text_content())
 
 
 def test_speed_ups_have_intervals_and_a_failed_implementation_has_a_row(untouched):
     rows = {row.split()[0]: row for row in untouched.locator("#speed tbody tr").all_inner_texts()}
     assert re.search(r"\(\d.\d\d to \d.\d\d\)", rows["<b>x</b>/stock/n_fft=128/cpu/float32"])
-    assert "not interleaved with" in rows["<b>x</b>/stock/n_fft=64/cpu/float32"]
+    assert "not timed together with" in rows["<b>x</b>/stock/n_fft=64/cpu/float32"]
     assert "not timed, so no ratio" in rows["<b>x</b>/broken/n_fft=64/cpu/float32"]
 
 
@@ -191,7 +192,7 @@ def test_on_a_dark_phone_nothing_scrolls_sideways(opened):
 def test_speed_up_with_copies_shows_at_one_size_and_the_crossover_over_several(made_up):
     one = made_up(Archive([report(*(verdict for verdict in SWEEP if verdict.case.batch == 4))], {}, [], {}))
     drawn = one.locator("#devices .chart").first.locator(".series title").all_text_contents()
-    assert drawn == ["batch 4: 2×", "batch 4, with copies: 0.5×"]
+    assert drawn == ["batch 4: 2.00 times faster", "batch 4, with copies: 2.00 times slower"]
     assert made_up(Archive([report(*SWEEP)], {}, [], {})).locator("#devices td").all_inner_texts()[-2:] == ["4", "16"]
 
 
@@ -202,7 +203,7 @@ def test_records_of_the_first_release_show_whole(made_up):
     assert set(ids(page)) == {verdict.id for verdict in stored.cases if verdict.status != "skipped"}
     assert set(ids(page, "time")) == {verdict.id for verdict in stored.cases if verdict.speed.timings}
     assert (
-        "wall time" in page.inner_text("#history") and "n_fft" in page.inner_text("#benchmarks") and ids(page, "gate")
+        "Wall time" in page.inner_text("#history") and "n_fft" in page.inner_text("#benchmarks") and ids(page, "gate")
     )
 
 

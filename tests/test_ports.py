@@ -7,7 +7,7 @@ from concurrent.futures import ProcessPoolExecutor
 
 import pytest
 
-import tutorial
+import guides
 from helpers import ROOT, check_with, failed, programs
 from spectrobench.suite.load import load
 from spectrobench.suite.select import select
@@ -73,4 +73,4 @@ def test_installed_script_finds_meyda_where_the_user_is_or_says_how_to_install_i
 
 @pytest.mark.slow
 def test_check_a_port_works_as_it_is_written(folder):
-    assert "1 passed, 0 failed" in tutorial.follow(folder.path, programs(), folder.env, ROOT / "docs/ports.md")
+    assert "1 passed, 0 failed" in guides.follow(folder.path, programs(), folder.env, ROOT / "docs/ports.md")

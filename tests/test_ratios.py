@@ -83,7 +83,7 @@ def test_compare_needs_no_git_sees_a_sleep_and_gives_a_wrong_case_no_ratio(folde
     assert "geometric mean" in (folder.path / "a.md").read_text() and not (folder.path / ".asv").exists()
     folder.write("features.py", FEATURES.format(fault="gradient"))
     text = folder.call("compare", expect=1)
-    assert "no ratio: fail" in text and "geometric mean of 1" in text
+    assert "no ratio: fail" in text and "geometric mean" not in text
     assert "the implementations are stock, mine" in folder.call("compare", "--against", "other", expect=2)
 
 

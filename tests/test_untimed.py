@@ -137,7 +137,7 @@ def test_one_table_ranks_all_runtimes_by_the_pass_that_they_share():
     assert [row[:4] for row in tables.ranking(ranking).rows] == [
         ["onnx", "1", "2.02 times faster (1.98 to 2.06)", "no backward"],
         ["jax", "1", "2.00 times faster (1.96 to 2.04)", "2.00 times faster (1.96 to 2.04)"],
-        ["torch", "3", "1.00", "1.00"],
+        ["torch", "3", "the others are compared with it", "-"],
         ["numpy", "4", "2.00 times slower (1.96 to 2.04)", "no backward"],
         ["c", "-", "not timed", "-"],
     ]

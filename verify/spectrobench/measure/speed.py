@@ -191,9 +191,10 @@ def with_derived_figures(
 
 @dataclass
 class PassObservations:
-    """What the rounds have found about one pass of one case. All but `wall_times` have one value a round."""
+    """What the rounds have found about one pass of one case. All but the times have one value a round."""
 
     wall_times: list[float] = field(default_factory=list)
+    corrected_times: list[float] = field(default_factory=list)
     busy_fractions: list[float] = field(default_factory=list)  # of the wall time, which other work took
     log_relative: list[float] = field(default_factory=list)
     log_speedups: list[LogRatio] = field(default_factory=list)
@@ -202,6 +203,7 @@ class PassObservations:
         readings = [reading for block in blocks for reading in block.readings]
         wall_times = [reading.wall for reading in readings]
         self.wall_times += wall_times
+        self.corrected_times += [reading.corrected for reading in readings]
         self.busy_fractions.append(1 - sum(reading.corrected for reading in readings) / sum(wall_times))
         self.log_relative.append(intervals.log_ratio_to_yardstick(blocks))
         if compared_with:
@@ -242,7 +244,8 @@ class InterleavedCase(Participant):
             if observed.rounds:
                 busy = statistics.fmean(observed.busy_fractions)
                 timing = replace(Timing.of(observed.wall_times), processes=observed.rounds, busy=busy)
-                timing = replace(timing, yardstick=YARDSTICK).with_interval("relative", self.relative(pass_name))
+                timing = replace(timing, yardstick=YARDSTICK, interleaved=statistics.median(observed.corrected_times))
+                timing = timing.with_interval("relative", self.relative(pass_name))
                 timings[pass_name] = timing.with_interval("speedup", self.speedup(pass_name))
         return timings
 

@@ -1,9 +1,11 @@
 """A failure in words: what failed, where, by how much, why, and what to do next. Each cause is described once."""
 
+import shlex
 from collections.abc import Iterable, Iterator, Sequence
 
-from spectrobench.results import Check, Verdict
+from spectrobench.results import Check, Report, Verdict
 from spectrobench.suite.case import BY_REFERENCE, join_axes
+from spectrobench.suite.checks import CHECKS
 from spectrobench.suite.modes import unless_plain
 
 MOST_OTHERS = 12  # other cases that are named under a failure which they have in common
@@ -34,8 +36,44 @@ def failure(verdict: Verdict, others: Sequence[Verdict] = ()) -> str:
     title = [case.benchmark, case.implementation, join_axes(case.axes), case.device, case.dtype]
     title += unless_plain(case.mode)
     heading = f"{verdict.status.upper()}  {' / '.join(filter(None, title))} {case.variables}".rstrip()
-    lines = [heading, *_findings(verdict), *_circumstances(verdict), *_other_cases(others), *_next_steps(verdict)]
+    lines = [heading, *_findings(verdict), *questions(first.name for first, *_ in _checks_by_cause(verdict))]
+    lines += [*_circumstances(verdict), *_other_cases(others), *_next_steps(verdict)]
     return "\n  ".join(lines)
+
+
+def error_and_cause(verdict: Verdict) -> list[str]:
+    """Give the least that a reader needs: what went wrong first, and why, if that is known."""
+    checks = [check for check in verdict.checks if check.status == "fail"] or _failed_checks(verdict)
+    lines = [str(verdict.reason)] if verdict.status != "fail" or not checks else []
+    if checks and verdict.status != "error":
+        lines.append(checks[0].summary)
+    causes = [f"cause: {check.cause}" for check in checks if check.cause]
+    frames = verdict.failure.frames or next((check.frames for check in checks), ())
+    where = [*frames[-1:], *filter(None, map(detail_with_advice, checks[:1]))]
+    return lines + (causes or where)[:1]
+
+
+def questions(check_names: Iterable[str]) -> list[str]:
+    """Say what each of these checks finds out."""
+    return [f"`{name}` asks: {CHECKS[name].asks}" for name in dict.fromkeys(check_names) if name in CHECKS]
+
+
+def gate_command(verdict: Verdict, *options: str) -> str | None:
+    """Return the command that gates this case alone."""
+    if not verdict.links.rerun:
+        return None
+    return f"{verdict.links.rerun.replace('spectrobench verify', 'spectrobench gate', 1)} {shlex.join(options)}"
+
+
+def gate_again(verdict: Verdict, gate: Report) -> str | None:
+    """Return the command that repeats what a gate did with this case. A name such as HEAD~1 may have moved since."""
+    baseline = gate.baseline
+    if not baseline or verdict.wrong:
+        return verdict.links.rerun
+    options = ["--baseline", (baseline.commit or "")[:12] or baseline.label]
+    if baseline.is_interpreter or (baseline.commit == gate.commit and not gate.uncommitted):
+        options = ["--baseline-python", baseline.label]
+    return gate_command(verdict, *options, "--threshold", f"{baseline.threshold:g}")
 
 
 def _findings(verdict: Verdict) -> Iterator[str]:

@@ -13,18 +13,16 @@ MOST_ITEMS = 20  # of any other list or table
 
 
 def render(report: Report) -> str:
-    is_a_comparison = report.command == "compare" and not report.exit_code
     omissions = "; ".join(wording.omissions(report))
-    failure_texts = failures.by_cause(verdict for verdict in report.cases if verdict.faulty)
+    failure_texts = failures.by_cause(wording.to_describe(report))
     blocks = [
-        "## Verified, and compared" if is_a_comparison else f"## {wording.decision(report)}",
+        "## Verified, and compared" if wording.is_a_comparison(report) else f"## {wording.decision(report)}",
         _bullets([objection.reason for objection in report.objections]),
         _bullets(report.gaps),
         f"{wording.counts(report)}.",
         f"Left out: {_code_span(omissions)}" if omissions else "",
         f"{wording.tally(report)}." if report.baseline else "",
         _cases(report),
-        "Each pass is compared with the baseline's, with a confidence interval." if report.baseline else "",
         _streams(report),
         *map(_ranking, rankings(report.cases)[:MOST_ITEMS]),
         *(_sweep(title, table) for title, table in list(tables.sweeps(report.cases).items())[:MOST_ITEMS]),
@@ -39,7 +37,9 @@ def render(report: Report) -> str:
 
 def _cases(report: Report) -> str:
     verdicts = sorted(wording.on_present_devices(report), key=_urgency)
-    return _first_cases(tables.cases(report, verdicts), MOST_CASES) if verdicts else ""
+    table = tables.cases(report, verdicts)
+    legend = "".join(f"\n- {line}" for line in table.legend)
+    return f"{_first_cases(table, MOST_CASES)}\n{legend}".rstrip() if verdicts else ""
 
 
 def _streams(report: Report) -> str:

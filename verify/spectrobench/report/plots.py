@@ -5,11 +5,13 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from typing import NamedTuple, TypeVar
 
 from spectrobench.report import wording
+from spectrobench.report.overview import commit_label
 from spectrobench.report.svg import Dot, Plot
 from spectrobench.results import CaseInfo, Verdict, speedup
-from spectrobench.results.measurements import YARDSTICK
-from spectrobench.results.speedup import Speedup
-from spectrobench.store.json_report import CaseSummary, Summary, TimingSummary
+from spectrobench.results.measurements import PASS_TITLES
+from spectrobench.results.speedup import Speedup, times_in_words
+from spectrobench.store.history import CaseHistory, relative_of
+from spectrobench.store.json_report import TimingSummary
 from spectrobench.suite.case import PASSES
 from spectrobench.suite.modes import unless_plain
 
@@ -17,7 +19,6 @@ T = TypeVar("T")
 K = TypeVar("K", bound=Hashable)
 Series = dict[str, list[Dot | None]]
 
-PASS_TITLES = dict(zip(PASSES, ("forward", "backward", "forward + backward")))
 # A title does not list these axes: the first runs along the chart, and the title has its own words for the others.
 _SIZE_AXES = ("n_fft", "batch", "samples", "seconds", "threads")
 
@@ -37,8 +38,13 @@ def _group_by(items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
     return groups
 
 
-def _factor(ratio: float) -> str:
-    return f"{ratio:.3g}×"
+def _time_ratio(ratio: float) -> str:
+    """Label an axis on which higher is slower."""
+    return "same" if math.isclose(ratio, 1) else times_in_words(ratio, ".3g")
+
+
+def _speed_ratio(ratio: float) -> str:
+    return _time_ratio(1 / ratio)
 
 
 # Time over size
@@ -80,6 +86,8 @@ def _time_plot(verdicts: list[Verdict], pass_name: str) -> Plot:
     series: Series = {}
     ticks = {}
     failed_ids: dict[float, list[str]] = {}
+    by_point = {(verdict.case.point, verdict.case.implementation): verdict for verdict in verdicts}
+    timed_apart = False
     for verdict in verdicts:
         case = verdict.case
         dots = series.setdefault(", ".join([case.implementation, case.device, *unless_plain(case.mode)]), [])
@@ -92,10 +100,29 @@ def _time_plot(verdicts: list[Verdict], pass_name: str) -> Plot:
         if not verdict.counts:
             failed_ids.setdefault(x, []).append(verdict.id)
         elif timing:
-            dot = Dot(x, timing.median, timing.q25, timing.q75, f"{verdict.id}: {wording.seconds(timing.median)}")
+            dot = _time_dot(x, verdict, by_point.get((case.point, verdict.speed.against or "")), pass_name)
+            timed_apart |= not (timing.speedup if verdict.speed.against else timing.relative)
         dots.append(dot)
     failures = [(x, "; ".join(ids)) for x, ids in failed_ids.items()]
-    return Plot(f"{PASS_TITLES[pass_name]}, by n_fft", series, ticks, wording.seconds, failures)
+    caution = ". Some were timed apart, so a gap may be the machine's load" if timed_apart else ""
+    return Plot(f"{PASS_TITLES[pass_name]}, by n_fft{caution}", series, ticks, wording.seconds, failures)
+
+
+def _time_dot(x: float, verdict: Verdict, against: Verdict | None, pass_name: str) -> Dot:
+    """Place a case by its speed-up over the one that it was interleaved with, so that the gap shows that very ratio."""
+    ratio = verdict.speed.ratio(pass_name, "speedup")
+    other = _typical_seconds(against, pass_name) if against else None
+    if ratio and other:
+        label = f"{verdict.id}: {wording.speedup(ratio)}, against {verdict.speed.against}"
+        return Dot(x, other / ratio.value, other / ratio.high, other / ratio.low, label)
+    seconds = _typical_seconds(verdict, pass_name)
+    assert seconds
+    return Dot(x, seconds, seconds, seconds, f"{verdict.id}: {wording.seconds(seconds)}")
+
+
+def _typical_seconds(verdict: Verdict, pass_name: str) -> float | None:
+    timing = verdict.speed.timing(pass_name)
+    return (timing.interleaved or timing.median) if timing else None
 
 
 # The CPU against the GPU
@@ -126,58 +153,44 @@ def _speedup_plot(speedups: list[Speedup], pass_name: str) -> Plot:
         label = f"n_fft {each.n_fft}" if by_batch else f"batch {each.batch}"
         for line, ratio in {label: each.speedup, f"{label}, with copies": each.with_copies}.items():
             if ratio:
-                series.setdefault(line, []).append(Dot(x, ratio, ratio, ratio, f"{line}: {_factor(ratio)}"))
-    return Plot(f"{PASS_TITLES[pass_name]}, by {'batch' if by_batch else 'n_fft'}", series, ticks, _factor, level=1.0)
+                series.setdefault(line, []).append(Dot(x, ratio, ratio, ratio, f"{line}: {times_in_words(1 / ratio)}"))
+    title = f"The GPU's {PASS_TITLES[pass_name]} against the CPU's, by {'batch' if by_batch else 'n_fft'}"
+    return Plot(title, series, ticks, _speed_ratio, level=1.0)
 
 
 # History
 
 
-def commit_label(run: Summary) -> str:
-    return "uncommitted" if run.uncommitted else str(run.commit)[:7]
-
-
-def history(by_run: Sequence[CaseSummary | None], labels: Sequence[str]) -> list[Plot]:
-    """Plot one case over the runs, as its time over the yardstick's. Wall time is added if some timing has no ratio."""
-    newest = next(case for case in reversed(by_run) if case)
-    # Timings from before the case's definition changed are left out, since they measure something else.
-    comparable = [case if case and case.version_hash == newest.version_hash else None for case in by_run]
+def history(case: CaseHistory) -> list[Plot]:
+    """Plot one case over the runs, against a plain STFT. Wall time is added if some timing has no such ratio."""
+    labels = list(map(commit_label, case.runs))
     relative: Series = {}
     wall: Series = {}
     lacks_a_ratio = False
     for pass_name, title in PASS_TITLES.items():
-        timings = [_timing_of(case, pass_name) for case in comparable]
+        timings = case.timings(pass_name)
         relative_dots = [_relative_dot(x, timing, labels[x]) for x, timing in enumerate(timings)]
         if any(relative_dots):
             relative[title] = relative_dots
         if any(timings):
             wall[title] = [_wall_dot(x, timing, labels[x]) for x, timing in enumerate(timings)]
         lacks_a_ratio |= any(timing and not dot for timing, dot in zip(timings, relative_dots))
-    failures = [(x, f"{labels[x]}: {case.status}") for x, case in enumerate(by_run) if case and is_wrong(case)]
+    failures = [(x, f"{labels[x]}: {each.status}") for x, each in enumerate(case.cases) if each and each.wrong]
     ticks: dict[float, str] = dict(enumerate(labels))
+    events = [first for first, *_ in case.failures] + ([case.slowdown.first] if case.slowdown else [])
     plots = []
     if relative:
-        plots.append(Plot("time over the yardstick's, with 95% intervals", relative, ticks, _factor, failures))
+        title = "Against a plain torch STFT, with 95% confidence intervals"
+        plots.append(Plot(title, relative, ticks, _time_ratio, failures, key_ticks=events))
     if lacks_a_ratio or (failures and not relative):
-        plots.append(Plot("wall time, with the middle half of its samples", wall, ticks, wording.seconds, failures))
+        title = "Wall time, which shows the machine's load too. Bars span the middle half of the calls"
+        plots.append(Plot(title, wall, ticks, wording.seconds, failures, key_ticks=events))
     return plots
 
 
-def is_wrong(case: CaseSummary) -> bool:
-    return case.status in ("fail", "error")
-
-
-def _timing_of(case: CaseSummary | None, pass_name: str) -> TimingSummary | None:
-    return case.timings.get(pass_name) if case and case.timings else None
-
-
 def _relative_dot(x: int, timing: TimingSummary | None, label: str) -> Dot | None:
-    if not timing or timing.yardstick != YARDSTICK:
-        return None
-    if not (timing.relative and timing.relative_low and timing.relative_high):
-        return None
-    text = f"{label}: {timing.relative:.2f} ({timing.relative_low:.2f} to {timing.relative_high:.2f})"
-    return Dot(x, timing.relative, timing.relative_low, timing.relative_high, text)
+    ratio = relative_of(timing)
+    return ratio and Dot(x, *ratio, f"{label}: {wording.relative(ratio)}")
 
 
 def _wall_dot(x: int, timing: TimingSummary | None, label: str) -> Dot | None:

@@ -6,15 +6,13 @@ from dataclasses import dataclass
 from html import escape
 from typing import NamedTuple
 
-from spectrobench.results import Ratio
-
 # The size of a chart and of its margins, in pixels.
 WIDTH = 420
 HEIGHT = 220
-LEFT = 62
+LEAST_LEFT = 62
 RIGHT = 24
 TOP = 8
-BOTTOM = 24
+BOTTOM = 26
 INSET = 12  # from the left margin to the first point
 HALF_CHARACTER = 3.6  # half the width of a character in a label
 
@@ -27,8 +25,6 @@ GRID_STEPS = (
     (1, 1.5, 2, 3, 5, 7),
     (1, 1.1, 1.2, 1.4, 1.6, 1.8, 2, 2.5, 3, 3.5, 4, 4.5, 5, 6, 7, 8, 9),
 )
-BAR_WIDTH = 180  # pixels
-BAR_RANGE = 1.6  # the bars of a gate's ratios show at least this factor to each side of 1
 
 
 class Dot(NamedTuple):
@@ -49,6 +45,8 @@ class Plot:
     unit: Callable[[float], str]  # writes a value of the vertical axis
     failures: Sequence[tuple[float, str]] = ()  # the position and tooltip of each cross
     level: float | None = None  # where to draw a horizontal line
+    # Where the labels of all ticks do not fit, only these are given. Any other would seem to name what lies above it.
+    key_ticks: Sequence[float] | None = None
 
 
 class _Scales:
@@ -63,16 +61,19 @@ class _Scales:
         self._high = math.log10(max(values, default=1)) + 0.06
         self._first = min(plot.ticks)
         self._span = max(plot.ticks) - self._first
+        self.grid = self._grid_values() if values else []
+        longest_label = max((len(plot.unit(value)) for value in self.grid), default=0)
+        self.left = max(LEAST_LEFT, round(2 * HALF_CHARACTER * longest_label))
 
     def x(self, value: float) -> int:
         fraction = (value - self._first) / self._span if self._span else 0.5
-        return round(LEFT + INSET + fraction * (WIDTH - LEFT - RIGHT - INSET))
+        return round(self.left + INSET + fraction * (WIDTH - self.left - RIGHT - INSET))
 
     def y(self, value: float) -> int:
         fraction = (self._high - math.log10(value)) / (self._high - self._low)
         return round(TOP + fraction * (HEIGHT - TOP - BOTTOM))
 
-    def grid_values(self) -> list[float]:
+    def _grid_values(self) -> list[float]:
         """Choose at least three round values in the vertical range, but so few that no two labels touch."""
         powers = range(math.floor(self._low), math.ceil(self._high))
         for steps in GRID_STEPS:
@@ -99,27 +100,52 @@ def figure(plot: Plot) -> str:
 
 
 def _grid(plot: Plot, scales: _Scales) -> str:
-    has_dots = any(map(any, plot.series.values()))
-    values = scales.grid_values() if has_dots else []
-    lines = "".join(f"M{LEFT} {scales.y(value)}H{WIDTH}" for value in values)
+    left = scales.left
+    lines = "".join(f"M{left} {scales.y(value)}H{WIDTH}" for value in scales.grid)
     parts = [f'<path class="grid" d="{lines}"/>']
-    parts += [f'<text class="y" x="{LEFT - 5}" y="{scales.y(value) + 4}">{plot.unit(value)}</text>' for value in values]
+    for value in scales.grid:
+        parts.append(f'<text class="y" x="{left - 5}" y="{scales.y(value) + 4}">{plot.unit(value)}</text>')
     if plot.level:
-        parts.append(f'<path class="level" d="M{LEFT} {scales.y(plot.level)}H{WIDTH}"/>')
+        parts.append(f'<path class="level" d="M{left} {scales.y(plot.level)}H{WIDTH}"/>')
     return "".join(parts)
 
 
 def _tick_labels(plot: Plot, scales: _Scales) -> str:
-    """Place as many labels as fit. They are placed from the right, so that the last one is always there."""
-    parts = []
+    labels = _those_that_fit({scales.x(position): label for position, label in plot.ticks.items()})
+    if plot.key_ticks is not None and len(labels) < len(plot.ticks):
+        labels = _key_labels(plot, scales)
+    marks = "".join(f"M{x} {HEIGHT - BOTTOM}v6" for x in labels)
+    texts = (f'<text class="x" x="{x}" y="{HEIGHT - 6}">{escape(label)}</text>' for x, label in labels.items())
+    return f'<path class="level" d="{marks}"/>{"".join(texts)}'
+
+
+def _those_that_fit(labels: dict[int, str]) -> dict[int, str]:
+    """Keep labels from the right, so that the last one is always there."""
+    kept = {}
     free_up_to = math.inf
-    for position, label in sorted(plot.ticks.items(), reverse=True):
+    for x, label in sorted(labels.items(), reverse=True):
+        if x + _half_width(label) < free_up_to:
+            kept[x] = label
+            free_up_to = x - _half_width(label)
+    return kept
+
+
+def _key_labels(plot: Plot, scales: _Scales) -> dict[int, str]:
+    """Label each key tick that has no other above its label, and name the two ends where there is room."""
+    keys = {scales.x(position): plot.ticks[position] for position in plot.key_ticks or ()}
+    labels = {
+        x: text for x, text in keys.items() if all(abs(x - other) > _half_width(text) for other in keys.keys() - {x})
+    }
+    labels = _those_that_fit(labels)
+    for position, text in ((min(plot.ticks), "oldest"), (max(plot.ticks), "newest")):
         x = scales.x(position)
-        half_width = HALF_CHARACTER * len(label)
-        if x + half_width < free_up_to:
-            parts.append(f'<text x="{x}" y="{HEIGHT - 6}">{escape(label)}</text>')
-            free_up_to = x - half_width - 6
-    return "".join(parts)
+        if all(abs(x - other) > _half_width(text) + _half_width(label) for other, label in keys.items()):
+            labels[x] = text
+    return labels
+
+
+def _half_width(label: str) -> float:
+    return HALF_CHARACTER * len(label) + 3
 
 
 def _series(index: int, dots: list[Dot | None], scales: _Scales) -> str:
@@ -155,20 +181,3 @@ def _style(index: int) -> str:
 def _symbol(index: int) -> str:
     """Once the styles repeat, each is paired with another symbol than before."""
     return SYMBOLS[(index + index // len(SYMBOLS)) % len(SYMBOLS)]
-
-
-def ratio_bars(ratios: Sequence[Ratio], threshold: float, label: str) -> str:
-    """Draw a gate's intervals one below the other, against a solid line at 1 and a dashed one at the threshold."""
-    log_range = math.log(max(BAR_RANGE, threshold**2))
-
-    def x(value: float) -> int:
-        fraction = max(-1, min(1, math.log(value) / log_range))
-        return round(BAR_WIDTH / 2 + (BAR_WIDTH / 2 - 4) * fraction)
-
-    height = 8 * len(ratios) + 6
-    parts = [f'<path class="level" d="M{x(1)} 0V{height}"/><path class="threshold" d="M{x(threshold)} 0V{height}"/>']
-    for row, each in enumerate(ratios):
-        y = 8 * row + 7
-        parts.append(f'<path d="M{x(each.low)} {y}H{x(each.high)}"/><circle cx="{x(each.ratio)}" cy="{y}" r="3"/>')
-    size = f'viewBox="0 0 {BAR_WIDTH} {height}" width="{BAR_WIDTH}"'
-    return f'<svg class="interval" {size} role="img" aria-label="{escape(label)}">{"".join(parts)}</svg>'

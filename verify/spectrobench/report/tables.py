@@ -5,20 +5,39 @@ from dataclasses import dataclass
 
 from spectrobench.report import streams, wording
 from spectrobench.results import Comparison, Report, Verdict, speedup
-from spectrobench.results.measurements import ON_DEVICE
+from spectrobench.results.measurements import METRIC_TITLES, PASS_TITLES
 from spectrobench.results.ranking import RankedImplementation, Ranking, rankings
-from spectrobench.results.speedup import Speedup, SpeedupSummary, speedup_summaries
+from spectrobench.results.speedup import Speedup, SpeedupSummary, speedup_summaries, times_in_words
 from spectrobench.results.sweeps import Fastest, fastest_settings
 from spectrobench.suite.case import PASSES, join_axes
 
 Columns = dict[str, list[str]]  # by title, with an entry for each row
 
-PASS_TITLES = dict(zip(PASSES, ("forward", "backward", "both")))
 # The checks whose errors the table of cases shows, by the title of their column. Only here does a report name a check.
-CHECK_COLUMNS = {"value": "value", "gradient": "gradient", "spread": "determinism"}
-CHECK_COLUMNS_WITHOUT_TIMINGS = CHECK_COLUMNS | {"catches": "sensitivity"}
-MOVED_COLUMNS = {"value moved": "value", "grad moved": "gradient"}  # the quantities of `Comparison.moved`
-BACKWARD_COLUMNS = ("gradient", "backward", "both", "backward, on device", "both, on device", "grad moved")
+CHECK_COLUMNS = {"value error": "value", "gradient error": "gradient"}
+CHECK_COLUMNS_WITHOUT_TIMINGS = CHECK_COLUMNS | {
+    "change between runs": "determinism",
+    "error caught from": "sensitivity",
+}
+MOVED_COLUMNS = {"value change": "value", "gradient change": "gradient"}  # the quantities of `Comparison.moved`
+BACKWARD_COLUMNS = (
+    "gradient error",
+    "gradient change",
+    *(each for each in METRIC_TITLES.values() if "backward" in each),
+)
+RELATIVE = "against a plain STFT"
+LAST_PASS = "forward + backward, or else forward"
+# What a column means, where its title cannot say it all.
+LEGEND = {
+    "value error": "errors: the distance from the right answer, relative to the size of that answer",
+    "change between runs": "change between runs: how far repeated calls differ, relative to the largest value",
+    "error caught from": "error caught from: the checks would have caught any relative error of this size or more",
+    RELATIVE: f"{RELATIVE}: {LAST_PASS}, against a torch.stft timed beside it. In brackets: the 95% confidence interval",
+    "on device": "on device: how long each pass keeps the GPU busy",
+    "GPU against CPU": f"GPU against CPU: {LAST_PASS}, without copies to and from the GPU",
+    "noise": "noise: how much the ratio to the baseline varied between rounds. In brackets: its confidence interval",
+    "value change": "value change, gradient change: the distance from the baseline's result, relative to its size",
+}
 
 
 @dataclass(frozen=True)
@@ -34,6 +53,10 @@ class Table:
     def rows(self) -> list[list[str]]:
         return [list(row) for row in zip(*self.columns.values())]
 
+    @property
+    def legend(self) -> list[str]:
+        return [LEGEND[title] for title in self.columns if title in LEGEND]
+
 
 def cases(report: Report, verdicts: Sequence[Verdict]) -> Table:
     """Return a row for each of these verdicts of a report, in the order given."""
@@ -41,8 +64,10 @@ def cases(report: Report, verdicts: Sequence[Verdict]) -> Table:
     columns["verdict"] = [verdict.status for verdict in verdicts]
     if report.baseline:
         columns |= _comparison_columns(verdicts)
+    elif wording.is_a_comparison(report):
+        columns |= _time_columns(verdicts)
     elif any(verdict.speed.timings for verdict in verdicts):
-        columns |= _check_columns(verdicts, CHECK_COLUMNS) | _timing_columns(verdicts)
+        columns |= _check_columns(verdicts, CHECK_COLUMNS) | _time_columns(verdicts) | _ratio_columns(verdicts)
     else:
         columns |= _check_columns(verdicts, CHECK_COLUMNS_WITHOUT_TIMINGS)
     if all(verdict.case.is_stream for verdict in verdicts):
@@ -73,15 +98,17 @@ def _error(verdict: Verdict, check_name: str) -> str:
         return check.status
     if check.error is None:
         return "FAIL"
-    return f"{check.error:.1e}" if check.error else "0"
+    return _small(check.error)
+
+
+def _small(value: float) -> str:
+    return f"{value:.1e}" if value else "0"
 
 
 def _comparison_columns(verdicts: Sequence[Verdict]) -> Columns:
     comparisons = [verdict.comparison or Comparison("not compared") for verdict in verdicts]
-    titles = dict(PASS_TITLES)
-    on_device = {pass_name + ON_DEVICE: f"{title}, on device" for pass_name, title in PASS_TITLES.items()}
-    if any(on_device.keys() & comparison.passes.keys() for comparison in comparisons):
-        titles |= on_device
+    has_device_times = any(comparison.passes.keys() - PASS_TITLES.keys() for comparison in comparisons)
+    titles = METRIC_TITLES if has_device_times else PASS_TITLES
     columns: Columns = {"outcome": [each.comparison.outcome if each.comparison else "-" for each in verdicts]}
     for pass_name, title in titles.items():
         columns[title] = [wording.ratio(comparison.passes.get(pass_name)) for comparison in comparisons]
@@ -89,7 +116,7 @@ def _comparison_columns(verdicts: Sequence[Verdict]) -> Columns:
         columns["delay"] = [wording.delays(comparison.delay) for comparison in comparisons]
     columns["noise"] = [_noise(verdict) for verdict in verdicts]
     for title, quantity in MOVED_COLUMNS.items():
-        columns[title] = [f"{each.moved[quantity]:.1e}" if quantity in each.moved else "-" for each in comparisons]
+        columns[title] = [_small(each.moved[quantity]) if quantity in each.moved else "-" for each in comparisons]
     return columns
 
 
@@ -100,17 +127,21 @@ def _noise(verdict: Verdict) -> str:
     return f"{mark}{max(ratio.noise for ratio in verdict.comparison.passes.values()):.1%}"
 
 
-def _timing_columns(verdicts: Sequence[Verdict]) -> Columns:
+def _time_columns(verdicts: Sequence[Verdict]) -> Columns:
     columns = {title: [_time(verdict, pass_name) for verdict in verdicts] for pass_name, title in PASS_TITLES.items()}
-    if has_relative_times(verdicts):
-        columns["relative"] = [_relative_times(verdict) for verdict in verdicts]
     device_times = [[each.speed.measure(name, "device_time") for name in _passes_of(each)] for each in verdicts]
     if any(map(any, device_times)):
         columns["on device"] = [" / ".join(map(wording.seconds, row)) if any(row) else "-" for row in device_times]
-    gpu_speedups = speedup.speedups(verdicts)
-    if gpu_speedups:
-        columns["GPU speed-up"] = [_gpu_speedups(verdict, gpu_speedups) for verdict in verdicts]
     return columns
+
+
+def _ratio_columns(verdicts: Sequence[Verdict]) -> Columns:
+    gpu_speedups = speedup.speedups(verdicts)
+    columns = {
+        RELATIVE: [_relative_time(verdict) for verdict in verdicts],
+        "GPU against CPU": [_gpu_speedups(verdict, gpu_speedups) for verdict in verdicts],
+    }
+    return {title: entries for title, entries in columns.items() if set(entries) != {"-"}}
 
 
 def _passes_of(verdict: Verdict) -> Sequence[str]:
@@ -124,39 +155,38 @@ def _time(verdict: Verdict, pass_name: str) -> str:
     return wording.sign(verdict, timing) + wording.seconds(timing.median) if timing else "-"
 
 
-def has_relative_times(verdicts: Sequence[Verdict]) -> bool:
-    return any(verdict.speed.ratio(pass_name, "relative") for verdict in verdicts for pass_name in PASSES)
-
-
-def _relative_times(verdict: Verdict) -> str:
-    if not verdict.speed.timings:
-        return "-"
-    intervals = [verdict.speed.ratio(pass_name, "relative") for pass_name in _passes_of(verdict)]
-    return " / ".join(f"{each.value:.2f} ±{each.margin:.0%}" if each else "-" for each in intervals)
+def _relative_time(verdict: Verdict) -> str:
+    intervals = list(filter(None, (verdict.speed.ratio(pass_name, "relative") for pass_name in PASSES)))
+    return wording.relative(intervals[-1]) if intervals else "-"
 
 
 def _gpu_speedups(verdict: Verdict, gpu_speedups: list[Speedup]) -> str:
-    own = [each for each in gpu_speedups if each.case == verdict.label]
-    parts = []
-    for threads in sorted({each.cpu_threads for each in own}):
-        ratios = " / ".join(f"{each.speedup:.1f}x" for each in own if each.cpu_threads == threads)
-        parts.append(f"{ratios} ({wording.plural(threads, 'CPU thread')})")
+    of_last_pass = {each.cpu_threads: each.speedup for each in gpu_speedups if each.case == verdict.label}
+    parts = [
+        f"{times_in_words(1 / ratio)} ({wording.plural(threads, 'CPU thread')})"
+        for threads, ratio in sorted(of_last_pass.items())
+    ]
     return "; ".join(parts) or "-"
 
 
 def speedups(summary: SpeedupSummary) -> Table:
-    """Return a row for each size, and a last one for their geometric mean."""
-    sizes = [join_axes(ours.case.axes) or "-" for ours, _ in summary.pairs]
-    is_complete = summary.compared == len(summary.pairs)
-    columns = {"size": [*sizes, "geometric mean" if is_complete else f"geometric mean of {summary.compared}"]}
-    for pass_name in summary.passes or PASSES[:1]:
-        entries = [_speedup_or_why_not(ours, theirs, pass_name) for ours, theirs in summary.pairs]
-        mean = summary.mean(pass_name)
-        columns[PASS_TITLES[pass_name]] = [*entries, wording.speedup(mean) if mean else "-"]
+    """Return a row for each size and, if several have a ratio, a last one for their geometric mean."""
+    columns = {"size": [join_axes(ours.case.axes) or "-" for ours, _ in summary.pairs]}
+    pass_names = summary.passes or PASSES[:1]
+    for pass_name in pass_names:
+        columns[PASS_TITLES[pass_name]] = [_speedup_or_why_not(*pair, pass_name) for pair in summary.pairs]
     text_columns = len(columns)
     last_pass = (summary.passes or PASSES)[-1]
-    peaks = [" against ".join(_peak_memory(verdict, last_pass) for verdict in pair) for pair in summary.pairs]
-    return Table(columns | {"peak memory": [*peaks, ""]}, text_columns)
+    columns["peak memory"] = [
+        " against ".join(_peak_memory(each, last_pass) for each in pair) for pair in summary.pairs
+    ]
+    if summary.compared > 1:
+        is_complete = summary.compared == len(summary.pairs)
+        title = "geometric mean" if is_complete else f"geometric mean of {summary.compared} sizes"
+        means = [wording.speedup(mean) for mean in map(summary.mean, pass_names) if mean]
+        for entries, last in zip(columns.values(), [title, *means, ""]):
+            entries.append(last)
+    return Table(columns, text_columns)
 
 
 def _speedup_or_why_not(ours: Verdict, theirs: Verdict | None, pass_name: str) -> str:
@@ -221,7 +251,7 @@ def _mean_or_why_not(ours: RankedImplementation, against: RankedImplementation, 
     if not (is_forward or first.case.has_backward):
         return "forward only" if first.case.is_stream else "no backward"
     if ours is against:
-        return "1.00"
+        return "the others are compared with it" if is_forward else "-"
     if ours.summary and (mean := ours.summary.mean(pass_name)):
         extent = f", at {ours.summary.compared} of {wording.plural(len(ours.verdicts), 'size')}"
         return wording.speedup(mean) + (extent if ours.summary.compared < len(ours.verdicts) else "")

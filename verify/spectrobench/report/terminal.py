@@ -7,9 +7,11 @@ from tabulate import tabulate
 from spectrobench.errors import Exit, printable
 from spectrobench.report import failures, streams, tables, wording
 from spectrobench.results import Report, Verdict, speedup
+from spectrobench.results.measurements import PASS_TITLES
 from spectrobench.results.messages import Operator
 from spectrobench.results.ranking import Ranking, rankings
 from spectrobench.results.speedup import SpeedupSummary
+from spectrobench.suite.checks import CHECKS
 
 MOST_OPERATORS = 15  # rows of a profile. The other operators are added up in one row
 PROBE_WIDTH = 90  # characters of a probe's label in the table of checks
@@ -23,14 +25,15 @@ def render(report: Report, gate: bool = False) -> str:
         _decision_with_reasons(report) if gate else "",
         "\n".join(f"{heading + ':':<13}{text}" for heading, text in wording.provenance(report).items()),
         _aligned(table.titles, table.rows, table.text_columns) if verdicts else "",
-        _relative_legend(verdicts) if tables.has_relative_times(verdicts) and not report.baseline else "",
+        "\n".join(table.legend) if verdicts else "",
         _streams(verdicts),
         *map(_speedups, tables.pairs(report.cases)),
         *map(_ranking, rankings(report.cases)),
         *(_titled(title, table) for title, table in tables.sweeps(report.cases).items()),
         _crossovers(report),
-        "\n".join(f"note: {note}" for note in wording.notes(report)),
-        *failures.by_cause(verdict for verdict in report.cases if verdict.faulty),
+        _notes(report),
+        *failures.by_cause(wording.to_describe(report)),
+        _commands_to_time_again(report),
         _summary(report, gate),
     ]
     return _printable_lines("\n\n".join(filter(None, blocks)))
@@ -52,9 +55,15 @@ def _summary(report: Report, gate: bool) -> str:
     return "\n".join(lines)
 
 
-def _relative_legend(verdicts: Sequence[Verdict]) -> str:
-    passes = "forward" if all(verdict.case.is_stream for verdict in verdicts) else "forward / backward / both"
-    return f"relative: {passes}, over an interleaved plain torch STFT, with 95% margins"
+def _notes(report: Report) -> str:
+    questions = failures.questions(wording.checks_in_notes(report))
+    return "\n".join([*(f"note: {note}" for note in wording.notes(report)), *(f"  {each}" for each in questions)])
+
+
+def _commands_to_time_again(report: Report) -> str:
+    slower = [each for each in report.cases if any(code == Exit.SLOWER for code, _ in report.objections_to(each))]
+    commands = filter(None, (failures.gate_again(verdict, report) for verdict in slower))
+    return "\n".join(f"rerun: {command}" for command in commands)
 
 
 def _streams(verdicts: Sequence[Verdict]) -> str:
@@ -65,7 +74,7 @@ def _streams(verdicts: Sequence[Verdict]) -> str:
 
 
 def _speedups(summary: SpeedupSummary) -> str:
-    title = f"{summary.title}: {summary.implementation} against {summary.against}, interleaved, with 95% intervals"
+    title = f"{summary.title}: {summary.implementation} against {summary.against}, with 95% confidence intervals"
     return _titled(title, tables.speedups(summary))
 
 
@@ -82,8 +91,8 @@ def _crossovers(report: Report) -> str:
     rows = []
     for each in speedup.crossovers(speedup.speedups(report.cases)):
         figures = [each.n_fft, each.cpu_threads, each.batch, each.batch_with_copies]
-        rows.append([each.group, each.name, *(str(figure or "never") for figure in figures)])
-    titles = ["sweep", "pass", "n_fft", "CPU threads", "GPU wins from batch", "with copies"]
+        rows.append([each.group, PASS_TITLES[each.name], *(str(figure or "never") for figure in figures)])
+    titles = ["cases", "pass", "n_fft", "CPU threads", "GPU wins from batch", "with copies"]
     return _aligned(titles, rows, text_columns=2) if rows else ""
 
 
@@ -96,7 +105,9 @@ def checks(verdict: Verdict) -> str:
     for check in verdict.checks:
         figures = ["" if figure is None else f"{figure:.1e}" for figure in (check.error, check.limit)]
         rows.append([check.name, check.status, *figures, (check.probe or check.detail)[:PROBE_WIDTH]])
-    table = tabulate(rows, ["check", "outcome", "error", "limit", "on its worst probe"], disable_numparse=True)
+        rows[-1].append(CHECKS[check.name].asks)
+    titles = ["check", "outcome", "relative error", "limit", "on the input that did worst", "the check asks"]
+    table = tabulate(rows, titles, disable_numparse=True)
     return f"{heading}\n\n{_printable_lines(table)}"
 
 

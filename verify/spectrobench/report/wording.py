@@ -15,7 +15,7 @@ BUSY = 0.10  # a machine counts as busy if other work took more than this fracti
 MOST_NAMED = 5  # names in each list of what was left out
 TIMING_COMMANDS = ("run", "compare", "gate")
 NOT_TIMED = "not timed"  # stands in a table where a time or a ratio would
-RANKED_BY = "ranked by forward, in geometric means over the sizes"
+RANKED_BY = "ranked by forward over all sizes"
 STATUS_WORDS = {
     "pass": "passed",
     "fail": "failed",
@@ -68,6 +68,11 @@ def ratio(found: Ratio | None) -> str:
 def speedup(found: Interval) -> str:
     """Say how an implementation's time compares with another's. `found` is the other's time over its own."""
     return _difference(1 / found.value, 1 / found.high, 1 / found.low)
+
+
+def relative(found: Interval) -> str:
+    """Say how a pass's time compares with that of a plain torch STFT."""
+    return _difference(*found)
 
 
 def _difference(time_ratio: float, low: float, high: float) -> str:
@@ -260,7 +265,12 @@ def notes(report: Report) -> list[str]:
     lines = [f"{device}: {len(verdicts)} skipped: {verdicts[0].reason}" for device, verdicts in absent.items()]
     labels_by_note: dict[str, list[str]] = {}
     for verdict in on_present_devices(report):
-        own = [*_notes_on_checks(verdict), *_notes_on_speed(verdict), *_notes_on_comparison(verdict)]
+        own = [*verdict.warnings, *([] if verdict.ran else [f"{verdict.status}: {verdict.reason}"])]
+        if has_notes_on_checks(verdict, report):
+            own += _notes_on_checks(verdict)
+        elif verdict.status == "known":
+            own.append(f"known issue: {verdict.reason}")
+        own += [*_notes_on_speed(verdict), *_notes_on_comparison(verdict)]
         for note in dict.fromkeys(own):
             labels_by_note.setdefault(note, []).append(verdict.label)
     lines += [f"{_first_few(labels, 1)}: {note}" for note, labels in labels_by_note.items()]
@@ -270,10 +280,27 @@ def notes(report: Report) -> list[str]:
     return lines
 
 
+def is_a_comparison(report: Report) -> bool:
+    """Whether this is a `compare` that succeeded. Its reader asked about speed, and `verify` has the rest."""
+    return report.command == "compare" and not report.exit_code
+
+
+def to_describe(report: Report) -> list[Verdict]:
+    """Return the cases whose failures are described in full. A comparison gives a known issue one note."""
+    return [] if is_a_comparison(report) else [verdict for verdict in report.cases if verdict.faulty]
+
+
+def has_notes_on_checks(verdict: Verdict, report: Report) -> bool:
+    """Beside a failure, what could not be checked would only distract."""
+    return not (verdict.wrong or is_a_comparison(report))
+
+
+def checks_in_notes(report: Report) -> list[str]:
+    verdicts = [verdict for verdict in report.cases if has_notes_on_checks(verdict, report)]
+    return [check.name for verdict in verdicts for check in verdict.checks if check.passed is None or check.notes]
+
+
 def _notes_on_checks(verdict: Verdict) -> Iterator[str]:
-    yield from verdict.warnings
-    if not verdict.ran:
-        yield f"{verdict.status}: {verdict.reason}"
     unsupported: dict[str, list[str]] = {}  # checks that would get the same sentence are named in one
     for check in verdict.checks:
         if check.status == "unsupported":

@@ -48,6 +48,7 @@ class Check:
     probe_id: str = ""  # names the probe's input. Unlike `probe`, it stays the same whatever happened
     boundary: Boundary | None = None  # of a stream: the smallest chunking that fails, and what happened on it
     memory_fault: MemoryFault | None = None
+    is_absolute: bool = False  # error and limit are relative, unless the right answer is zero
 
     @classmethod
     def measured(cls, error: float, limit: float, probe: str, detail: str = "", quantity: str = "") -> "Check":
@@ -86,8 +87,13 @@ class Check:
 
     @property
     def summary(self) -> str:
-        figures = "" if self.error is None else f"error {self.error:.1e}, limit {self.limit:.1e}"
-        return f"{self.name}: " + (", ".join(filter(None, [figures, self.probe])) or self.detail)
+        return f"{self.name}: " + (", ".join(filter(None, [self.figures, self.probe])) or self.detail)
+
+    @property
+    def figures(self) -> str:
+        if self.error is None:
+            return ""
+        return f"error {self.error:.1e}, limit {self.limit:.1e} (both {'absolute' if self.is_absolute else 'relative'})"
 
 
 def probe_id_for(label: str) -> str:

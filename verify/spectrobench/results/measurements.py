@@ -8,6 +8,8 @@ from typing import Any, Literal, NamedTuple, get_args
 
 YARDSTICK = 1  # the yardstick's version. Ratios to different versions are never compared
 ON_DEVICE = "_on_device"  # after the name of a pass, it means that pass's device time
+PASS_TITLES = {"forward": "forward", "backward": "backward", "forward_backward": "forward + backward"}
+METRIC_TITLES = PASS_TITLES | {name + ON_DEVICE: f"{title}, on device" for name, title in PASS_TITLES.items()}
 RATIOS = ("relative", "speedup")
 
 # What a gate can make of a case.
@@ -52,6 +54,7 @@ class Timing:
     speedup_high: float | None = None
     processes: int | None = None  # how many the ratios rest on
     yardstick: int | None = None  # its version
+    interleaved: float | None = None  # the median of the calls that the ratios rest on, without what other work took
     busy: float | None = None  # the fraction of wall time that other work took while the ratios were measured
 
     def interval(self, ratio: str) -> Interval | None:

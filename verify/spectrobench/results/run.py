@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from spectrobench.errors import Exit
-from spectrobench.results.measurements import WITHOUT_EVIDENCE, Comparison
+from spectrobench.results.measurements import METRIC_TITLES, WITHOUT_EVIDENCE, Comparison
 from spectrobench.results.selection import Selection, gaps, now
 from spectrobench.results.speedup import speedup_summaries, time_ratio_in_words
 from spectrobench.results.verdict import Verdict
@@ -41,6 +41,7 @@ class Baseline:
     notes: tuple[str, ...] = ()
     origins: dict[str, str] = field(default_factory=dict)  # packages, and where they were imported from
     runtimes: dict[str, str] = field(default_factory=dict)  # the versions of those that its cases used
+    is_interpreter: bool = False  # the label names another Python, and not a revision
     own_cases: tuple[str, ...] = ()  # the ids of the timed cases that run the project's code. One must be compared
 
 
@@ -175,16 +176,17 @@ def _objections_to_speed(case_id: str, comparison: Comparison, baseline: Baselin
     slower = []
     doubtful = []
     for pass_name, ratio in comparison.passes.items():
+        title = METRIC_TITLES.get(pass_name, pass_name)
         change = time_ratio_in_words(ratio.ratio, ratio.low, ratio.high)
         if ratio.statistic == "mean":
             change += " by the mean, since calls differ in length"
         if ratio.outcome == "slower":
-            slower.append(Objection(Exit.SLOWER, f"{case_id}: {pass_name} is {change}"))
+            slower.append(Objection(Exit.SLOWER, f"{case_id}: {title} is {change}"))
         elif ratio.outcome == "inconclusive" and ratio.ratio > 1 + baseline.threshold / 100:
-            reason = f"{pass_name} is inconclusive, but looks {change}. Raise --budget"
+            reason = f"{title} is inconclusive, but looks {change}. Raise --budget"
             doubtful.append(Objection(Exit.NOT_MEASURED, f"{case_id}: {reason}"))
         elif ratio.outcome == "inconclusive" and baseline.strict:
-            doubtful.append(Objection(Exit.NOT_MEASURED, f"{case_id}: {pass_name} is inconclusive, under --strict"))
+            doubtful.append(Objection(Exit.NOT_MEASURED, f"{case_id}: {title} is inconclusive, under --strict"))
     return slower or doubtful
 
 

@@ -12,9 +12,13 @@ from spectrobench.suite.modes import unless_plain
 
 def time_ratio_in_words(ratio: float, low: float, high: float) -> str:
     """Put one time over another, with its interval, in the words that every report uses."""
-    if ratio < 1:
-        return f"{1 / ratio:.2f} times faster ({1 / high:.2f} to {1 / low:.2f})"
-    return f"{ratio:.2f} times slower ({low:.2f} to {high:.2f})"
+    low, high = (1 / high, 1 / low) if ratio < 1 else (low, high)
+    return f"{times_in_words(ratio)} ({low:.2f} to {high:.2f})"
+
+
+def times_in_words(ratio: float, digits: str = ".2f") -> str:
+    """Put one time over another in words."""
+    return f"{1 / ratio:{digits}} times faster" if ratio < 1 else f"{ratio:{digits}} times slower"
 
 
 @dataclass(frozen=True)

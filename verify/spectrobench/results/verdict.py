@@ -58,6 +58,7 @@ class CaseInfo:
     chunk: int = 0  # the samples in each timed call of a stream, and 0 for any other implementation
     chunk_seconds: float = 0.0
     sweep: str = ""  # the name of the suite's entry, if its `sweep` made this implementation
+    runtime: str = ""  # torch, numpy, jax, onnx or command
 
     @classmethod
     def of(cls, case: Case) -> "CaseInfo":
@@ -83,6 +84,7 @@ class CaseInfo:
             chunk=case.chunk,
             chunk_seconds=case.chunk / case.sample_rate,
             sweep=case.implementation.sweep,
+            runtime=case.implementation.kind.name,
         )
 
     @property

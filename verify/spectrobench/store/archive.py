@@ -7,10 +7,18 @@ from typing import TypeVar
 
 from spectrobench.results import WORKING_TREE, Report
 from spectrobench.store import gate_records, json_report, records
+from spectrobench.store.history import case_histories
 from spectrobench.store.json_report import Summary
 
 T = TypeVar("T")
 Skipped = dict[str, str]  # the files that were left out, each with the cause
+MOST_EARLIER_RECORDS = 30  # are read whole for their failures, the newest first. That is far slower than a summary
+
+
+@dataclass(frozen=True)
+class Commit:
+    subject: str
+    date: str
 
 
 @dataclass(frozen=True)
@@ -22,6 +30,8 @@ class Archive:
     unresolved: list[Report] = field(default_factory=list)  # earlier failures of cases that have not run since
     behind: dict[str | None, int] = field(default_factory=dict)  # by commit, how many newer ones there are
     has_site: bool = False  # whether asv's pages lie beside the report
+    earlier_failures: list[Report] = field(default_factory=list)  # of each run, the cases that began to fail there
+    commits: dict[str, Commit] = field(default_factory=dict)  # by hash
 
 
 def read_all(paths: Iterable[Path], read: Callable[[Path], T], skipped: Skipped) -> dict[Path, T]:
@@ -61,7 +71,20 @@ def collect(results: Path, runs: dict[Path, Summary], revisions: dict[str, int],
         unresolved += _unresolved_failures(ordered, newest, skipped)
     decisions = gates(results, skipped)
     by_short_name = {"/".join(Path(path).parts[-2:]): cause for path, cause in skipped.items()}
-    return Archive(latest, history, decisions, by_short_name, unresolved)
+    earlier_failures = list(_first_failures(history, runs))
+    return Archive(latest, history, decisions, by_short_name, unresolved, earlier_failures=earlier_failures)
+
+
+def _first_failures(history: dict[str, list[Summary]], runs: dict[Path, Summary]) -> Iterator[Report]:
+    path_of = {id(run): path for path, run in runs.items()}
+    case_ids: dict[Path, set[str]] = {}
+    for each in case_histories(history):
+        for first, *_ in each.failures:
+            case_ids.setdefault(path_of[id(each.runs[first])], set()).add(each.id)
+    newest = sorted(case_ids, key=lambda path: runs[path].created)[-MOST_EARLIER_RECORDS:]
+    for path in newest:
+        for report in read_all([path], json_report.read, {}).values():
+            yield replace(report, cases=tuple(verdict for verdict in report.cases if verdict.id in case_ids[path]))
 
 
 def _history_of(machine: str, runs: dict[Path, Summary], revisions: dict[str, int]) -> dict[Path, Summary]:

@@ -138,6 +138,8 @@ class CaseSummary(BaseModel):
     dtype: str
     mode: str
     version_hash: str = Field(alias="meaning")
+    reason: str | None = None
+    variables: str = ""
     suite: str | None = None
     together: tuple[str, ...] = ()
     created: str | None = None

@@ -23,7 +23,7 @@ from asv.repo import Repo
 from asv.results import Results
 from filelock import FileLock
 
-from spectrobench.errors import NotMeasured, SpectrobenchError
+from spectrobench.errors import NotMeasured, SpectrobenchError, printable
 from spectrobench.project.git import git, locate
 from spectrobench.report import is_report, page
 from spectrobench.report.privacy import PathHider
@@ -70,6 +70,7 @@ def publish(conf: Any, range_spec: Any = None, pull: bool = True) -> Skipped:
         _note_what_is_left_out(results, asv_files, {} if range_spec else runs, revisions, skipped)
         content = archive.collect(results, runs, revisions, skipped)
         content = replace(content, behind=_commits_behind(conf, content, revisions), has_site=bool(asv_files))
+        content = replace(content, commits=_subjects_and_dates(conf, revisions))
         (draft / REPORT).write_text(page.render(conf.project, content), encoding="utf-8")
         _swap(site, draft, Path(scratch, "old"))
     return skipped
@@ -237,6 +238,17 @@ def _commits_behind(conf: Any, content: archive.Archive, revisions: dict[str, in
             newer = {other for other, place in revisions.items() if place > revisions.get(commit, math.inf)}
             behind[commit] = len(newer - {WORKING_TREE})
     return behind
+
+
+def _subjects_and_dates(conf: Any, commits: Iterable[str]) -> dict[str, archive.Commit]:
+    """Look the commits up in the repository. Without git, there are none."""
+    options = "--no-walk", "--ignore-missing", "--no-show-signature", "--stdin", "--format=%H %cs %s"
+    try:
+        log = git(Path(conf.repo), "log", *options, stdin="".join(f"{commit}\n" for commit in commits))
+    except (NotMeasured, OSError):
+        return {}
+    entries = (f"{line} ".split(" ", 2) for line in log.split("\n") if line)
+    return {commit: archive.Commit(printable(subject.strip()), date) for commit, date, subject in entries}
 
 
 def _note_what_is_left_out(

@@ -1,11 +1,12 @@
 // The dialog that shows all that is known about one case.
 
-import { casesWithId, data } from "report/data.js";
+import { casesWithId, data, gatedCases, isWrong } from "report/data.js";
 import { outcomeMark, ratioBars } from "report/gate.js";
 import { historyOf } from "report/history.js";
 import { namesMachine, navigate, state, watch } from "report/state.js";
-import { exponent, interval, seconds } from "report/units.js";
-import { asvLink, byId, chain, copyButton, element, picture, statusMark } from "report/widgets.js";
+import { seconds } from "report/units.js";
+import { checkNames, NOT_RUN, SIGNS_IN_WORDS } from "report/verification.js";
+import { asvLink, behindMark, byId, chain, copyButton, element, failureBox, statusMark } from "report/widgets.js";
 
 const section = (title, ...content) => element("section", {}, element("h3", {}, title), ...content);
 
@@ -14,21 +15,22 @@ function list(lines) {
   return element("ul", {}, items);
 }
 
-function summary(row) {
-  const reason = row.reason && !row.failure ? `: ${row.reason}` : ""; // a failure's own text gives the reason
-  return element("p", {}, statusMark(row.status), ` on ${row.run}${reason}`);
+function command(text) {
+  if (!text) return null;
+  return element("div", { className: "controls" }, element("code", { className: "command" }, text), copyButton(text));
 }
 
-function failure(row) {
-  if (!row.failure) return null;
-  return element("div", { className: "failure" }, element("pre", {}, row.failure), picture(row));
+function summary(row) {
+  const reason = row.reason && !row.failure ? `: ${row.reason}` : ""; // a failure's own text gives the reason
+  const when = row.failed_at ? ` at ${row.failed_at}, and not run since` : "";
+  return element("p", {}, statusMark(row.status), ` on ${row.run}${when}${reason} `, behindMark(row.behind));
 }
 
 function timings(row) {
   if (row.why_not_timed) return section("Timings", list([row.why_not_timed]));
   const lines = Object.entries(row.timings).map(([pass, timing]) => {
     const parts = [`${data.pass_titles[pass]}: ${timing.sign}${seconds(timing.median)}`];
-    if (timing.relative) parts.push(`${interval(timing.relative)} times the yardstick`);
+    if (timing.relative) parts.push(`against a plain torch STFT, ${timing.relative}`);
     if (timing.speedup) parts.push(`against ${row.against}, ${timing.speedup.text}`);
     return parts.join("; ");
   });
@@ -42,16 +44,22 @@ function stream(row) {
 }
 
 function checks(row) {
-  const lines = Object.entries(row.checks).map(([name, check]) => {
-    const figures = check.error == null ? "" : `error ${exponent(check.error)}, limit ${exponent(check.limit)}; `;
-    return [element("b", {}, `${name}: ${check.status}. `), figures + check.text];
+  const items = checkNames.map((name) => {
+    const { status, text } = row.checks[name] ?? { status: NOT_RUN, text: row.why_others_did_not_run };
+    const answer = element("b", {}, SIGNS_IN_WORDS[status]);
+    const question = `${name}: ${data.questions[name] ?? ""} `;
+    return element("li", { id: `check-${name}`, tabIndex: -1 }, question, answer, text && `: ${text}`);
   });
-  lines.push(...row.warnings);
+  return section("Checks", element("ul", {}, items));
+}
+
+function circumstances(row) {
+  const lines = [...row.warnings];
   if (row.strict_mode) lines.push(`strict deterministic mode: ${row.strict_mode}`);
   if (row.gpu) lines.push(row.gpu + clockSpeed(row.gpu_state));
   lines.push(...row.origins);
   for (const [name, version] of Object.entries(row.runtimes)) lines.push(`${name} ${version}`);
-  return section("Checks", list(lines));
+  return lines.length > 0 ? section("Notes", list(lines)) : null;
 }
 
 function clockSpeed(gpuState) {
@@ -66,7 +74,7 @@ function inGate(row, failureShownAbove) {
     " ",
     ratioBars(row),
     list([row.why_not_timed, row.reason, ...ratios, row.delay && `delay: ${row.delay.text}`, ...(row.notes ?? [])]),
-    row.failure === failureShownAbove ? null : failure(row),
+    row.failure === failureShownAbove ? null : failureBox(row),
   );
 }
 
@@ -75,24 +83,31 @@ function find(id, on) {
   const rows = casesWithId(id);
   const latest = rows.find((row) => !on || row.run === on) ?? rows.find((row) => namesMachine(on, row.machine));
   const machine = latest?.machine ?? on;
-  const past = data.history.find((row) => row.id === id && namesMachine(machine ?? row.machine, row.machine));
-  const gated = data.gates
-    .filter((gate) => gate.machine === on || namesMachine(gate.machine, machine))
-    .flatMap((gate) => gate.cases.filter((row) => row.id === id).map((row) => ({ ...row, code: gate.code })));
+  const past = data.history.filter((row) => row.id === id && namesMachine(machine ?? row.machine, row.machine));
+  const gated = gatedCases.filter((row) => row.id === id && (row.machine === on || namesMachine(row.machine, machine)));
   return { latest, past, gated };
+}
+
+// Returns the one command that shows again what is wrong with a case. For a slowdown, that must time it.
+function mainCommand({ latest, gated }) {
+  if (latest && isWrong(latest)) return latest.rerun;
+  const blocking = gated.find((row) => row.blocks);
+  const slower = [...document.querySelectorAll(".slowdown")].find(
+    ({ dataset }) => dataset.case === latest?.id && dataset.run === latest.run,
+  );
+  return blocking?.rerun ?? slower?.querySelector(".command")?.textContent ?? latest?.rerun ?? gated[0]?.rerun;
 }
 
 function content(id, on) {
   const { latest, past, gated } = find(id, on);
-  if (!latest && !past && gated.length === 0) return [element("p", {}, "This report does not have that case.")];
-  const copy = copyButton(latest?.rerun ?? gated[0]?.rerun);
-  const parts = latest ? [summary(latest), failure(latest)] : [];
-  parts.push(element("div", { className: "controls" }, copy, asvLink(latest?.graph, "Its graph on asv's site")));
+  if (!latest && past.length + gated.length === 0) return [element("p", {}, "This report does not have that case.")];
+  const parts = latest ? [summary(latest), failureBox(latest)] : [];
+  parts.push(command(mainCommand({ latest, gated })), asvLink(latest?.graph, "Its graph on asv's site"));
   for (const row of gated) parts.push(inGate(row, latest?.failure));
   if (latest) parts.push(timings(latest));
   parts.push(stream(latest ?? gated[0] ?? {}));
-  if (past) parts.push(section("History", historyOf(past)));
-  if (latest) parts.push(section("Chain", chain(latest)), checks(latest));
+  for (const row of past) parts.push(section(`History on ${row.place}`, historyOf(row)));
+  if (latest) parts.push(section("What it computes", chain(latest)), checks(latest), circumstances(latest));
   return parts;
 }
 
@@ -100,9 +115,9 @@ export function caseDialog() {
   const dialog = byId("case");
   dialog.onclose = () => {
     // The event comes late, so another case may have been opened since.
-    if (!dialog.open && state().case) navigate({ case: "", on: "" });
+    if (!dialog.open && state().case) navigate({ case: "", on: "", check: "" });
   };
-  watch(["case", "on"], ({ case: id, on }) => {
+  watch(["case", "on", "check"], ({ case: id, on, check }) => {
     if (!id) {
       dialog.close();
       return;
@@ -111,5 +126,8 @@ export function caseDialog() {
     const header = element("header", {}, element("h2", { id: "case-title" }, id), close);
     dialog.replaceChildren(element("div", {}, header, content(id, on)));
     if (!dialog.open) dialog.showModal();
+    const chosen = byId(`check-${check}`);
+    chosen?.classList.add("chosen");
+    chosen?.focus();
   });
 }

@@ -3,7 +3,7 @@
 import { data } from "report/data.js";
 import { caseColumn, figureColumn, pagedList, ratioColumn, table } from "report/lists.js";
 import { exponent } from "report/units.js";
-import { byId, caseLink, element, mark, statusMark } from "report/widgets.js";
+import { caseLink, element, mark, statusMark } from "report/widgets.js";
 
 // The CSS class of each outcome.
 const STYLES = {
@@ -24,7 +24,11 @@ export function outcomeMark(row) {
 
 export const ratioBars = (row) => element("span", { innerHTML: row.bars ?? "" });
 
-const movedColumn = (quantity) => ({ title: `${quantity} moved`, value: (row) => row.moved[quantity], show: exponent });
+const movedColumn = (quantity) => ({
+  title: `${quantity} change`,
+  value: (row) => row.moved[quantity],
+  show: exponent,
+});
 
 const columns = [
   caseColumn,
@@ -32,18 +36,18 @@ const columns = [
   { title: "against the threshold", value: (row) => row.bars, show: (_, row) => ratioBars(row), text: true },
   ...Object.keys(data.pass_titles).map((pass) => ratioColumn(pass, (row) => row.passes[pass])),
   { ...figureColumn("delay", (row) => row.delay), text: true },
-  { title: "pairs", value: (row) => row.pairs },
+  { title: "rounds", value: (row) => row.rounds },
   movedColumn("value"),
   movedColumn("gradient"),
 ];
 
 export function gates() {
   const cards = document.querySelectorAll(".gate .intervals");
+  const decisions = document.querySelectorAll("#gate .decision");
   const draw = (row) => element("div", { className: "compared" }, caseLink(row), outcomeMark(row), ratioBars(row));
-  for (const [index, { machine, code, cases }] of data.gates.entries()) {
+  for (const [index, { machine, cases }] of data.gates.entries()) {
     const rows = cases.map((row) => ({ ...row, machine }));
-    pagedList(cards[index], { rows: [...rows], size: 5, draw }); // a copy, which sorting the table leaves alone
-    byId("gate").append(element("h3", {}, `${machine}, ${code}`));
-    table(byId("gate"), rows, columns);
+    pagedList(cards[index], { rows, size: 3, draw });
+    table(decisions[index], rows, columns);
   }
 }

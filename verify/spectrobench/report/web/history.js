@@ -2,7 +2,7 @@
 
 import { casesWithId, data, worstFirst } from "report/data.js";
 import { pagedList } from "report/lists.js";
-import { byId, caseLink, drawing, element, FAULT_SIGNS, statusMark } from "report/widgets.js";
+import { behindMark, byId, caseLink, drawing, element, FAULT_SIGNS, failureBox, statusMark } from "report/widgets.js";
 
 const BARS = "▁▂▃▄▅▆▇█";
 
@@ -19,27 +19,41 @@ function sign({ status, percent = 0 }) {
 
 function errorStrip(row) {
   const signs = row.runs.map(outcomeOf).map((outcome, index) => {
-    const used = outcome.percent == null ? "" : `, ${outcome.percent}% of the limit`;
-    const title = `${data.commits[row.machine][index]}: ${outcome.status}${used}`;
+    const used = outcome.percent == null ? "" : `, with an error of ${outcome.percent}% of its limit`;
+    const title = `${data.commits[row.place][index]}: ${outcome.status}${used}`;
     return element("span", { className: outcome.status in FAULT_SIGNS ? "bad" : "", title }, sign(outcome));
   });
   const strip = element("span", { className: "strip" }, signs);
-  return element("p", { className: "note" }, "Error against its limit, by run:", strip);
+  return element("p", { className: "note" }, "The error in each run, where a full bar is its limit:", strip);
 }
 
-export const historyOf = (row) => [drawing(row.drawing), errorStrip(row)];
+function failure(each) {
+  const summary = element("summary", { className: "bad" }, `✕ ${each.when}`);
+  const details = element("details", { className: "event" }, summary);
+  details.ontoggle = () => details.replaceChildren(summary, failureBox(each) ?? "Its record gives no reason.");
+  return details;
+}
+
+export function historyOf(row) {
+  const slowdown = row.slowdown && element("p", { className: "event partial" }, `▲ ${row.slowdown}`);
+  const lastRan = row.last_ran && element("p", { className: "event note" }, `It last ran at ${row.last_ran}.`);
+  return [slowdown, ...row.failures.map(failure), lastRan, drawing(row.drawing), errorStrip(row)];
+}
+
+const hasSeveralPlaces = Object.keys(data.commits).length > 1;
 
 function card(row) {
-  const where = data.runs.length > 1 ? ` on ${row.machine} ` : " ";
-  const title = element("h3", {}, caseLink(row), where, statusMark(row.status));
-  const whyNotTimed = casesWithId(row.id).find((each) => each.machine === row.machine)?.why_not_timed;
-  const note = whyNotTimed ? element("p", { className: "note" }, whyNotTimed) : null;
+  const latest = casesWithId(row.id).find((each) => each.run === row.run);
+  const where = hasSeveralPlaces ? ` on ${row.place} ` : " ";
+  const title = element("h3", {}, caseLink(row), where, statusMark(row.status), " ", behindMark(latest?.behind));
+  const note = latest?.why_not_timed ? element("p", { className: "note" }, latest.why_not_timed) : null;
   return element("div", { className: "card" }, title, note, historyOf(row));
 }
 
 export function history() {
-  const everFailed = new Set(data.history.filter((row) => row.runs.some((run) => run?.status in FAULT_SIGNS)));
-  const rows = data.history.toSorted((a, b) => worstFirst(a, b) || everFailed.has(b) - everFailed.has(a));
+  const urgency = (row) => 2 * Boolean(row.slowdown) + (row.failures.length > 0);
+  const isPast = (row) => !row.run; // its machine has moved on to another environment
+  const rows = data.history.toSorted((a, b) => isPast(a) - isPast(b) || worstFirst(a, b) || urgency(b) - urgency(a));
   const container = element("div", { className: "side-by-side" });
   pagedList(byId("history"), { rows, size: 6, draw: card, container });
 }

@@ -1,8 +1,16 @@
 // Lists and tables that follow the filters, and build one page of rows at a time.
 
-import { data } from "report/data.js";
-import { selected, watchFilters } from "report/state.js";
-import { caseLink, element, statusMark } from "report/widgets.js";
+import { cases, data } from "report/data.js";
+import { navigate, remember, selected, state, watch, watchFilters } from "report/state.js";
+import { behindMark, caseLink, element, statusMark } from "report/widgets.js";
+
+// Names something of a list for the URL, by the list's section and its number there.
+const counts = new Map();
+function keyFor(parent, what) {
+  const key = `${what}-${parent.closest("section").id}`;
+  counts.set(key, (counts.get(key) ?? 0) + 1);
+  return `${key}-${counts.get(key)}`;
+}
 
 // Adds a list to `parent`, and returns a function that builds it anew.
 //   size       how many rows a page has
@@ -16,11 +24,12 @@ export function pagedList(
 ) {
   const count = element("span", { className: "note" });
   const more = element("button", { type: "button" }, "Show more");
+  const key = keyFor(parent, "rows");
   let matching = [];
 
-  function addPage() {
+  function addRows(wanted) {
     const shown = container.childElementCount;
-    const added = matching.slice(shown, shown + size).map(draw);
+    const added = matching.slice(shown, shown + wanted).map(draw);
     container.append(...added);
     more.hidden = container.childElementCount === matching.length;
     count.textContent = more.hidden ? "" : `${container.childElementCount} of ${matching.length} shown`;
@@ -32,11 +41,12 @@ export function pagedList(
     matching = choose(rows);
     container.replaceChildren();
     frame.hidden = matching.length === 0;
-    addPage();
+    addRows(Math.max(size, Number(state()[key]) || 0));
   }
 
   more.onclick = () => {
-    const [firstAdded] = addPage();
+    const [firstAdded] = addRows(size);
+    remember({ [key]: container.childElementCount });
     firstAdded?.querySelector("a")?.focus();
   };
   parent.append(frame, element("div", { className: "controls" }, more, count));
@@ -44,16 +54,31 @@ export function pagedList(
   return refresh;
 }
 
+const hasOtherRuntimes = cases.some((row) => row.runtime && row.runtime !== "torch");
+
 // A column has these keys. One that has no value in any row is left out.
 //   title
 //   value(row)        what it is sorted by
 //   show(value, row)  the text or node to show, if that is not the value itself
+//   hint              what the title's tooltip says
 //   text              whether it holds text, which is aligned left, and not figures
 export const caseColumn = { title: "case", value: (row) => row.id, show: (_, row) => caseLink(row), text: true };
-export const verdictColumn = { title: "verdict", value: (row) => row.status, show: statusMark, text: true };
+export const verdictColumn = {
+  title: "verdict",
+  value: (row) => row.status,
+  show: (status, row) => [statusMark(status), row.failed_at && ` at ${row.failed_at}, and not run since`],
+  text: true,
+};
 export const machineColumn = {
   title: "machine",
   value: (row) => (data.runs.length > 1 ? (row.run ?? row.machine) : null),
+  show: (label, row) => [`${label} `, behindMark(row.behind)],
+  text: true,
+};
+// It is left out where all cases are written in torch.
+export const runtimeColumn = {
+  title: "runs in",
+  value: (row) => (hasOtherRuntimes ? row.runtime : null),
   text: true,
 };
 
@@ -86,18 +111,22 @@ function compareValues(a, b, direction) {
 export function table(parent, rows, allColumns, options = {}) {
   if (rows.length === 0) return;
   const columns = allColumns.filter((column) => rows.some((row) => column.value(row) != null));
-  const headers = columns.map((column) => {
-    const button = element("button", { type: "button", onclick: () => sortBy(column) }, column.title);
-    return element("th", { scope: "col", className: classOf(column) }, button);
+  const key = keyFor(parent, "sort"); // it holds a column's title, after a minus sign for the descending order
+  const sorted = [...rows];
+  const headers = columns.map(({ title, hint = "" }, index) => {
+    const onclick = () => navigate({ [key]: state()[key] === title ? `-${title}` : title }, { replace: true });
+    const button = element("button", { type: "button", title: hint, onclick }, title);
+    return element("th", { scope: "col", className: classOf(columns[index]) }, button);
   });
 
-  function sortBy(column) {
-    const header = headers[columns.indexOf(column)];
-    const direction = header.ariaSort === "ascending" ? -1 : 1;
+  function sortBy(order = "") {
+    const direction = order.startsWith("-") ? -1 : 1;
+    const column = columns.find((each) => each.title === order.replace(/^-/, ""));
     for (const each of headers) each.ariaSort = null;
-    header.ariaSort = direction > 0 ? "ascending" : "descending";
-    rows.sort((a, b) => compareValues(column.value(a), column.value(b), direction));
-    refresh();
+    for (const [index, row] of rows.entries()) sorted[index] = row;
+    if (!column) return;
+    headers[columns.indexOf(column)].ariaSort = direction > 0 ? "ascending" : "descending";
+    sorted.sort((a, b) => compareValues(column.value(a), column.value(b), direction));
   }
 
   function draw(row) {
@@ -108,5 +137,10 @@ export function table(parent, rows, allColumns, options = {}) {
   const container = element("tbody");
   const head = element("thead", {}, element("tr", {}, headers));
   const frame = element("div", { className: "scroll" }, element("table", {}, head, container));
-  const refresh = pagedList(parent, { rows, size: 24, draw, container, frame, ...options });
+  let refresh;
+  watch([key], (chosen) => {
+    sortBy(chosen[key]);
+    refresh?.();
+  });
+  refresh = pagedList(parent, { rows: sorted, size: 24, draw, container, frame, ...options });
 }

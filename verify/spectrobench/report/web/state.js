@@ -1,9 +1,10 @@
 // What the reader has chosen. It is kept only in the URL, so that a link shows the same view and Back works.
 
-import { casesOf, isWrong, machinesIn } from "report/data.js";
+import { blocksTheRelease, casesOf, isSlower, isWrong, machinesIn } from "report/data.js";
 
 export const VERDICT_FILTERS = {
-  failed: isWrong,
+  failed: (row) => isWrong(row) || blocksTheRelease(row),
+  slower: isSlower,
   "known issues": (row) => row.status === "known",
   passed: (row) => row.status === "pass",
   "not measured": (row) => ["skipped", "unsupported"].includes(row.status),
@@ -17,8 +18,11 @@ export function address(changes) {
   return `#${new URLSearchParams(entries)}`;
 }
 
+// Puts a change in the URL that is on the screen already.
+export const remember = (changes) => history.replaceState(null, "", address(changes));
+
 export function navigate(changes, { replace = false } = {}) {
-  if (replace) history.replaceState(null, "", address(changes));
+  if (replace) remember(changes);
   else history.pushState(null, "", address(changes));
   dispatchEvent(new Event("popstate"));
 }

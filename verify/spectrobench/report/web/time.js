@@ -4,14 +4,13 @@ import { casesOnPresentDevices, data, rowsOfAllRuns } from "report/data.js";
 import { caseColumn, figureColumn, machineColumn, pagedList, table } from "report/lists.js";
 import { namesMachine, state } from "report/state.js";
 import { bytes, round, seconds } from "report/units.js";
-import { byId, drawing, element } from "report/widgets.js";
+import { byId, drawing, element, titleOf } from "report/widgets.js";
 
 // Adds a section's charts. The runs hold them under the section's id.
 function galleries(id) {
   const rows = rowsOfAllRuns(id);
-  const title = (row) => (data.runs.length > 1 ? `${row.title} on ${row.run}` : row.title);
-  const draw = (row) => element("div", {}, element("h3", {}, title(row)), drawing(row.drawing));
-  if (rows.length > 0) pagedList(byId(id), { rows, size: 4, draw });
+  const draw = (row) => element("div", {}, titleOf(row), drawing(row.drawing));
+  if (rows.length > 0) pagedList(byId(id).querySelector(".galleries"), { rows, size: 4, draw });
 }
 
 // This is forward + backward, or forward for a case that has no backward.
@@ -42,11 +41,11 @@ export function time() {
     machineColumn,
     ...data.passes.map(timeColumn),
     measureColumn("peak memory, forward", "peak_memory", bytes, "forward"),
-    measureColumn("peak memory, both", "peak_memory", bytes, "forward_backward"),
-    measureColumn("audio s per s", "throughput", round),
-    measureColumn("bandwidth bound", "floor", seconds),
+    measureColumn("peak memory, forward + backward", "peak_memory", bytes, "forward_backward"),
+    measureColumn("seconds of audio per second", "throughput", round),
+    measureColumn("least possible time", "floor", seconds),
     measureColumn("first call", "first_call", seconds),
-    measureColumn("on device", "device_time", deviceTime),
+    measureColumn("GPU busy for", "device_time", deviceTime),
     measureColumn("with copies", "with_copies", seconds),
     { title: "note", value: (row) => row.why_not_timed, show: () => "not timed", text: true },
   ]);
@@ -69,7 +68,7 @@ function batchColumn(title, key) {
 export function devices() {
   galleries("devices");
   const columns = [
-    { title: "sweep", value: (row) => row.group, text: true },
+    { title: "cases", value: (row) => row.group, text: true },
     machineColumn,
     { title: "pass", value: (row) => data.pass_titles[row.name], text: true },
     { title: "n_fft", value: (row) => row.n_fft },

@@ -11,10 +11,7 @@ function inUnits(value, sizes) {
 
 export const seconds = (value) => inUnits(value, { s: 1, ms: 1e-3, µs: 1e-6 });
 export const bytes = (value) => inUnits(value, { GB: 1e9, MB: 1e6, kB: 1e3 });
-export const times = (value) => `${round(value)}×`;
-export const percent = (value) => (value > 0 && value < 0.01 ? "<1%" : `${Math.round(100 * value)}%`);
 export const exponent = (value) => (value ? value.toExponential(1) : "0");
-export const interval = ({ value, low, high }) => `${value.toFixed(2)} (${low.toFixed(2)} to ${high.toFixed(2)})`;
 
 const MINUTES_IN = { day: 1440, hour: 60, minute: 1 };
 

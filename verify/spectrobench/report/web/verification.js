@@ -1,36 +1,50 @@
 // Every check of every case, and what each benchmark computes.
 
-import { cases, casesOnPresentDevices, worstFirst } from "report/data.js";
-import { caseColumn, machineColumn, pagedList, table, verdictColumn } from "report/lists.js";
+import { cases, casesOnPresentDevices, data, worstFirst } from "report/data.js";
+import { caseColumn, machineColumn, pagedList, runtimeColumn, table, verdictColumn } from "report/lists.js";
 import { selected, state } from "report/state.js";
-import { percent, times } from "report/units.js";
-import { byId, chain, element, mark } from "report/widgets.js";
+import { byId, caseLink, chain, element, mark } from "report/widgets.js";
 
 const NEAR_THE_LIMIT = 0.6; // the legend in page.jinja states it too
-const LARGEST_FACTOR_SHOWN = 1e4;
 
-// `fraction` is the check's error over its limit.
-function checkMark({ status, fraction, error, text }) {
-  if (status === "pass") {
-    return mark(fraction < NEAR_THE_LIMIT ? "low" : "high", error ? `✓ ${percent(fraction)}` : "✓", text);
-  }
-  if (status === "fail") return mark("fail", fraction < LARGEST_FACTOR_SHOWN ? `✕ ${times(fraction)}` : "✕", text);
-  if (status === "known") return mark("known", "!", text);
-  return mark("none", status === "undecided" ? "?" : "–", text);
-}
+export const NOT_RUN = "not run";
+export const SIGNS_IN_WORDS = {
+  pass: "✓ passed",
+  fail: "✕ failed",
+  known: "! failed, and listed as a known issue",
+  undecided: "? undecided",
+  unsupported: "– not supported",
+  [NOT_RUN]: "∅ did not run",
+};
+const STYLES = { pass: "low", fail: "fail", known: "known" };
 
-// Returns the names of all checks, in the order of the case that has the most.
-function checkNames() {
-  const lists = casesOnPresentDevices.map((row) => Object.keys(row.checks));
-  return [...new Set(lists.sort((a, b) => b.length - a.length).flat())];
+// The checks that any case has run, in the order in which they run.
+const namesInUse = new Set(cases.flatMap((row) => Object.keys(row.checks)));
+export const checkNames = [...new Set([...data.check_order, ...namesInUse])].filter((name) => namesInUse.has(name));
+
+function checkEntry(name, row) {
+  const { status, fraction, text } = row.checks[name] ?? { status: NOT_RUN, text: row.why_others_did_not_run };
+  const words = SIGNS_IN_WORDS[status];
+  const title = `${name} ${words.slice(2)}${text ? `: ${text}` : ""}`;
+  const isNear = status === "pass" && fraction >= NEAR_THE_LIMIT;
+  const sign = isNear ? mark("high", "◐", title) : mark(STYLES[status] ?? "none", words[0], title);
+  return Object.assign(caseLink(row, sign, name), { ariaLabel: title });
 }
 
 function checkColumn(name) {
-  return { title: name, value: (row) => row.checks[name]?.fraction, show: (_, row) => checkMark(row.checks[name]) };
+  return {
+    title: name,
+    hint: data.questions[name],
+    value: (row) => row.checks[name]?.fraction ?? -1,
+    show: (_, row) => checkEntry(name, row),
+  };
 }
 
 export function verification() {
-  const columns = [caseColumn, machineColumn, verdictColumn, ...checkNames().map(checkColumn)];
+  for (const name of checkNames) {
+    byId("questions").lastChild.append(element("dt", {}, name), element("dd", {}, data.questions[name]));
+  }
+  const columns = [caseColumn, machineColumn, runtimeColumn, verdictColumn, ...checkNames.map(checkColumn)];
   // The cases of an absent device have a note. They get rows only when the reader filters by verdict.
   const present = new Set(casesOnPresentDevices);
   const choose = (rows) => selected(rows).filter((row) => present.has(row) || state().verdict);

@@ -21,14 +21,26 @@ export function statusMark(status) {
   return status in SIGNS ? mark(status, `${SIGNS[status]} ${status}`) : mark("none", `– ${status}`);
 }
 
-export function caseLink(row, text = row.id) {
-  const changes = { case: row.id, on: row.run ?? row.machine };
+// Marks a row whose machine has not run the newest commit.
+export const behindMark = (behind) => (behind ? mark("known", `◐ ${behind}`) : null);
+
+// Makes the heading of a chart or a ranking, which names its machine if there are several.
+export function titleOf(row) {
+  const where = data.runs.length > 1 ? ` on ${row.run} ` : " ";
+  return element("h3", {}, row.title, where, behindMark(row.behind));
+}
+
+// Links to a case's dialog, and there to one check if that is given.
+export function caseLink(row, text = row.id, check = "") {
+  const changes = { case: row.id, on: row.run ?? row.machine, check };
   function onclick(event) {
     if (event.ctrlKey || event.metaKey || event.shiftKey) return; // the browser opens a new tab or window
     event.preventDefault();
     navigate(changes);
   }
-  return element("a", { href: address(changes), onclick }, text);
+  const link = element("a", { href: address(changes), onclick }, text);
+  link.onpointerdown = link.onfocus = () => link.setAttribute("href", address(changes)); // the view may have changed
+  return link;
 }
 
 // Links to one of asv's pages, if a server serves them. They fetch their data, which a browser refuses to a local file.
@@ -39,8 +51,8 @@ export function asvLink(href, text) {
 
 export function copyButton(command) {
   if (!command) return null;
-  const label = "Copy the rerun command";
-  const button = element("button", { type: "button", ariaLive: "polite" }, label);
+  const label = "Copy the command";
+  const button = element("button", { type: "button", className: "copy", ariaLive: "polite" }, label);
   button.onblur = () => button.replaceChildren(label);
   button.onclick = async () => {
     try {
@@ -56,6 +68,11 @@ export function copyButton(command) {
 export function picture(row) {
   if (!row?.picture) return null;
   return element("img", { className: "picture", src: row.picture, alt: "Expected, found and error" });
+}
+
+export function failureBox(row) {
+  if (!row.failure) return null;
+  return element("div", { className: "failure" }, element("pre", {}, row.failure), picture(row));
 }
 
 // Lists the stages that a case computes. An older record has only the transform's name and parameters.

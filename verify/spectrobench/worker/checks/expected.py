@@ -80,7 +80,7 @@ class Expected:
         if not np.isfinite(found).all():
             return Check("fail", probe=f"non-finite {probe}", detail=detail, kind="non_finite", quantity=quantity)
         size = float(np.linalg.norm(self.by_row(quantity, found)))
-        return Check.measured(size, CONDITIONING_FACTORS[1] * moved, probe, detail, quantity)
+        return replace(Check.measured(size, CONDITIONING_FACTORS[1] * moved, probe, detail, quantity), is_absolute=True)
 
     def sensitivity(self, quantity: str, found: np.ndarray) -> float | None:
         """Return the smallest relative error that `compare` is sure to catch, on the first row that can decide."""

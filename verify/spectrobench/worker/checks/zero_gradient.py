@@ -1,5 +1,7 @@
 """Is the gradient exactly zero wherever nothing flows?"""
 
+from dataclasses import replace
+
 import numpy as np
 import torch
 
@@ -35,7 +37,7 @@ def exactly_zero(trial: Trial, gradient: np.ndarray, where: str) -> Check:
             "fail", probe=f"non-finite gradient {where}", detail=detail, kind="non_finite", quantity="gradient"
         )
     detail = locate(trial.transform.input, sizes[row], row)
-    return Check.measured(sizes.max(), 0.0, f"gradient {where}", detail, "gradient")
+    return replace(Check.measured(sizes.max(), 0.0, f"gradient {where}", detail, "gradient"), is_absolute=True)
 
 
 def _zero_upstream_gradient(trial: Trial) -> Findings:

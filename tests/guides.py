@@ -1,4 +1,4 @@
-"""Follows docs/tutorial.md to the letter. `python tests/tutorial.py BIN` does so with the programs in that folder."""
+"""Follows a guide to the letter. `python tests/guides.py BIN` follows "Check a library" with the programs in BIN."""
 
 import os
 import re
@@ -7,7 +7,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-PAGE = Path(__file__).parents[1] / "docs/tutorial.md"
+PAGE = Path(__file__).parents[1] / "docs/library.md"
 
 
 def follow(folder, programs, variables, page=PAGE):
@@ -18,7 +18,8 @@ def follow(folder, programs, variables, page=PAGE):
         if kind == "sh":
             done = subprocess.run(["bash", "-ec", block], cwd=folder, env=variables, capture_output=True, text=True)
             output = done.stdout + done.stderr
-            assert done.returncode == ("# exits 1" in block) and "Traceback" not in output, output
+            expected = int(block.partition("# exits ")[2][:1] or 0)
+            assert done.returncode == expected and "Traceback" not in output, output
         elif kind == "text":
             assert block.strip("\n") in output, output
         elif kind != "console":
