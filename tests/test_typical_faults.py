@@ -8,6 +8,7 @@ from spectrobench.diagnosis.failing_lengths import rule_of_lengths
 from spectrobench.diagnosis.wrong_region import what_it_holds
 from spectrobench.report import failures
 from spectrobench.stages import Port
+from spectrobench.worker.checks.failure_data import locate
 from typical_faults import FAULTS, NORMALISED, PEAKED
 
 
@@ -36,6 +37,13 @@ def test_exception_on_some_lengths_blames_no_dtype_mode_or_rank(isolated, sample
     assert "cause: it raises on an odd count of frames" in text
     assert "unsupported: [float64]" not in text and "unsupported: [ranks]" not in text
     assert not (verdict.strict_mode or "").startswith("refused")
+
+
+@pytest.mark.parametrize(("frames", "words"), [(1, "the first and last frame"), (3, "the first and last 3 frames")])
+def test_errors_at_both_ends_are_not_called_spread(frames, words):
+    distance = np.ones((8, 50))
+    distance[:, frames:-frames] = 0
+    assert locate(Port("bands", 8), distance, 0).endswith(f"all errors lie in {words}")
 
 
 @pytest.mark.slow

@@ -32,7 +32,7 @@ LEGEND = {
     "value error": "errors: the distance from the right answer, relative to the size of that answer",
     "change between runs": "change between runs: how far repeated calls differ, relative to the largest value",
     "error caught from": "error caught from: the checks would have caught any relative error of this size or more",
-    RELATIVE: f"{RELATIVE}: {LAST_PASS}, against a torch.stft timed beside it. In brackets: the 95% confidence interval",
+    RELATIVE: f"{RELATIVE}: {LAST_PASS}, against a torch.stft timed beside it, with the 95% confidence interval",
     "on device": "on device: how long each pass keeps the GPU busy",
     "GPU against CPU": f"GPU against CPU: {LAST_PASS}, without copies to and from the GPU",
     "noise": "noise: how much the ratio to the baseline varied between rounds. In brackets: its confidence interval",

@@ -109,8 +109,11 @@ def _extent(port: Port, bad: np.ndarray) -> str:
 
 
 def _span(name: str, hits: np.ndarray) -> str | None:
-    """Name the range of an axis that holds all hits, unless that is most of the axis."""
-    low, high = np.flatnonzero(hits)[[0, -1]]
+    """Name the range of an axis that holds all hits, or its two ends. Return None if they lie all over it."""
+    indices = np.flatnonzero(hits)
+    low, high = indices[[0, -1]]
     if high - low >= 0.8 * len(hits):
-        return None
+        reach = 1 + np.minimum(indices, len(hits) - 1 - indices).max()
+        ends = name if reach == 1 else f"{reach:,} {name}s"
+        return f"the first and last {ends}" if reach <= len(hits) // 10 else None
     return f"{name} {low:,}" if low == high else f"{name}s {low:,} to {high:,}"
