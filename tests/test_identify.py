@@ -4,6 +4,7 @@ import subprocess
 
 import numpy as np
 import pytest
+import torch
 import yaml
 
 import random_front_ends
@@ -44,6 +45,19 @@ def test_random_chain_is_recovered(seed):
         each.oracle().evaluate(x)["value"] for each in (chain, WrittenChain(stages, rate, ROOT).chain({}, rate))
     )
     np.testing.assert_allclose(found, right, rtol=1e-9, atol=1e-9)
+
+
+def emphasised_magnitude(x):
+    x = torch.cat([x[..., :1], x[..., 1:] - 0.95 * x[..., :-1]], -1)
+    z = torch.stft(x, 128, 48, window=torch.hamming_window(128), center=False, return_complex=True)
+    return z.abs().clamp(min=1e-4).log10()
+
+
+@pytest.mark.slow
+def test_spectrum_without_a_bank_is_given_none():
+    _, chain = identified({"function": "test_identify:emphasised_magnitude"}, 8000)
+    recipe = Recipe.of(chain)
+    assert recipe["preemphasis"].coefficient == 0.95 and not {"mel", "bank"} & set(recipe.roles)
 
 
 CRASHES_ON_A_BATCH = """

@@ -54,7 +54,10 @@ def _why_nothing_to_compare(cases: Sequence[Case], against: str | None) -> str:
     if against in untimed:
         return f"--against {against}: there is no ratio to it: {untimed[against]}. Name another implementation."
     if not untimed:
-        return "there is nothing to compare. Give a benchmark two implementations."
+        return (
+            "there is nothing to compare. Give a benchmark two implementations; `spectrobench.builtin:FrontEnd` can be "
+            "the other. To time one alone, use `spectrobench run`."
+        )
     name, reason = next(iter(untimed.items()))
     return (
         f"there is nothing to compare, and {name} has no ratio: {reason}. "

@@ -108,7 +108,7 @@ def _replay(case: Case, verdict: Verdict, server: Server, sources: Sources, fold
     if check.tier is Tier.MEMORY:
         yield from ("", "The script makes that call without guards, for a debugger or a sanitizer.")
     else:
-        yield from ("", f"Asking `{check.name}` again, in the foreground.")
+        yield from ("", f"Running the check `{check.name}` in the foreground, where prints and breakpoints work.")
     try:
         with server.worker_for(replace(case, timeout=float("inf")), sources) as worker:
             replayed = worker.call(Replay(case, check.name, str(folder.absolute() / ARRAYS), debug, failure))

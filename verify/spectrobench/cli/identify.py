@@ -73,7 +73,7 @@ def main(options: Namespace) -> int:
     if verdict.wrong:
         _heading, *leftover = failures.failure(verdict.with_failure(printed=())).split("\n")
         print(draft.text(leftover=leftover), end="")
-        console.tell("No chain fits. The suite holds the nearest, and says what is left over.")
+        console.tell("No chain fits. The suite holds the nearest, and says what is left over. Correct it by hand.")
         return Exit.WRONG
     print(draft.text(), end="")
     if verdict.faulty:

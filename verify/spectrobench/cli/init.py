@@ -41,6 +41,7 @@ def init(options: Namespace) -> Exit:
     source = installed_from()
     workflow_file = Path(config["repo"], ".github/workflows/spectrobench.yml")
     had_workflow = os.path.lexists(workflow_file)
+    first_step = "" if os.path.lexists(suite) else f"name your implementation in {suite}, "
     contents = {
         Path(suite): (SCAFFOLD / "suite.yaml").read_text(encoding="utf-8"),
         Path("spectrobench.schema.json"): json_schema(),
@@ -52,13 +53,13 @@ def init(options: Namespace) -> Exit:
     # Nothing is printed until all is written, so that a closed pipe cannot stop it halfway.
     lines = [_write_if_missing(path, content) for path, content in contents.items()]
     print(*lines, sep="\n")
-    print(f"\nNext: name your implementation in {suite}, run `spectrobench verify`, and commit these files.")
+    print(f"\nNext: {first_step}run `spectrobench verify`, and commit these files.")
     if had_workflow:
         print(f"For this release's workflow, delete {workflow_file} and run init again.")
     elif source:
         print(f"The workflow installs {source}. If pip cannot get that on a runner, change SPECTROBENCH_SOURCE in it.")
     else:
-        print("This copy of spectrobench has no https address. The workflow stops until you set SPECTROBENCH_SOURCE.")
+        print("The workflow stops until you set SPECTROBENCH_SOURCE in it, to an https address where pip gets spectrobench.")
     if workspace.beside:
         print(f"Your asv suite is untouched. For this one, use `asv run --config {config_file}`.")
     return Exit.PASSED

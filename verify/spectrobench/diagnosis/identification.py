@@ -105,13 +105,15 @@ class _Identifier:
     def run(self) -> Identified:
         self.progress("searching for the chain")
         searches: list[Search] = []
-        for origin, starts in _first_guesses(self.seen, self.measured, self.rate)[:3]:
-            search = self._search(origin, starts, LATER_SEARCH_SECONDS if searches else FIRST_SEARCH_SECONDS)
+        guesses = _first_guesses(self.seen, self.measured, self.rate)[:3]
+        # A measured bank could stand in for no bank at all, so the guesses without one come first.
+        for origin, starts in sorted(guesses, key=lambda guess: "mel" in guess[0]):
+            is_likeliest = origin is guesses[0][0]
+            search = self._search(origin, starts, FIRST_SEARCH_SECONDS if is_likeliest else LATER_SEARCH_SECONDS)
             if search.fitted_aspect and (search.fitted_aspect >= Aspect.OFFSET or "mel" not in search.best):
                 return Identified(search.best, self._facts())
-            if found := self._by_measuring(
-                origin, search.best if _is_plausible(search.best) else _plainest(origin, starts)
-            ):
+            start = search.best if _is_plausible(search.best) else _plainest(origin, starts)
+            if (is_likeliest or "mel" in origin) and (found := self._by_measuring(origin, start)):
                 return found
             searches.append(search)
             if search.fitted_aspect:

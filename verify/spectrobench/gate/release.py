@@ -82,7 +82,7 @@ class PairedTiming:
         if outcome == "slower" or not undecided:
             return Comparison(outcome, passes=ratios)
         noisiest = max(undecided, key=lambda metric: ratios[metric].noise)
-        finding = f"{ratios[noisiest].pairs} pairs of {noisiest} differ by {ratios[noisiest].noise:.1%}"
+        finding = f"{ratios[noisiest].pairs} rounds of {noisiest} differ by {ratios[noisiest].noise:.1%}"
         return Comparison(outcome, f"{finding}. Stop other work, or raise --budget.", ratios)
 
     def verdict(self, comparison: Comparison) -> Verdict:
@@ -207,7 +207,7 @@ def _spend_rounds(pairs: list[PairedTiming], budget: float | None) -> None:
                 else:
                     pair.test.stop()
                 if not pair.test.undecided:
-                    progress.step(f"{pair.candidate.case.id} after {pair.test.rounds} pairs")
+                    progress.step(f"{pair.candidate.case.id} after {pair.test.rounds} rounds")
 
 
 def _own_cases(cases: Sequence[Case], verdicts: Sequence[Verdict], candidate: Verifier) -> tuple[str, ...]:

@@ -317,7 +317,7 @@ def _spend_rounds(groups: list[TimingGroup], budget: float | None) -> None:
     with Progress("ratios", len(first_rounds)) as progress:
         for group in first_rounds:
             group.add_round()
-            progress.step((group.others[0] if group.others else group.first).case.id)
+            progress.step(f"round {group.rounds} of {group.first.case.id}{' and others' if group.others else ''}")
     if budget is None:
         budget = max(MIN_BUDGET, BUDGET_FACTOR * (time.monotonic() - start))
     while groups and time.monotonic() < start + budget:

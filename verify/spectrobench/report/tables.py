@@ -35,7 +35,7 @@ LEGEND = {
     RELATIVE: f"{RELATIVE}: {LAST_PASS}, against a torch.stft timed beside it, with the 95% confidence interval",
     "on device": "on device: how long each pass keeps the GPU busy",
     "GPU against CPU": f"GPU against CPU: {LAST_PASS}, without copies to and from the GPU",
-    "noise": "noise: how much the ratio to the baseline varied between rounds. In brackets: its confidence interval",
+    "noise": "noise: how much the ratios to the baseline varied between rounds. Each has its interval in brackets",
     "value change": "value change, gradient change: the distance from the baseline's result, relative to its size",
 }
 

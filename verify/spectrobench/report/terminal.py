@@ -56,8 +56,9 @@ def _summary(report: Report, gate: bool) -> str:
 
 
 def _notes(report: Report) -> str:
-    questions = failures.questions(wording.checks_in_notes(report))
-    return "\n".join([*(f"note: {note}" for note in wording.notes(report)), *(f"  {each}" for each in questions)])
+    notes = "\n".join(f"note: {note}" for note in wording.notes(report))
+    questions = "\n".join(failures.questions(wording.checks_in_notes(report)))
+    return f"{notes}\n\n{questions}".rstrip()
 
 
 def _commands_to_time_again(report: Report) -> str:

@@ -296,8 +296,9 @@ def has_notes_on_checks(verdict: Verdict, report: Report) -> bool:
 
 
 def checks_in_notes(report: Report) -> list[str]:
-    verdicts = [verdict for verdict in report.cases if has_notes_on_checks(verdict, report)]
-    return [check.name for verdict in verdicts for check in verdict.checks if check.passed is None or check.notes]
+    """Name the checks that ran, and left a note."""
+    checks = [check for verdict in report.cases if has_notes_on_checks(verdict, report) for check in verdict.checks]
+    return [check.name for check in checks if check.status == "undecided" or check.notes]
 
 
 def _notes_on_checks(verdict: Verdict) -> Iterator[str]:

@@ -204,7 +204,7 @@ _CHECKS = (
     ),
     CheckDefinition(
         name="ranks",
-        asks="Are ranks 1 to 4 handled?",
+        asks="Is it right for inputs with one to four axes?",
         file="shapes",
         needs=("ranks",),
         silently_lacked="ranks",

@@ -31,7 +31,7 @@ from spectrobench.worker.subjects.subject import Subject
 
 Findings = Iterator[Check]  # what a check or one of its probes yields
 
-NOT_A_REFUSAL = "this is a bug, since no `raise` or `assert` of the implementation made it"
+NOT_A_REFUSAL = "that is no deliberate refusal, since no `raise` or `assert` of the implementation made it"
 _RAISED_IN = "spectrobench_probe"  # the attribute of an exception that holds the label of the probe that it ended
 
 
