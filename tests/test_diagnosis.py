@@ -6,6 +6,7 @@ import causes
 import random_front_ends
 from front_ends import OTHERS
 from helpers import check_here, make_case, make_suite, renamed
+from spectrobench.diagnosis.first_wrong_stage import how_the_bank_differs
 from spectrobench.report import failures, png
 from spectrobench.results import Check, Verdict
 from spectrobench.results.messages import Diagnose
@@ -21,6 +22,11 @@ def diagnosed(case):
     found = diagnose(Diagnose(case, failed, seconds=1.5))
     assert found.error is None  # or a test that expects no cause would pass on a crash
     return found
+
+
+def test_bank_whose_peaks_lie_to_both_sides_is_not_said_to_have_them_right():
+    found, right = (causes.bank(**edges).numpy().T for edges in ({"f_min": 100, "f_max": 7000}, {}))
+    assert "% low, and others" in how_the_bank_differs(found, right)
 
 
 QUICK_CAUSES = {"librosas_conventions", "frames_first", "other_guard", "half_gradient", "dithered", "bins_too_close"}

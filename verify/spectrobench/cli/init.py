@@ -59,7 +59,7 @@ def init(options: Namespace) -> Exit:
     elif source:
         print(f"The workflow installs {source}. If pip cannot get that on a runner, change SPECTROBENCH_SOURCE in it.")
     else:
-        print("The workflow stops until you set SPECTROBENCH_SOURCE in it, to an https address where pip gets spectrobench.")
+        print("The workflow stops until you set SPECTROBENCH_SOURCE in it, to an https address of spectrobench.")
     if workspace.beside:
         print(f"Your asv suite is untouched. For this one, use `asv run --config {config_file}`.")
     return Exit.PASSED

@@ -21,7 +21,9 @@ def measured_differences(measured: MeasuredFrames, expected: Recipe) -> list[str
     slack = 4 + framing.win_length // 20
     if abs(measured.extent - framing.win_length) > slack:
         reach = f"a frame reads about {measured.extent:,} samples, where the suite has {framing.win_length:,}"
-        said.append(reach + (" (a filter before the framing can do that too)" if measured.extent > framing.n_fft else ""))
+        said.append(
+            reach + (" (a filter before the framing can do that too)" if measured.extent > framing.n_fft else "")
+        )
     if abs((measured.first + measured.last - framing.win_length) / 2 - framing.window_start) > slack / 2:
         where = f"its first frame starts near sample {measured.first:,}, and not at {framing.window_start:,}"
         said.append(f"frames are not centred: {where}" if framing.center and measured.first >= 0 else where)

@@ -124,6 +124,14 @@ def filters_with_what_they_hide(recipe: Recipe) -> Candidates:
             yield from (ToFit([each], free) for each in variants(filtered, "periodic window"))
 
 
+def preemphasis_coefficient(recipe: Recipe) -> Candidates:
+    """Without a bank, single bins near zero make the misfit too rough for a fit from afar. So it starts on a grid."""
+    if "mel" in recipe:
+        return
+    for number in _in_use(recipe, *PREEMPHASES):
+        yield ToFit(_varied(recipe, *number, (each / 100 for each in (50, 70, 80, 85, *range(90, 101)))), (number,))
+
+
 def numbers_of_the_shape(recipe: Recipe) -> Candidates:
     edges = BAND_EDGES if "mel" in recipe else ()
     yield ToFit([recipe], _in_use(recipe, *PREEMPHASES, ("window", "beta"), PEAK_RANGE) + edges)
@@ -493,7 +501,7 @@ STEPS: dict[Aspect, list[list[Step]]] = {
     Aspect.SHAPE: [
         [centrings, *_from_the_table(Aspect.SHAPE), banks, windows, filters, band_counts],
         [place_of_the_energy, energy_floor, preemphasis_after_the_padding, usual_banks],
-        [band_edges],
+        [preemphasis_coefficient, band_edges],
         [numbers_of_the_shape, normalisation, clamp_below_the_peak, edges_on_whole_bins],
         [triangles_or_fft_size, band_counts_with_their_edges],
         [filters_with_what_they_hide],
