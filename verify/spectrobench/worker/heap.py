@@ -1,19 +1,16 @@
-"""All that a worker asks of glibc's heap. Under another C library, these functions do nothing."""
+"""All that a worker asks of the host's allocators. Most of it needs glibc, and does nothing under another C library."""
 
 import ctypes
 import mmap
+import os
 import platform
 import sys
 
 from spectrobench.suite.case import Case
 
 # The parameters of `mallopt`.
-M_TRIM_THRESHOLD = -1
 M_MMAP_THRESHOLD = -3
-M_MMAP_MAX = -4
 M_PERTURB = -6
-M_ARENA_MAX = -8
-NEVER = -1
 
 # The heap is reserved in pieces that are too small for glibc to map apart, and too few for it to return when freed.
 PIECE_BYTES = 16 * 2**20
@@ -51,15 +48,12 @@ def return_buffers_when_freed() -> None:
         _glibc.mallopt(M_MMAP_THRESHOLD, 32 * 1024)
 
 
-def keep_freed_memory() -> None:
-    """Reuse even the largest arrays' memory, in all threads. No process that is timed does this.
+def use_huge_pages_for_tensors() -> None:
+    """Make large tensors cheaper, since the faults on small pages cost about as much as computing on them.
 
-    The fault on touching a new page costs about as much as computing on it.
+    torch reads this setting when it makes its first tensor. No process that is timed has it.
     """
-    if _glibc:
-        _glibc.mallopt(M_MMAP_MAX, 0)
-        _glibc.mallopt(M_TRIM_THRESHOLD, NEVER)
-        _glibc.mallopt(M_ARENA_MAX, 1)
+    os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
 
 
 def return_freed_memory() -> None:

@@ -99,7 +99,7 @@ class Executor:
     @perform.register
     def _verify(self, task: messages.Verify) -> Proof | None:
         parallel.use_cores(task.cores)
-        heap.keep_freed_memory()
+        heap.use_huge_pages_for_tensors()
         return asking.verify(task.case, self.send, task.shared_folder)
 
     @perform.register
