@@ -41,6 +41,14 @@ def sources():
     return SOURCES
 
 
+@pytest.fixture(scope="module")
+def browser():
+    from browser import chromium  # a GPU host runs the CUDA tests without Playwright
+
+    with chromium() as started:
+        yield started
+
+
 @pytest.fixture(scope="session")
 def isolated():
     """The whole verify stage, on a suite or on the arguments of `make_suite`."""

@@ -6,7 +6,7 @@ import shutil
 
 import pytest
 
-from browser import chromium, open_report
+from browser import open_report
 from helpers import FEATURES, ROOT, Folder
 from spectrobench.report.page import render
 from spectrobench.store import gate_records, json_report
@@ -45,12 +45,6 @@ def site(tmp_path_factory):
     )
     folder.call("run", "--rounds", "1", expect=1)
     return folder
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as started:
-        yield started
 
 
 @pytest.fixture

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import pytest
 
-from browser import chromium, open_report
+from browser import open_report
 from helpers import make_suite, renamed
 from spectrobench.report.page import render
 from spectrobench.results import Baseline, Check, Interval, Links, Selection, Timing, Verdict
@@ -27,12 +27,6 @@ WRONG = replace(RIGHT, status="fail", reason=GRADIENT.summary, checks=(VALUE, GR
 SLOWER = replace(compared("slower", 2.17), links=Links(RERUN))
 OTHERS = [renamed(RIGHT, id=f"other/{index}") for index in range(40)]
 PHONE_HEIGHT = 667
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as started:
-        yield started
 
 
 @pytest.fixture

@@ -109,8 +109,8 @@ def compare_with_baseline(
 
     The candidate is verified even if the baseline is unusable, because a wrong result is the graver finding.
     """
-    summary = Baseline(settings.revision or settings.python or "", settings.threshold, settings.strict)
-    summary = replace(summary, is_interpreter=bool(settings.python))
+    label = settings.revision or settings.python or ""
+    summary = Baseline(label, settings.threshold, settings.strict, is_interpreter=bool(settings.python))
     with contextlib.ExitStack() as stack:
         candidate = stack.enter_context(working_tree_verifier(project, interpreter))
         try:

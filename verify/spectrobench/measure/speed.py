@@ -203,8 +203,9 @@ class PassObservations:
         readings = [reading for block in blocks for reading in block.readings]
         wall_times = [reading.wall for reading in readings]
         self.wall_times += wall_times
-        self.corrected_times += [reading.corrected for reading in readings]
-        self.busy_fractions.append(1 - sum(reading.corrected for reading in readings) / sum(wall_times))
+        corrected_times = [reading.corrected for reading in readings]
+        self.corrected_times += corrected_times
+        self.busy_fractions.append(1 - sum(corrected_times) / sum(wall_times))
         self.log_relative.append(intervals.log_ratio_to_yardstick(blocks))
         if compared_with:
             self.log_speedups.append(LogRatio.of(compared_with, blocks))

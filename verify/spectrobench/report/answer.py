@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from spectrobench.errors import Exit
 from spectrobench.report import failures, wording
 from spectrobench.report.overview import Overview
 from spectrobench.results import Report, Verdict
@@ -78,7 +77,7 @@ class Answer:
     def _slower_in_a_gate(self) -> Iterator[Problem]:
         for gate in self._overview.archive.gates:
             for verdict in gate.cases:
-                reasons = [each.reason for each in gate.objections_to(verdict) if each.code == Exit.SLOWER]
+                reasons = gate.why_slower(verdict)
                 if reasons and gate.baseline:
                     lines = [reason.removeprefix(f"{verdict.id}: ") for reason in reasons]
                     lines.append(

@@ -3,13 +3,11 @@
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from spectrobench.errors import Exit
 from spectrobench.report import failures, plots, png, streams, svg, tables, wording
 from spectrobench.report.overview import LatestRun, Overview
 from spectrobench.report.ratio_bars import RatioBars
 from spectrobench.results import WITHOUT_EVIDENCE, Check, Interval, Report, Timing, Verdict, speedup
 from spectrobench.results.measurements import METRIC_TITLES
-from spectrobench.results.ranking import rankings
 from spectrobench.results.speedup import SpeedupSummary, setting_of, speedup_summaries
 from spectrobench.store.history import CaseHistory
 from spectrobench.store.json_report import CaseSummary
@@ -40,7 +38,7 @@ class PageData:
             "pass_titles": METRIC_TITLES,
             "stream_titles": streams.TITLES,
             "questions": {name: check.asks for name, check in CHECKS.items()},
-            "check_order": list(CHECKS),
+            "check_order": list(CHECKS),  # the keys of `questions` are sorted when they are written
             "example_filter": _example_filter([*archive.latest, *archive.gates]),
             "has_site": archive.has_site,
         }
@@ -208,10 +206,7 @@ def _means(summary: SpeedupSummary) -> Data:
 
 def _rankings(verdicts: Sequence[Verdict]) -> Iterator[Data]:
     """Yield the tables that the terminal shows too: the fastest setting of each sweep, and all runtimes ranked."""
-    titled = tables.sweeps(verdicts)
-    for ranking in rankings(verdicts):
-        titled[f"{ranking.title}: all against {ranking.against.name}, {wording.RANKED_BY}"] = tables.ranking(ranking)
-    for title, table in titled.items():
+    for title, table in (tables.sweeps(verdicts) | tables.titled_rankings(verdicts)).items():
         ids = [verdict.id for verdict in verdicts if title.startswith(f"{setting_of(verdict.case)}: ")]
         yield {"title": title, "ids": ids, "titles": table.titles, "rows": table.rows}
 
@@ -247,7 +242,7 @@ def _case_in_gate(verdict: Verdict, gate: Report, bars: RatioBars) -> Data:
         "why_not_timed": verdict.case.why_not_timed,
         "rerun": failures.gate_again(verdict, gate),
         "blocks": bool(gate.objections_to(verdict)),
-        "is_slower": any(code == Exit.SLOWER for code, _ in gate.objections_to(verdict)),
+        "is_slower": bool(gate.why_slower(verdict)),
         "failure": failures.failure(verdict) if verdict.faulty else None,
         "passes": {},
         "moved": {},

@@ -225,6 +225,13 @@ def pairs(verdicts: Sequence[Verdict]) -> list[SpeedupSummary]:
     return [each for each in summaries if not (each.pairs[0][0].case.sweep and each.title in ranked)]
 
 
+def titled_rankings(verdicts: Sequence[Verdict]) -> dict[str, Table]:
+    return {
+        f"{each.title}: all against {each.against.name}, {wording.RANKED_BY}": ranking(each)
+        for each in rankings(verdicts)
+    }
+
+
 def ranking(found: Ranking) -> Table:
     """Return a row for each implementation, fastest first, with the geometric means of its speed-ups."""
     rows = found.implementations

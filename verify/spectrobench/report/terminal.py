@@ -9,7 +9,6 @@ from spectrobench.report import failures, streams, tables, wording
 from spectrobench.results import Report, Verdict, speedup
 from spectrobench.results.measurements import PASS_TITLES
 from spectrobench.results.messages import Operator
-from spectrobench.results.ranking import Ranking, rankings
 from spectrobench.results.speedup import SpeedupSummary
 from spectrobench.suite.checks import CHECKS
 
@@ -28,7 +27,7 @@ def render(report: Report, gate: bool = False) -> str:
         "\n".join(table.legend) if verdicts else "",
         _streams(verdicts),
         *map(_speedups, tables.pairs(report.cases)),
-        *map(_ranking, rankings(report.cases)),
+        *(_titled(title, table) for title, table in tables.titled_rankings(report.cases).items()),
         *(_titled(title, table) for title, table in tables.sweeps(report.cases).items()),
         _crossovers(report),
         _notes(report),
@@ -62,7 +61,7 @@ def _notes(report: Report) -> str:
 
 
 def _commands_to_time_again(report: Report) -> str:
-    slower = [each for each in report.cases if any(code == Exit.SLOWER for code, _ in report.objections_to(each))]
+    slower = filter(report.why_slower, report.cases)
     commands = filter(None, (failures.gate_again(verdict, report) for verdict in slower))
     return "\n".join(f"rerun: {command}" for command in commands)
 
@@ -77,11 +76,6 @@ def _streams(verdicts: Sequence[Verdict]) -> str:
 def _speedups(summary: SpeedupSummary) -> str:
     title = f"{summary.title}: {summary.implementation} against {summary.against}, with 95% confidence intervals"
     return _titled(title, tables.speedups(summary))
-
-
-def _ranking(ranking: Ranking) -> str:
-    title = f"{ranking.title}: all against {ranking.against.name}, {wording.RANKED_BY}"
-    return _titled(title, tables.ranking(ranking))
 
 
 def _titled(title: str, table: tables.Table) -> str:

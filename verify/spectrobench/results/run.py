@@ -114,6 +114,10 @@ class Report:
             objections.append(Objection(Exit.SLOWER, f"{verdict.id}: {reason}"))
         return objections
 
+    def why_slower(self, verdict: Verdict) -> list[str]:
+        """The reasons for which a case blocks the release by its speed or its delay."""
+        return [reason for code, reason in self.objections_to(verdict) if code == Exit.SLOWER]
+
     def _has_run(self, benchmark: str, implementation: str) -> bool:
         return any(
             verdict.ran and verdict.case.benchmark == benchmark and verdict.case.implementation == implementation
