@@ -12,7 +12,7 @@ import pytest
 from helpers import make_suite
 from spectrobench.errors import NotMeasured
 from spectrobench.gate.release import PairedTiming
-from spectrobench.measure import scheduler, speed
+from spectrobench.measure import ratios, scheduler, speed
 from spectrobench.measure.intervals import DecisionRule, LogRatio, SequentialTest, speedup_interval
 from spectrobench.measure.scheduler import Participant, TimingLength, run_round
 from spectrobench.results import Check, Verdict
@@ -45,7 +45,7 @@ class SimulatedVerifier(Verifier):
         self.rng = np.random.default_rng(seed)
         self.now = 0.0
         self.tasks = []  # each with the name of the implementation that got it
-        for module in (scheduler, speed):
+        for module in (scheduler, ratios):
             monkeypatch.setattr(module, "time", SimpleNamespace(monotonic=lambda: self.now))
 
     @contextlib.contextmanager
@@ -175,7 +175,7 @@ def test_crash_costs_the_other_implementations_no_round(monkeypatch):
 
     _, crashed, other = SimulatedVerifier(monkeypatch, a=steady(2), b=crash, c=steady(1)).by_compare()
     assert (crashed.status, crashed.failure.stopped_in, crashed.speed.timings) == ("error", "timing", None)
-    assert other.speed.timing("forward").processes >= speed.MIN_ROUNDS
+    assert other.speed.timing("forward").processes >= ratios.MIN_ROUNDS
     assert other.speed.ratio("forward", "speedup").value == pytest.approx(2, rel=0.05)
 
 
