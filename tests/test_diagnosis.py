@@ -10,6 +10,7 @@ from spectrobench.diagnosis.first_wrong_stage import how_the_bank_differs
 from spectrobench.report import failures, png
 from spectrobench.results import Check, Verdict
 from spectrobench.results.messages import Diagnose
+from spectrobench.verification.causes import SEARCH_SECONDS
 from spectrobench.worker.causes.diagnose import diagnose
 
 OTHER_CHECKS = {"purity", "zero_gradient", "second_order", "finite_differences", "layout", "ranks", "shapes", "views"}
@@ -19,7 +20,7 @@ OTHER_CHECKS |= {"live_results", "non_finite", "process", "life"}
 def diagnosed(case):
     failed = tuple(check.name for check in check_here(case, without=OTHER_CHECKS).checks if check.status == "fail")
     assert failed
-    found = diagnose(Diagnose(case, failed, seconds=1.5))
+    found = diagnose(Diagnose(case, failed, seconds=SEARCH_SECONDS))
     assert found.error is None  # or a test that expects no cause would pass on a crash
     return found
 

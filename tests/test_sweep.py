@@ -28,7 +28,7 @@ benchmarks:
     params: {n_fft: 64}
     input: {batch: 1, samples: 1000}
     implementations:
-      mine: {factory: "sleepy:build", sweep: {gain: [2, 1], wait: [4, 0]}, unsupported: [other_shapes, backward]}
+      mine: {factory: "sleepy:build", sweep: {gain: [2, 1], wait: [30, 0]}, unsupported: [other_shapes, backward]}
 """
 
 
@@ -98,8 +98,19 @@ def test_settings_are_compared_through_the_yardstick_if_the_other_side_has_no_ti
 def test_compare_names_the_fastest_right_setting_even_if_the_first_is_wrong(folder):
     folder.write("sleepy.py", SLEEPY)
     folder.write("spectrobench.yaml", SUITE)
-    output = folder.call("compare", "--json", "out.json", "--markdown", "out.md", expect=1)
+    # Any budget above 0 gives four rounds. After two, an interval may be too wide to tell any settings apart.
+    output = folder.call("compare", "--budget", 1, "--json", "out.json", "--markdown", "out.md", expect=1)
     (found,) = folder.json("out.json")["fastest"]
     assert (found["fastest"], found["tied"], found["right"]) == ("gain=1,wait=0", [], 2)
     for text in (output, (folder.path / "out.md").read_text()):
         assert "the fastest right setting of mine" in text and "2 of 4" in text
+
+
+@pytest.mark.slow
+def test_selected_settings_are_compared_with_each_other_and_not_with_the_sweeps_first(folder):
+    folder.write("sleepy.py", SLEEPY)
+    folder.write("spectrobench.yaml", SUITE)
+    folder.call("compare", "--case", "gain=1", "--json", "out.json")
+    first, second = folder.json("out.json")["cases"]
+    assert (first["against"], second["against"]) == (None, "mine/gain=1,wait=30")
+    assert second["timings"]["forward"]["speedup"] > 1

@@ -27,7 +27,7 @@ def compare(options: Namespace, choice: Choice) -> int:
         with working_tree_verifier(project, python) as verifier:
             verifier.verify(cases)
             keep_failures(project, verifier)
-            meter = SpeedMeter(verifier, options.against)
+            meter = SpeedMeter(verifier, options.against, among=cases)
             for case in cases:
                 meter.take_measures(case)
             meter.take_ratios(cases, budget=options.budget)
@@ -41,12 +41,23 @@ def _with_counterparts(choice: Choice, against: str | None) -> Choice:
     names = dict.fromkeys(case.implementation.name for case in choice.suite.cases)
     if against and against not in names:
         raise SpectrobenchError(f"--against {against}: the implementations are {', '.join(names)}.")
-    counterparts = compared_with(choice.suite.cases, against)
-    if not counterparts:
+    if not compared_with(choice.suite.cases, against):
         raise SpectrobenchError(_why_nothing_to_compare(choice.suite.cases, against))
+    counterparts = compared_with(choice.suite.cases if against else _without_other_settings(choice), against)
     wanted = {case.id for case in choice.cases}
     wanted |= {counterparts[case.id].id for case in choice.cases if case.id in counterparts}
     return Choice(choice.suite, [case for case in choice.suite.cases if case.id in wanted])
+
+
+def _without_other_settings(choice: Choice) -> list[Case]:
+    """Return the suite's cases, but of a sweep that is selected in part, only the selected settings."""
+    selected = {case.id for case in choice.cases}
+    sweeps = {(case.point, case.implementation.sweep) for case in choice.cases if case.implementation.sweep}
+    return [
+        case
+        for case in choice.suite.cases
+        if case.id in selected or (case.point, case.implementation.sweep) not in sweeps
+    ]
 
 
 def _why_nothing_to_compare(cases: Sequence[Case], against: str | None) -> str:

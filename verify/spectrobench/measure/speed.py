@@ -26,9 +26,13 @@ class SpeedMeter:
     A case that goes wrong while it is timed loses its verdict, and with it every figure.
     """
 
-    def __init__(self, verifier: Verifier, against: str | None = None) -> None:
-        """Speed-ups compare with the implementation called `against`, or else with each benchmark's first timed one."""
+    def __init__(self, verifier: Verifier, against: str | None = None, among: Sequence[Case] = ()) -> None:
+        """Speed-ups compare with the implementation called `against`, or else with each benchmark's first timed one.
+
+        That is the first `among` the given cases, or else of the whole suite.
+        """
         self._verifier = verifier
+        self._among = among or verifier.suite.cases
         self._against = against
         self._alone: dict[str, Participant] = {}  # for all that a case does with the machine to itself
         self._measures: dict[str, Measures] = {}
@@ -41,7 +45,7 @@ class SpeedMeter:
     def _compared_with(self) -> dict[str, Case]:
         """A sweep may well start with a wrong setting, which must not take away the ratios of the others."""
         wrong = {case_id for case_id, each in self._verifier.verified.items() if not each.verdict.counts}
-        cases = [case for case in self._verifier.suite.cases if not (case.implementation.sweep and case.id in wrong)]
+        cases = [case for case in self._among if not (case.implementation.sweep and case.id in wrong)]
         return compared_with(cases, self._against)
 
     def take_measures(self, case: Case) -> None:
@@ -127,7 +131,7 @@ class SpeedMeter:
 
 
 def compared_with(cases: Sequence[Case], against: str | None = None) -> dict[str, Case]:
-    """Map the id of each case that gets a speed-up to the case that it is compared with. Give a whole suite's cases."""
+    """Map the id of each case that gets a speed-up to the case that it is compared with."""
     by_point: dict[tuple[str, ...], Case] = {}
     timed = [case for case in cases if case.passes]
     for case in timed:
