@@ -49,8 +49,8 @@ class Rounding:
 
 @functools.lru_cache(maxsize=16)
 def _jitter_factors(error: float, phase_shift: float, seed: int) -> Array:
-    """Return factors near 1. Five periods are enough for one of the oracle's blocks."""
-    return np.tile(1 + error * _phases(PERIOD, phase_shift, seed).real, 5)
+    """Return factors near 1. Seventeen periods are enough for one of the oracle's blocks."""
+    return np.tile(1 + error * _phases(PERIOD, phase_shift, seed).real, 17)
 
 
 @functools.lru_cache(maxsize=128)

@@ -16,8 +16,8 @@ from spectrobench.transforms.parallel import Item, Result, cores, in_parallel
 from spectrobench.transforms.transform import Derivatives, Oracle, Row
 
 LEAST_FOR_A_THREAD = 2**14  # values in a row. Threads that work on shorter rows mostly wait for the GIL
-BLOCKS_FOR_A_THREAD = 8  # of a row, which it takes at a time
-BLOCK = 2**15  # values at a time; a block's arrays stay in the CPU's cache
+BLOCKS_FOR_A_THREAD = 2  # of a row, which it takes at a time
+BLOCK = 2**17  # values at a time. Its arrays stay in the CPU's cache, and smaller ones keep threads waiting for the GIL
 
 
 class Dual(NamedTuple):

@@ -11,6 +11,7 @@ from spectrobench.suite.case import Case
 # The parameters of `mallopt`.
 M_MMAP_THRESHOLD = -3
 M_PERTURB = -6
+M_ARENA_MAX = -8
 
 # The heap is reserved in pieces that are too small for glibc to map apart, and too few for it to return when freed.
 PIECE_BYTES = 16 * 2**20
@@ -54,6 +55,12 @@ def use_huge_pages_for_tensors() -> None:
     torch reads this setting when it makes its first tensor. No process that is timed has it.
     """
     os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
+
+
+def share_one_heap() -> None:
+    """Let the oracle's threads reuse each other's memory. With a heap each, they keep asking for fresh pages."""
+    if _glibc:
+        _glibc.mallopt(M_ARENA_MAX, 1)
 
 
 def return_freed_memory() -> None:

@@ -99,6 +99,7 @@ class Executor:
     @perform.register
     def _verify(self, task: messages.Verify) -> Proof | None:
         parallel.use_cores(task.cores)
+        heap.share_one_heap()
         heap.use_huge_pages_for_tensors()
         return asking.verify(task.case, self.send, task.shared_folder)
 
