@@ -12,13 +12,18 @@ from functools import partial
 
 import numpy as np
 
-from spectrobench.diagnosis import number_fitting, search_steps
+from spectrobench.diagnosis import number_fitting
 from spectrobench.diagnosis.conventions import Aspect
 from spectrobench.diagnosis.frame_measurement import measure_frames
 from spectrobench.diagnosis.measured_frames import MeasuredFrames
 from spectrobench.diagnosis.observations import LOUD, Box, Comparer, Observations, OutOfTime, ignores_level, noise
 from spectrobench.diagnosis.recipe import FRAMING, ROLES, Change, Recipe
-from spectrobench.diagnosis.search_steps import SIMPLIFYING_STEPS, STEPS, Step, ToFit
+from spectrobench.diagnosis.search_steps.bank import bank_for_another_rate
+from spectrobench.diagnosis.search_steps.candidates import Step, ToFit
+from spectrobench.diagnosis.search_steps.energy import with_any_energy, with_width
+from spectrobench.diagnosis.search_steps.gains import normalisation
+from spectrobench.diagnosis.search_steps.order import SIMPLIFYING_STEPS, STEPS
+from spectrobench.diagnosis.search_steps.rewriting import scale_of_the_power
 from spectrobench.errors import Unsupported
 from spectrobench.stages import Array, Pad
 
@@ -60,7 +65,7 @@ class Search:
                 if self.fitted_aspect is last or self.best == before:
                     break
             if self.fitted_aspect and last is Aspect.QUIET_CELLS:
-                of_the_power: Step = partial(search_steps.scale_of_the_power, self._origin)
+                of_the_power: Step = partial(scale_of_the_power, self._origin)
                 for step in [*self._extra_steps, of_the_power, *SIMPLIFYING_STEPS, of_the_power]:
                     self._take(step, Aspect.QUIET_CELLS)
                     self._undo_needless_changes(Aspect.QUIET_CELLS)
@@ -94,7 +99,7 @@ class Search:
         for step in group:
             if self._fits(aspect):
                 break
-            if step is not search_steps.normalisation or self._seen.ignores_level:
+            if step is not normalisation or self._seen.ignores_level:
                 self._take(step, aspect)
         return self.best != before
 
@@ -229,11 +234,11 @@ def near(box: Box, expected: Recipe, seconds: float, only_length: int | None = N
     else:
         seen = _observed_at_one_length(box, only_length, window, hop, seconds)
     start = _of_the_observed_kind(expected, seen)
-    other_rates = partial(search_steps.bank_for_another_rate, expected)
+    other_rates = partial(bank_for_another_rate, expected)
 
     hop_may_be_right = abs(seen.frames - expected.chain.frames(seen.samples)) <= 1 + window // hop
     if hop_may_be_right:
-        search = Search(seen, expected, [other_rates]).run([start, *search_steps.with_any_energy(start)])
+        search = Search(seen, expected, [other_rates]).run([start, *with_any_energy(start)])
         if search.fitted_aspect:
             return search
 
@@ -301,7 +306,7 @@ def _of_the_observed_kind(recipe: Recipe, seen: Observations) -> Recipe:
     if "bank" in recipe or "stack" in recipe:
         return recipe
     if "dct" in recipe or "mel" in recipe:
-        return search_steps.with_width(recipe, seen.bands)
+        return with_width(recipe, seen.bands)
     framing = recipe.framing
     if seen.bands in (framing.n_fft, framing.n_fft // 2 + 1):
         return recipe.with_keys("fourier", onesided=seen.bands < framing.n_fft)

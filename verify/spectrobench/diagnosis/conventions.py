@@ -2,7 +2,7 @@
 
 To teach both searches a new convention, add one entry to `_TABLE`. They try its alternatives wherever the stage
 occurs, and a failure then names it in the suite's keys. Only a convention that hides behind another, or whose number
-has to be fitted, also needs a step in `search_steps.py`.
+has to be fitted, also needs a step in `search_steps/`.
 """
 
 import itertools

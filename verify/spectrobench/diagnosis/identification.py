@@ -8,7 +8,6 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from spectrobench.diagnosis import search_steps
 from spectrobench.diagnosis.band_levels import linked_stage
 from spectrobench.diagnosis.chain_search import USUAL_FLOOR, Search, observed
 from spectrobench.diagnosis.conventions import PLAIN_WINDOW, Aspect
@@ -19,6 +18,8 @@ from spectrobench.diagnosis.measured_frames import MeasuredFrames
 from spectrobench.diagnosis.measured_window import WindowFit
 from spectrobench.diagnosis.observations import Box, Observations, OutOfTime, noise
 from spectrobench.diagnosis.recipe import FRAMING, Framing, Recipe
+from spectrobench.diagnosis.search_steps.bank import banks, fft_sizes, usual_banks
+from spectrobench.diagnosis.search_steps.frames import windows
 from spectrobench.diagnosis.suite_text import written_stage
 from spectrobench.errors import Unsupported
 from spectrobench.stages import Array, Dct, Fourier, Log, Mel, Pad, Power
@@ -148,7 +149,7 @@ class _Identifier:
             return None
         self.progress("no formula fits yet, so measuring the bank")
         any_bank = AnyBank(self.box, self.seen, nearest, 2 * LATER_SEARCH_SECONDS)
-        steps = [self.measured.candidates, search_steps.fft_sizes]
+        steps = [self.measured.candidates, fft_sizes]
         before_the_bank = Search(any_bank, origin, steps).run([nearest], last=Aspect.SHAPE)
         if before_the_bank.fitted_aspect is None:
             return None
@@ -233,7 +234,7 @@ def _nearest_window(recipe: Recipe, with_formulas: Recipe) -> str:
     stage = linked_stage(recipe, "window")
     length = min(with_formulas.framing.win_length, stage.given.width)
     plain = recipe.with_keys("window", **PLAIN_WINDOW, length=length if length < stage.given.width else None)
-    formulas = [linked_stage(each, "window") for each in search_steps.windows(plain)]
+    formulas = [linked_stage(each, "window") for each in windows(plain)]
     nearest = min(formulas, key=lambda each: np.abs(each.table - stage.table / stage.table.max()).sum())
     kind = f"a {'periodic' if nearest.periodic else 'symmetric'} {nearest.name} window of {length:,} samples"
     power = f" to the power {nearest.exponent:g}" if nearest.exponent != 1 else ""
@@ -266,9 +267,9 @@ def _first_guesses(seen: Observations, measured: MeasuredFrames, rate: int) -> l
         starts = measured.framed(origin.with_keys("log", floor=USUAL_FLOOR) if "log" in origin else origin)
         if starts:
             starts.sort(key=shape_misfit)
-            banks = search_steps.banks(starts[0])
+            formulas = banks(starts[0])
             # Behind a DCT, a wrong count of bands also hides the size of the FFT.
             for nearest in {start.framing.n_fft: start for start in reversed(starts)}.values():
-                banks += search_steps.usual_banks(nearest)
-            guesses.append((origin, starts + banks))
+                formulas += usual_banks(nearest)
+            guesses.append((origin, starts + formulas))
     return sorted(guesses, key=lambda guess: min(map(shape_misfit, guess[1])))

@@ -9,7 +9,8 @@ from dataclasses import dataclass, replace
 from spectrobench.diagnosis.conventions import variants
 from spectrobench.diagnosis.observations import Counts
 from spectrobench.diagnosis.recipe import NAMED_CENTRINGS, Framing, Recipe
-from spectrobench.diagnosis.search_steps import Candidates, windows
+from spectrobench.diagnosis.search_steps.candidates import Candidates
+from spectrobench.diagnosis.search_steps.frames import windows
 from spectrobench.stages import Frame, Pad, Stack, Stage, lengths_through
 
 UNNOTICED_FRACTION = 1 / 250  # of a window, at each end, may be too small for an impulse there to be noticed

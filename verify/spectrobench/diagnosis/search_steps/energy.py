@@ -1,0 +1,56 @@
+"""The steps that vary Kaldi's energy of a frame."""
+
+import itertools
+from collections.abc import Iterator
+
+from spectrobench.diagnosis.conventions import (
+    ENERGY_FLOORS,
+)
+from spectrobench.diagnosis.recipe import Recipe
+from spectrobench.diagnosis.search_steps.candidates import (
+    Candidates,
+    ToFit,
+    varied,
+)
+from spectrobench.stages import FrameEnergy, JoinEnergy
+
+ENERGY_ROLES = ("raw_energy", "frame_energy")
+
+
+def _energy_width(recipe: Recipe) -> int:
+    """Count the values that the energy adds to each frame of the result."""
+    return 1 if "join_energy" in recipe and not recipe["join_energy"].overwrite else 0
+
+
+def with_width(recipe: Recipe, width: int) -> Recipe:
+    """Set the number of coefficients or bands so that a frame of the result has this many values."""
+    count = max(1, width - _energy_width(recipe))
+    return recipe.with_keys("dct", n_coefficients=count) if "dct" in recipe else recipe.with_keys("mel", n_mels=count)
+
+
+def with_any_energy(recipe: Recipe) -> Iterator[Recipe]:
+    """Yield each way to have an energy, or none. Only front ends that filter each frame as Kaldi does are tried."""
+    if "mel" not in recipe or not any(role in recipe for role in ("frame_mean", "frame_preemphasis", "join_energy")):
+        return
+    has_dct = "dct" in recipe
+    width = _energy_width(recipe) + (recipe["dct"].n_coefficients if has_dct else recipe["mel"].n_mels)
+    floors = [recipe[role].floor for role in ENERGY_ROLES if role in recipe] or ENERGY_FLOORS
+    without = recipe.without(*ENERGY_ROLES, "join_energy")
+    for join in (JoinEnergy("first", has_dct), JoinEnergy("last", has_dct)):
+        ordered = without.with_keys("dct", htk_compat=join.place == "last") if has_dct else without
+        yield with_width(ordered, width)
+        for role, floor in itertools.product(ENERGY_ROLES, floors):
+            yield with_width(ordered.with_stage(role, FrameEnergy(floor)).with_stage("join_energy", join), width)
+
+
+def place_of_the_energy(recipe: Recipe) -> Candidates:
+    """Move an energy that is there. Whether there is one at all is tried only once, among the starts of a search."""
+    if "join_energy" in recipe:
+        yield from with_any_energy(recipe)
+
+
+def energy_floor(recipe: Recipe) -> Candidates:
+    for role in ENERGY_ROLES:
+        if role in recipe:
+            yield from varied(recipe, role, "floor", ENERGY_FLOORS)
+            yield ToFit(varied(recipe, role, "floor", (1e2, 1.0, 1e-2, 1e-4, 1e-6)), ((role, "floor"),))

@@ -1,0 +1,102 @@
+"""The steps that vary what multiplies or shifts the logarithm."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from spectrobench.diagnosis.conventions import (
+    variants,
+)
+from spectrobench.diagnosis.recipe import Recipe
+from spectrobench.diagnosis.search_steps.candidates import (
+    INPUT_SCALE,
+    OUTPUT_SCALE,
+    OUTPUT_SHIFT,
+    Candidates,
+    ToFit,
+    varied,
+)
+from spectrobench.stages import Normalize, Valid
+
+
+def logarithms(recipe: Recipe) -> list[Recipe]:
+    return variants(recipe, "base of the log") + variants(recipe, "decibels")
+
+
+def with_the_clamp_of(original: Recipe, other_log: Recipe) -> Recipe:
+    """Scale the range below the peak with the logarithm, so that it clamps the same cells as in the original."""
+    if "below_peak" not in original:
+        return other_log
+    factor = abs(other_log["log"].factor / original["log"].factor)
+    return other_log.with_keys("below_peak", range=float(f"{factor * original['below_peak'].range:.12g}"))
+
+
+def _logarithms_with_either_clamp(recipe: Recipe) -> Iterator[Recipe]:
+    for other_log in logarithms(recipe):
+        yield from dict.fromkeys([other_log, with_the_clamp_of(recipe, other_log)])
+
+
+def gains(recipe: Recipe) -> Candidates:
+    """Try together all that multiplies the log. For a linear result, compared in logs, that is an exponent."""
+    if "log" not in recipe:
+        if "power" in recipe:
+            role = "compression" if "mel" in recipe else "power"
+            yield recipe.without("compression")
+            yield ToFit([recipe.with_keys(role)], ((role, "exponent"),))
+        return
+    names = ["DCT norm"] if "mel" in recipe else ["DCT norm", "exponent"]  # before a bank, it changes the shape
+    unscaled = recipe.with_keys("affine", scale=1.0) if "affine" in recipe else recipe
+    for start in dict.fromkeys([recipe, unscaled]):
+        for each in variants(start, *names):
+            yield from _logarithms_with_either_clamp(each)
+
+
+def gains_with_a_lifter(recipe: Recipe) -> Candidates:
+    """A lifter gives each coefficient its own gain, which hides the right common one."""
+    if "dct" in recipe:
+        for liftered in variants(recipe, "lifter"):
+            yield from gains(liftered)
+
+
+def numbers_of_the_gain(recipe: Recipe) -> Candidates:
+    if "dct" in recipe:
+        for normed in variants(recipe, "DCT norm"):
+            yield ToFit(varied(normed, "dct", "lifter", range(0, 61, 2)))
+            for liftered in variants(normed, "lifter"):
+                yield ToFit(varied(liftered, *OUTPUT_SCALE, (0.03, 0.1, 0.3, 1.0, 3.0, 10.0)), (OUTPUT_SCALE,))
+    if "log" in recipe:
+        yield from (
+            ToFit([each], (OUTPUT_SCALE,)) for each in _logarithms_with_either_clamp(recipe.with_keys("affine"))
+        )
+        if "below_peak" not in recipe:
+            yield ToFit([recipe], (("log", "gain"),))
+
+
+def normalisation(recipe: Recipe) -> Candidates:
+    """Try each normalisation, with the last frame as it is, unmasked, or masked in place of being dropped."""
+    with_std = recipe["normalize"] if recipe["normalize"].std else replace(recipe["normalize"], eps_outside=1e-5)
+    masked = recipe.without("dropped_frames").with_stage("valid_frames", Valid(per=recipe.framing.hop_length))
+    for start in dict.fromkeys([recipe, recipe.without("valid_frames"), masked]):
+        yield start.without("normalize")
+        for over in ("time", "clip", "frame"):
+            yield start.with_stage("normalize", Normalize(over))
+            for ddof in (0, 1):
+                yield start.with_stage("normalize", replace(with_std, over=over, std=True, ddof=ddof))
+
+
+def offsets(recipe: Recipe) -> Candidates:
+    """Try the norms of the bank and the window together, since under a logarithm both shift the result."""
+    for start in dict.fromkeys([recipe, recipe.without("input_scale")]):
+        yield from variants(start, "mel norm", "window norm")
+    yield from variants(recipe, "subtracted peak")
+
+
+def numbers_of_the_offset(recipe: Recipe) -> Candidates:
+    for normed in variants(recipe, "mel norm"):
+        plain = normed.with_keys("window", normalized=False)
+        unshifted = plain.with_keys("affine", shift=0.0) if "affine" in recipe else plain
+        for start in dict.fromkeys([normed, unshifted, unshifted.with_keys("window", normalized=True)]):
+            yield ToFit([start.with_keys("input_scale")], (INPUT_SCALE,))
+        for start in dict.fromkeys([normed, plain.without("input_scale")]):
+            yield ToFit([start.with_keys("affine")], (OUTPUT_SHIFT if "log" in recipe else OUTPUT_SCALE,))
+        if "below_peak" in recipe:
+            yield ToFit([plain.with_keys("below_peak", subtract=True).with_keys("affine")], (OUTPUT_SHIFT,))
