@@ -124,6 +124,7 @@ def test_factory_that_returns_one_object_is_told_so():
         ("PadsTheEndWithOnes", {}, "all is right until `flush()`"),
         ("ForgetsItsOverlap", {}, "right when it gets the clip in one chunk"),
         ("ForgetsItsOverlap", {}, "samples are carried wrongly at the cut"),
+        ("ForgetsItsOverlap", {}, "that spoils frame"),
     ],
 )
 def test_wrong_stream_gets_its_cause(name, declares, said):

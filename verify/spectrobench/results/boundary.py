@@ -60,8 +60,9 @@ class Boundary:
             case "shifted":
                 return self._shifted_frames(at_the_cut)
             case "carried":
-                wrong = f"{self._call} gets {self._frames} wrong"
-                return f"samples are carried wrongly{at_the_cut}: {wrong}, but the uncut clip is right"
+                return (
+                    f"samples are carried wrongly{at_the_cut}: that spoils {self._frames}, and the uncut clip is right"
+                )
             case "wrong":
                 return f"{self._call} gets {self._frames} wrong"
             case "early":
