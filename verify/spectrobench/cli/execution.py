@@ -17,7 +17,7 @@ from spectrobench.results.run import is_named_by
 from spectrobench.suite.case import Case
 from spectrobench.system import console
 from spectrobench.verification.interpreter import Interpreter
-from spectrobench.verification.verifier import working_tree_verifier
+from spectrobench.verification.verifier import verdict_if_it_cannot_run, working_tree_verifier
 
 
 class Outcome(NamedTuple):
@@ -72,10 +72,8 @@ def execute(options: Namespace, choice: Choice, job: Job, on_interruption: Outpu
 def _on_a_missing_device(cases: Sequence[Case], required: Iterable[str], python: Interpreter) -> list[Verdict] | None:
     """If a required device cannot be measured, return the verdicts of its cases, so that no other work is done."""
     for device in required:
-        on_it = [case for case in cases if is_named_by(case.device, device)]
-        absent = [case for case in on_it if python.why_absent(case.device) and not case.declared_unsupported]
+        on_it = [verdict_if_it_cannot_run(case, python) for case in cases if is_named_by(case.device, device)]
+        absent = [verdict for verdict in on_it if verdict and verdict.kind == "device_absent"]
         if absent or not on_it:
-            return [
-                Verdict.of(case, "skipped", python.why_absent(case.device), kind="device_absent") for case in absent
-            ]
+            return absent
     return None

@@ -206,9 +206,12 @@ def _means(summary: SpeedupSummary) -> Data:
 
 def _rankings(verdicts: Sequence[Verdict]) -> Iterator[Data]:
     """Yield the tables that the terminal shows too: the fastest setting of each sweep, and all runtimes ranked."""
-    for title, table in (tables.sweeps(verdicts) | tables.titled_rankings(verdicts)).items():
-        ids = [verdict.id for verdict in verdicts if title.startswith(f"{setting_of(verdict.case)}: ")]
-        yield {"title": title, "ids": ids, "titles": table.titles, "rows": table.rows}
+    by_setting: dict[str, list[Verdict]] = {}
+    for verdict in verdicts:
+        by_setting.setdefault(setting_of(verdict.case), []).append(verdict)
+    for same in by_setting.values():
+        for title, table in (tables.sweeps(same) | tables.titled_rankings(same)).items():
+            yield {"title": title, "ids": [each.id for each in same], "titles": table.titles, "rows": table.rows}
 
 
 def _outcome_in_history(case: CaseSummary | None) -> Data | float | None:

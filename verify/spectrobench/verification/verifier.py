@@ -85,15 +85,9 @@ class Verifier:
             yield from self._verify_in_parallel(group, self.suite.jobs or self._room_for(group), progress)
 
     def _verdict_without_running(self, case: Case) -> Verdict | None:
-        """Return the verdict of a case that cannot run here, or None if it can."""
         if self.sources.build_error:
             return judge(case, [], Crash("build_failed", "build", self.sources.build_error))
-        if feature := case.declared_unsupported:
-            reason = case.implementation.lacks.get(feature, f"the implementation declares {feature} unsupported")
-            return Verdict.of(case, "unsupported", reason, kind="declared_unsupported")
-        if reason_absent := self.interpreter.why_absent(case.device):
-            return Verdict.of(case, "skipped", reason_absent, kind="device_absent")
-        return None
+        return verdict_if_it_cannot_run(case, self.interpreter)
 
     def _room_for(self, group: list[Case]) -> int:
         """Return how many of these cases fit at once into the cores, the host's memory and each card's memory."""
@@ -192,6 +186,15 @@ class Verifier:
             return None
         option = "--case=" if case.id.startswith("-") else "--case "
         return f"spectrobench {name} {shlex.quote(self.suite.name)} {option}{shlex.quote(case.id)}"
+
+
+def verdict_if_it_cannot_run(case: Case, interpreter: Interpreter) -> Verdict | None:
+    if feature := case.declared_unsupported:
+        reason = case.implementation.lacks.get(feature, f"the implementation declares {feature} unsupported")
+        return Verdict.of(case, "unsupported", reason, kind="declared_unsupported")
+    if reason_absent := interpreter.why_absent(case.device):
+        return Verdict.of(case, "skipped", reason_absent, kind="device_absent")
+    return None
 
 
 def _point_by_point(cases: Sequence[Case]) -> list[Case]:
