@@ -142,7 +142,7 @@ def test_what_cannot_be_identified_says_why(beside_the_tests, arguments, said):
 
 
 ODD_LIBRARY = """
-    import os, warnings, numpy as np, scipy.signal
+    import os, warnings, librosa, numpy as np, scipy.fft, scipy.signal
     def spectra(x, window=np.hanning(128)):
         return abs(np.fft.rfft(np.lib.stride_tricks.sliding_window_view(x, 128)[::48] * window)) ** 2
     def own_bank(x):
@@ -151,6 +151,24 @@ ODD_LIBRARY = """
         return np.log(spectra(x) @ np.maximum(0, np.cos(np.arange(65)[:, None] / 4 - np.arange(9) * 2)) ** 2 + 1e-9)
     def own_window(x):
         return spectra(x, scipy.signal.windows.tukey(128, 0.7))
+    def density(x):
+        return scipy.signal.spectrogram(x, 8000, "hann", 128, 80, detrend=False)[2]
+    def long_tails(x):
+        return spectra(x) @ (1 + np.square(np.arange(65)[:, None] - np.arange(9) * 7.0)) ** -3
+    def cepstra(x):
+        power = spectra(x)
+        bands, energy = power @ librosa.filters.mel(sr=8000, n_fft=128, n_mels=20, dtype=float).T, power.sum(1)
+        y = scipy.fft.dct(np.log(np.where(bands == 0, 2.0**-52, bands)), norm="ortho")[:, :13]
+        y[:, 0] = np.log(np.where(energy == 0, 2.0**-52, energy))
+        return y
+    def fixed_length(x):
+        return spectra(np.pad(np.pad(x, (0, 90_020))[:90_020], 64, "reflect"))
+    def masked(x):
+        y = np.log(spectra(np.pad(x, (0, -len(x) % 100))) + 1e-3)
+        y[max(0, (len(x) - 80) // 48) :] = 0
+        return y
+    def one_more_when_short(x):
+        return spectra(np.pad(x, (0, 48 * (len(x) < 7000))))
     def stacked(x):
         y = np.log(spectra(x) + 1e-9)
         return y[: len(y) // 3 * 3].reshape(-1, 195)
@@ -180,6 +198,11 @@ def printed_for(folder, name, expect=0):
     [
         ("own_bank", "odd_bank_2.npy. It differs from `mel:"),
         ("own_window", "odd_window.npy. It differs from a "),
+        ("density", "the first by 0.5 and the last by 0.5 times as much"),
+        ("long_tails", "odd_bank_2.npy"),
+        ("cepstra", "frame_energy: {floor: 0, at_zero: 2.220446049250313e-16}"),
+        ("fixed_length", "pad: {to: 90020}"),
+        ("masked", "valid: {add: -80, per: 48}"),
         ("stacked", "stack: {count: 3}"),
         ("by_shape", "It also takes (1, samples), but then gives another result"),
         ("crashing_on_silence", "check: levels"),
@@ -192,6 +215,12 @@ def test_untouched_suite_of_an_odd_library_passes(folder, name, said):
     assert (folder.path / "odd_bank.npy").read_text().strip() == "mine"
     folder.write("found.yaml", suite)
     assert "no longer fails" not in folder.call("verify", "found.yaml")
+
+
+@pytest.mark.slow
+def test_other_count_of_frames_is_no_refusal_of_other_shapes(folder):
+    text, _ = printed_for(folder, "one_more_when_short", expect=1)
+    assert "NO FIT" in text and "unsupported: [other_shapes" not in text.partition("version: 1")[2]
 
 
 @pytest.mark.slow

@@ -109,6 +109,24 @@ def test_diagnosis_names_kaldis_key(name, stated, real, said):
     assert diagnose(task).cause.endswith(f"it matches with {said}")
 
 
+def spectral_energy(**keys):
+    tail = [{"mel": {"n_mels": 8}}, {"log": keys}, "join_energy"]
+    return [FRAMES, "fourier", "power", {"frame_energy": {"floor": 0} | keys}, *tail]
+
+
+def test_energy_of_a_power_spectrum_is_the_sum_of_its_bins_and_only_an_exact_zero_is_replaced():
+    x = np.concatenate([np.zeros(64), 1e-20 * np.random.default_rng(0).normal(size=64)])
+    oracle = make_case(None, spectral_energy(at_zero=1e-16), {}).transform.oracle()
+    silent, _, quiet = oracle.evaluate(x)["value"].T
+    np.testing.assert_allclose(silent, np.log(1e-16))
+    np.testing.assert_allclose(quiet[0], np.log(np.sum(np.abs(np.fft.rfft(x[64:])) ** 2)))
+
+
+def test_builtin_passes_with_the_energy_of_a_power_spectrum():
+    verdict = check_fully(make_case(None, spectral_energy(at_zero=2.0**-52), {}, input=SHORT))
+    assert verdict.status == "pass", failures.failure(verdict)
+
+
 def test_terms_of_a_loss_may_part_while_the_energy_is_on_its_way():
     chains = [[FRAMES, "frame_energy", *BANDS, *rest, "join_energy"] for rest in ([], ["log"])]
     terms = [{"distance": "l2", "of": chain} for chain in chains]

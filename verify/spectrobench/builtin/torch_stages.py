@@ -96,13 +96,14 @@ def _power(stage: stages.Power, x: Tensor, _: Extras) -> Tensor:
     return s.pow(stage.exponent / 2) if stage.guard else root(s, stage.exponent / 2)
 
 
-def _guarded(x: Tensor, add: float, floor: float) -> Tensor:
+def _guarded(x: Tensor, add: float, floor: float, at_zero: float = 0.0) -> Tensor:
     x = x + add if add else x
-    return x.clamp(min=floor) if floor else x
+    x = x.clamp(min=floor) if floor else x
+    return x.masked_fill(x == 0, at_zero) if at_zero else x
 
 
 def _log(stage: stages.Log, x: Tensor, _: Extras) -> Tensor:
-    y = _guarded(x, stage.offset, stage.floor).log()
+    y = _guarded(x, stage.offset, stage.floor, stage.at_zero).log()
     return y if stage.factor == 1 else stage.factor * y
 
 
@@ -148,7 +149,8 @@ def _deltas(stage: stages.Deltas, x: Tensor, _: Extras) -> Tensor:
 
 
 def _frame_energy(stage: stages.FrameEnergy, x: Tensor, extras: Extras) -> Tensor:
-    extras.energies.append(_guarded((x * x).sum(2, keepdim=True), 0.0, stage.floor).log())
+    squares = x * x if stage.squares else x
+    extras.energies.append(_guarded(squares.sum(2, keepdim=True), 0.0, stage.floor, stage.at_zero).log())
     return x
 
 

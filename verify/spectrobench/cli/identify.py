@@ -36,6 +36,7 @@ MOST_CRASHES = 16  # of the code, each on one way of calling it or one clip of t
 BATCH = 4
 LEAST_SAMPLES = 32_000
 BENCHMARK = "identified"
+TOO_COARSE = "perhaps no fault of the code: a measured file can be too coarse for quiet cells. Try the code's own table"
 
 
 @dataclass(frozen=True)
@@ -47,6 +48,7 @@ class Draft:
     signal: dict[str, Any]  # the benchmark's `input`
     chain: Sequence[str] = ("stft: {n_fft: 16}",)  # this stands in until the real one is found
     remarks: Sequence[str] = ()
+    has_measured_file: bool = False  # a bank or a window
     known_issues: Sequence[dict[str, object]] = ()
 
     def text(self, **findings: object) -> str:
@@ -122,6 +124,7 @@ def _with_its_chain(draft: Draft, identity: Identity) -> Draft:
     remarks = [*identity.remarks, *map(_save, identity.measured)]
     for remark in remarks:
         console.tell(remark)
+    draft = replace(draft, has_measured_file=bool(identity.measured))
     return replace(draft, keys=draft.keys | keys, signal=signal, chain=identity.chain, remarks=remarks)
 
 
@@ -203,7 +206,7 @@ def _settled(draft: Draft, python: Interpreter, sources: Sources) -> tuple[Draft
             if _shows_a_wrong_chain(_verdict(forward_only, python, sources)):
                 return draft, verdict
 
-        issues = [issue for issue in _known_issues(draft.name, verdict) if issue not in draft.known_issues]
+        issues = [issue for issue in _known_issues(draft, verdict) if issue not in draft.known_issues]
         if not issues:
             return draft, verdict
         draft = replace(draft, known_issues=(*draft.known_issues, *issues))
@@ -221,14 +224,16 @@ def _verdict(draft: Draft, python: Interpreter, sources: Sources) -> Verdict:
     return verified.verdict
 
 
-def _known_issues(implementation: str, verdict: Verdict) -> Iterator[dict[str, object]]:
+def _known_issues(draft: Draft, verdict: Verdict) -> Iterator[dict[str, object]]:
     """Write entries that waive the failing probes, and no other implementation or fault."""
-    entry = {"case": f"{BENCHMARK}/{implementation}"}
+    entry = {"case": f"{BENCHMARK}/{draft.name}"}
     for check in verdict.checks:
         if check.status == "fail":
             probes = sorted(each.probe for each in check.failures)
             probe = probes if len(probes) > 1 else probes[0]
-            yield entry | {"check": check.name, "probe": probe, "reason": check.cause or check.probe}
+            may_be_the_file = draft.has_measured_file and CHECKS[check.name].compares_each_cell
+            reason = TOO_COARSE if may_be_the_file else check.cause or check.probe
+            yield entry | {"check": check.name, "probe": probe, "reason": reason}
     if verdict.status == "error" and (step := verdict.failure.stopped_in):
         crash = str(verdict.reason).removesuffix(f" (in {step})")
         yield entry | {"check": step, "probe": crash, "reason": crash}

@@ -143,7 +143,7 @@ def how_the_bank_differs(found: Array, right: Array) -> str:
         typically = "" if abs(high - low) < abs(shift) / 2 else "typically "
         return f", its peaks lying {typically}{100 * abs(shift):.2g}% {'high' if shift > 0 else 'low'}"
     if low < -1e-3 and high > 1e-3:
-        return f", with some of its peaks at least {-100 * low:.2g}% low, and others at least {100 * high:.2g}% high"
+        return f", with some of its peaks at least {-low:.1%} low, and others at least {high:.1%} high"
     return (
         f": its peaks lie right, and its bands weigh {area_ratios.min():.3g} to {area_ratios.max():.3g} times as much"
     )

@@ -1,5 +1,6 @@
 """Finding a front end's chain from nothing: by formulas where they fit, and else with a measured bank or window."""
 
+import bisect
 import contextlib
 import functools
 import math
@@ -13,12 +14,13 @@ from spectrobench.diagnosis.chain_search import USUAL_FLOOR, Search, observed
 from spectrobench.diagnosis.conventions import PLAIN_WINDOW, Aspect
 from spectrobench.diagnosis.first_wrong_stage import how_the_bank_differs, how_the_window_differs
 from spectrobench.diagnosis.frame_measurement import measure_frames, measure_frames_at
-from spectrobench.diagnosis.measured_bank import AnyBank, with_measured_bank
+from spectrobench.diagnosis.measured_bank import AnyBank, with_measured_bank, with_measured_gains
 from spectrobench.diagnosis.measured_frames import MeasuredFrames
 from spectrobench.diagnosis.measured_window import WindowFit
 from spectrobench.diagnosis.observations import Box, Observations, OutOfTime, noise
 from spectrobench.diagnosis.recipe import FRAMING, Framing, Recipe
 from spectrobench.diagnosis.search_steps.bank import banks, fft_sizes, usual_banks
+from spectrobench.diagnosis.search_steps.energy import with_any_energy
 from spectrobench.diagnosis.search_steps.frames import windows
 from spectrobench.diagnosis.suite_text import written_stage
 from spectrobench.errors import Unsupported
@@ -87,9 +89,19 @@ def _with_padded_audio(box: Box, rate: int, frames: int, hop: int, progress: Pro
     if not found.recipe:
         return found
     margin = found.recipe.framing.margins[0]
-    recipe = found.recipe.with_stage("clip_padding", Pad(to=frames * hop)).with_keys(FRAMING, center=(margin, margin))
-    dropped = recipe.framing.frames(frames * hop) - frames
+    recipe = found.recipe.with_keys(FRAMING, center=(margin, margin))
+    samples = _where_a_clip_is_cut(box, frames, hop)
+    dropped = recipe.framing.frames(samples) - frames
+    recipe = recipe.with_stage("clip_padding", Pad(to=samples))
     return replace(found, recipe=recipe.with_stage("dropped_frames", Pad(right=-dropped) if dropped else None))
+
+
+def _where_a_clip_is_cut(box: Box, frames: int, hop: int) -> int:
+    """Find the shortest beginning of a long clip that gives all its result. It lies within the last hop."""
+    clip = noise(frames * hop)
+    whole = box(clip)
+    lengths = range(len(clip) - hop, len(clip))
+    return lengths.start + bisect.bisect_left(lengths, True, key=lambda each: np.array_equal(box(clip[:each]), whole))
 
 
 class _Identifier:
@@ -112,7 +124,7 @@ class _Identifier:
             is_likeliest = origin is guesses[0][0]
             search = self._search(origin, starts, FIRST_SEARCH_SECONDS if is_likeliest else LATER_SEARCH_SECONDS)
             if search.fitted_aspect and (search.fitted_aspect >= Aspect.OFFSET or "mel" not in search.best):
-                return Identified(search.best, self._facts())
+                return self._with_gains_of_the_bins(search, {})
             start = search.best if _is_plausible(search.best) else _plainest(origin, starts)
             if (is_likeliest or "mel" in origin) and (found := self._by_measuring(origin, start)):
                 return found
@@ -126,7 +138,7 @@ class _Identifier:
     def _search(self, origin: Recipe, starts: list[Recipe], seconds: float) -> Search:
         """A measured bank or window belongs to one framing, so then no other is tried."""
         is_measured = "bank" in origin or origin["window"].file
-        search = Search(self.seen, origin, [] if is_measured else [self.measured.candidates])
+        search = Search(self.seen, origin, [] if is_measured else [self.measured.candidates, with_any_energy])
         self.seen.allow(seconds)
         search.run(starts)
         if search.is_out_of_time and search.fitted_aspect:
@@ -194,6 +206,19 @@ class _Identifier:
             differences["bank"] = _nearest_bank(recipe, with_formulas["mel"])
         if recipe["window"].file:
             differences["window"] = _nearest_window(recipe, with_formulas)
+        return self._with_gains_of_the_bins(search, differences)
+
+    def _with_gains_of_the_bins(self, search: Search, differences: dict[str, str]) -> Identified:
+        """If each bin of a spectrum has the right shape but a level of its own, a measured bank holds those gains."""
+        recipe = search.best
+        is_a_spectrum = "power" in recipe and not {"mel", "bank", "stack"} & set(recipe.roles)
+        if is_a_spectrum and search.fitted_aspect is Aspect.GAIN and not self.only_length:
+            with contextlib.suppress(Unsupported):
+                weighted = with_measured_gains(self.box, self.seen, recipe)
+                search = self._search(weighted, [weighted], LATER_SEARCH_SECONDS)
+                if search.fitted_aspect and search.fitted_aspect >= Aspect.OFFSET:
+                    recipe = search.best
+                    differences = differences | {"bank": _gains_in_words(recipe["bank"].file.values.diagonal())}
         return Identified(recipe, self._facts(), differences)
 
     def _facts(self) -> tuple[str, ...]:
@@ -228,6 +253,14 @@ def _nearest_bank(recipe: Recipe, formula: Mel) -> str:
     formulas = [replace(formula, given=stage.given, norm=norm) for norm in (None, "slaney")]
     nearest = min(formulas, key=lambda each: np.abs(each.table - stage.table).sum() / each.table.sum())
     return f"It differs from `{written_stage(nearest)}`{how_the_bank_differs(stage.table, nearest.table)}"
+
+
+def _gains_in_words(gains: Array) -> str:
+    usual = float(np.median(gains))
+    if np.allclose(gains[1:-1], usual, rtol=1e-4, atol=0):  # as in a one-sided density
+        ends = f"the first by {gains[0] / usual:.3g} and the last by {gains[-1] / usual:.3g} times as much"
+        return f"It only weights the bins: by {usual:.6g}, but {ends}"
+    return f"It only weights the bins, by {gains.min():.3g} to {gains.max():.3g}"
 
 
 def _nearest_window(recipe: Recipe, with_formulas: Recipe) -> str:

@@ -13,8 +13,10 @@ from spectrobench.stages import Array, ArrayFile, Bank, Stage
 
 MOST_BINS = 257  # that a search regresses on. Of a larger spectrum it takes the lowest, and the bands well inside them
 SEARCH_FRAMES = 400
+GAIN_FRAMES = 100
 LEAST_EXPONENT = 0.25  # of the power. Under a smaller one all bins are near 1, and any bank fits
 SIGNIFICANT = 6  # a weight counts as zero unless it is this many times its standard error
+CLEARLY_WORSE = 4  # a fit that leaves this many times the variance of another
 
 
 class AnyBank:
@@ -73,20 +75,38 @@ def with_measured_bank(box: Box, seen: Observations, recipe: Recipe) -> Recipe:
     return recipe.without("mel").with_stage("bank", Bank(ArrayFile.of("", table)))
 
 
+def with_measured_gains(box: Box, seen: Observations, recipe: Recipe) -> Recipe:
+    """Add a bank that only gives each bin a gain. All that precedes it must be right."""
+    levels = BandLevels(box, seen, recipe, of_noise=GAIN_FRAMES)
+    recipe = levels.with_plain_gains(recipe).with_stage("bank", Bank())
+    gains = np.zeros(len(levels.is_live))
+    gains[levels.is_live] = np.median(levels.bands(recipe) / levels.through(recipe, "bank")[:, levels.is_live], axis=0)
+    return recipe.with_keys("bank", file=ArrayFile.of("", np.diag(gains)))
+
+
 def _weights_of_one_band(power: Array, band: Array, is_used: Array) -> Array:
-    """Fit relative errors, as a logarithm has them. Weights that are not significant become exactly zero."""
+    """Fit relative errors, as a logarithm has them. Weights that are not significant become exactly zero.
+
+    A band whose tails never end, such as a gammatone's, keeps them all, since together they count.
+    """
+    relative, ones = power / band[:, None], np.ones((len(band), 1))
     weights = np.zeros(len(is_used))
     for _ in range(3):
         if not is_used.any():
             break
-        fitted, errors = _regression(power[:, is_used] / band[:, None], np.ones((len(band), 1)))
+        fitted, errors = _regression(relative[:, is_used], ones)
         weights[:] = 0
         weights[is_used] = fitted[:, 0]
         is_significant = np.abs(fitted[:, 0]) > SIGNIFICANT * errors[:, 0]
         if is_significant.all():
             break
         is_used[is_used] = is_significant
-    return weights
+    with_tails = _regression(relative, ones)[0][:, 0]
+
+    def variance_left(each: Array) -> float:
+        return float(np.square(relative @ each - 1).sum() / max(1, len(band) - np.count_nonzero(each)))
+
+    return with_tails if variance_left(weights) > CLEARLY_WORSE * variance_left(with_tails) else weights
 
 
 def _regression(inputs: Array, outputs: Array) -> tuple[Array, Array]:

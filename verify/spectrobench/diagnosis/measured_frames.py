@@ -10,7 +10,7 @@ from spectrobench.diagnosis.conventions import variants
 from spectrobench.diagnosis.observations import Counts
 from spectrobench.diagnosis.recipe import NAMED_CENTRINGS, Framing, Recipe
 from spectrobench.diagnosis.search_steps.candidates import Candidates
-from spectrobench.diagnosis.search_steps.frames import windows
+from spectrobench.diagnosis.search_steps.frames import frame_masks, windows
 from spectrobench.stages import Frame, Pad, Stack, Stage, lengths_through
 
 UNNOTICED_FRACTION = 1 / 250  # of a window, at each end, may be too small for an impulse there to be noticed
@@ -70,6 +70,7 @@ class MeasuredFrames:
         for framed in self.framed(recipe):
             yield from variants(framed, "periodic window")
             yield from variants(framed, "padding") if framed.framing.center not in NAMED_CENTRINGS else ()
+            yield from frame_masks(framed) if framed["clip_padding"].multiple else ()
             is_usual = framed.framing.center in NAMED_CENTRINGS or framed.framing.window_start == 0
             if (
                 is_usual

@@ -62,6 +62,7 @@ class WindowFit:
             return linked_stage(recipe, role).table[:, self._levels.is_live][:, -BANDS:], bands[:, -BANDS:]
         bins = len(self._levels.is_live)
         groups = np.eye(BANDS)[np.arange(bins) * BANDS // bins] * self._levels.is_live[:, None]
+        groups[[0, -1]] = 0  # in a one-sided density these two have half the gain of their neighbours
         return groups, bands @ groups[self._levels.is_live]
 
     def _with_gain(self, recipe: Recipe, window: Array) -> tuple[float, Recipe]:

@@ -33,6 +33,7 @@ EXACT = 3e-5
 NON_FINITE_ERROR = 10.0  # the error of a cell that is finite on one side alone
 EDGE_WEIGHT = 0.4  # the weight of the first frames, and of the last
 FRAME_COUNT_WEIGHT = 0.1
+ENERGY_PRECISION = 10  # the mean of an energy is known this many times as well as one cell
 
 LOUD = 300.0  # about the RMS of 16-bit integers, at which no floor or epsilon matters
 COLOURS = 10  # the wandering noise passes through this many spectra
@@ -102,7 +103,8 @@ class Clips:
             raise ValueError(refusal)
         branch_start = open_branch(earlier) if stage.joins_branch else None
         if branch_start is not None:
-            branches = self.through(stages[:branch_start] + stages[branch_start].branch)
+            before = stages[:branch_start]
+            branches = self.through(before + _linked(stages[branch_start], self._run(before)[0]).branch)
             inputs = [np.hstack(pair) for pair in zip(inputs, branches)]
         return stage.output, [stage.for_clip(len(clip)).forward(x) for clip, x in zip(self.audio, inputs)]
 
@@ -169,6 +171,9 @@ class Observations:
         groups = [(1.0, errors[inner]), (EDGE_WEIGHT, errors[:edge]), (EDGE_WEIGHT, errors[-edge:])]
         has_right_counts = len(model) == self.frames and _gives_the_counts(_moving_in_time(recipe), self._counts)
         groups.append((FRAME_COUNT_WEIGHT, np.array([float(not has_right_counts)])))
+        if "join_energy" in recipe and aspect >= Aspect.OFFSET:  # behind a DCT, nothing else shows the clip's level
+            column = 0 if recipe["join_energy"].place == "first" else -1
+            groups.append((1.0, ENERGY_PRECISION * errors[inner, column].mean(keepdims=True)))
         for (found, trust), model in zip(self._level_results, level_models):
             errors = self._errors(found[: len(model)], model[: len(found)], aspect, slice(None))
             groups.append((1.0, trust * errors))

@@ -31,6 +31,7 @@ ROLES: dict[str, Stage] = {
     "fourier": Fourier(),
     "dropped_frames": Pad(),
     "power": stages.Power(),
+    "spectrum_energy": stages.FrameEnergy(),
     "mel": stages.Mel(),
     "bank": stages.Bank(),
     "compression": stages.Power(1.0),
@@ -322,6 +323,8 @@ def _role(stage: Stage, following: Stage | None) -> str:
         return "centring"
     if isinstance(stage, stages.Affine) and isinstance(following, stages.Log) and stage.given.is_framed:
         return "power_scale"
+    if stage.branch and stage.given.kind == "spectrum":
+        return "spectrum_energy"
     if stage.branch and not isinstance(following, Fourier):
         return "raw_energy"
     return _ROLES_BY_INPUT.get(stage.word(), {}).get(stage.given.kind, stage.word())

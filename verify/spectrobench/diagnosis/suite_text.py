@@ -37,6 +37,7 @@ _PLACES = {
     "raw_energy": "before any pre-emphasis and window",
     "frame_energy": "before `fourier`",
     "dropped_frames": "after the spectrum",
+    "spectrum_energy": "after `power`",
     "late_dropped_frames": "last",
     "frame_padding": "last",
     "compression": "after `mel`",

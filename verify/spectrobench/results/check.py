@@ -103,8 +103,14 @@ def probe_id_for(label: str) -> str:
 
 
 def features_shown_missing(check: Check) -> set[str]:
-    """Collect the features that the code refused, and those whose absence a wrong result shows."""
-    features = {each.missing_feature for each in (check, *check.probes) if each.status == "fail"}
+    """Collect the features that the code refused, and those whose absence a wrong result shows.
+
+    Code that gives another count of frames for a clip does take that clip. Its chain may be wrong.
+    """
+    failures = [each for each in (check, *check.probes) if each.status == "fail"]
+    features = {
+        each.missing_feature for each in failures if (each.kind, each.missing_feature) != ("malformed", "other_shapes")
+    }
     if check.status == "fail":
         features.add(CHECKS[check.name].silently_lacked)
     return features - {""}

@@ -12,7 +12,7 @@ import numpy as np
 from spectrobench.stages.framing import Pad
 from spectrobench.stages.pointwise import Log, Power
 from spectrobench.stages.port import Array, Port, Reach
-from spectrobench.stages.stage import Positive, Stage
+from spectrobench.stages.stage import Amount, Stage
 
 
 @dataclass(frozen=True)
@@ -34,12 +34,15 @@ class _FrameSum(Stage):
 
 @dataclass(frozen=True)
 class FrameEnergy(Stage):
-    """y = x, and its branch is e = ln(max(sum_n x[n]^2, floor)) for each frame"""
+    """y = x, and its branch is e = ln(max(sum_n x[n]^2, floor)) for each frame
 
-    floor: Positive = 2.0**-23  # float32's epsilon, as in Kaldi
+    A power spectrum holds squares already, so its bins are added as they are.
+    """
 
-    takes = ("frames",)
-    guard = "the energy's floor"
+    floor: Amount = 2.0**-23  # float32's epsilon, as in Kaldi
+    at_zero: Amount = 0.0  # as in `Log`
+
+    takes = ("frames", "spectrum")
     reach = Reach.FRAME
 
     def forward(self, x: Array) -> Array:
@@ -50,10 +53,19 @@ class FrameEnergy(Stage):
 
     @property
     def branch(self) -> tuple[Stage, ...]:
-        return Power(), _FrameSum(), Log(floor=self.floor, rounding=self.rounding)
+        squaring = (Power(),) if self.squares else ()
+        return *squaring, _FrameSum(), Log(floor=self.floor, at_zero=self.at_zero, rounding=self.rounding)
+
+    @property
+    def squares(self) -> bool:
+        return self.given.kind != "spectrum"
+
+    @property
+    def guard(self) -> str | None:
+        return "the energy's floor" if self.floor else None
 
     def guarded(self, x: Array) -> Array:
-        return np.square(x).sum(axis=1) < self.floor
+        return (np.square(x) if self.squares else x).sum(axis=1) < self.floor
 
 
 @dataclass(frozen=True)

@@ -77,12 +77,16 @@ class Power(Stage):
 
 @dataclass(frozen=True)
 class Log(Stage):
-    """y = gain ln(max(x + offset, floor)) / ln(base). With no floor, it has no slope where it has no value."""
+    """y = gain ln(max(x + offset, floor)) / ln(base). With no floor, it has no slope where it has no value.
+
+    `at_zero` takes the place of an argument that is exactly 0. Unlike a floor, it leaves smaller arguments alone.
+    """
 
     offset: Amount = 0.0
     floor: Amount = 0.0
     base: Base = math.e
     gain: float = 1.0
+    at_zero: Amount = 0.0
 
     cancels = True  # ln(s) is about s - 1 near 1
     reach = Reach.ELEMENT
@@ -91,6 +95,8 @@ class Log(Stage):
         s = x + self.offset if self.offset else x
         if self.floor:
             s = np.maximum(s, self.floor)
+        if self.at_zero:
+            s = np.where(s == 0, self.at_zero, s)
         if self.rounding:
             s = self.rounding.jitter(s)
         return self.factor * np.log(s)
@@ -118,7 +124,7 @@ class Log(Stage):
 
     def _derivative(self, x: Array, formula: Callable[[Array], Array]) -> Array:
         s = x + self.offset
-        return _zero_at_floor(self.floor, self.rounding, s, formula) if self.floor else formula(s)
+        return _zero_at_floor(self.floor, self.rounding, s, formula) if self.floor or self.at_zero else formula(s)
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""The steps that vary Kaldi's energy of a frame."""
+"""The steps that vary a frame's energy."""
 
 import itertools
 from collections.abc import Iterator
@@ -14,7 +14,7 @@ from spectrobench.diagnosis.search_steps.candidates import (
 )
 from spectrobench.stages import FrameEnergy, JoinEnergy
 
-ENERGY_ROLES = ("raw_energy", "frame_energy")
+ENERGY_ROLES = ("raw_energy", "frame_energy", "spectrum_energy")
 
 
 def _energy_width(recipe: Recipe) -> int:
@@ -29,10 +29,11 @@ def with_width(recipe: Recipe, width: int) -> Recipe:
 
 
 def with_any_energy(recipe: Recipe) -> Iterator[Recipe]:
-    """Yield each way to have an energy, or none. Only front ends that filter each frame as Kaldi does are tried."""
-    if "mel" not in recipe or not any(role in recipe for role in ("frame_mean", "frame_preemphasis", "join_energy")):
-        return
+    """Yield each way to have an energy, or none: for cepstra, and for bands of frames that Kaldi's filters met."""
     has_dct = "dct" in recipe
+    is_like_kaldi = any(role in recipe for role in ("frame_mean", "frame_preemphasis", "join_energy"))
+    if "mel" not in recipe or not (has_dct or is_like_kaldi):
+        return
     width = _energy_width(recipe) + (recipe["dct"].n_coefficients if has_dct else recipe["mel"].n_mels)
     floors = [recipe[role].floor for role in ENERGY_ROLES if role in recipe] or ENERGY_FLOORS
     without = recipe.without(*ENERGY_ROLES, "join_energy")
@@ -44,7 +45,7 @@ def with_any_energy(recipe: Recipe) -> Iterator[Recipe]:
 
 
 def place_of_the_energy(recipe: Recipe) -> Candidates:
-    """Move an energy that is there. Whether there is one at all is tried only once, among the starts of a search."""
+    """Move an energy that is there. The search for a cause tries only among its starts whether there is one."""
     if "join_energy" in recipe:
         yield from with_any_energy(recipe)
 

@@ -8,7 +8,7 @@ from spectrobench.diagnosis.conventions import (
     EPSILONS,
     variants,
 )
-from spectrobench.diagnosis.recipe import Recipe
+from spectrobench.diagnosis.recipe import Change, Recipe
 from spectrobench.diagnosis.search_steps.candidates import (
     FLOORS,
     INPUT_SCALE,
@@ -21,6 +21,7 @@ from spectrobench.diagnosis.search_steps.candidates import (
     in_use,
     varied,
 )
+from spectrobench.diagnosis.search_steps.energy import ENERGY_ROLES
 from spectrobench.diagnosis.search_steps.gains import (
     offsets,
 )
@@ -60,6 +61,17 @@ def _fitted_epsilon(recipe: Recipe, name: str) -> Candidates:
 
 def log_epsilon(recipe: Recipe) -> Candidates:
     return _fitted_epsilon(recipe, "epsilon of the log")
+
+
+def replaced_zeros(recipe: Recipe) -> Candidates:
+    """Some NumPy libraries have no floor, and put a machine epsilon in place of each exact zero."""
+    if "log" not in recipe:
+        return
+    for epsilon in (2.0**-52, 2.0**-23):
+        changes = [Change("log", "offset", 0.0)]
+        for role in ("log", *ENERGY_ROLES):
+            changes += [Change(role, "floor", 0.0), Change(role, "at_zero", epsilon)]
+        yield recipe.with_changes(changes)
 
 
 def power_epsilon(recipe: Recipe) -> Candidates:

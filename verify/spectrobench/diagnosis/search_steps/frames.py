@@ -11,6 +11,7 @@ from spectrobench.diagnosis.conventions import (
 from spectrobench.diagnosis.number_fitting import Number
 from spectrobench.diagnosis.recipe import FRAMING, Recipe
 from spectrobench.diagnosis.search_steps.candidates import BAND_EDGES, PEAK_RANGE, Candidates, ToFit, in_use, varied
+from spectrobench.stages import Valid
 
 PREEMPHASES: tuple[Number, ...] = (("preemphasis", "coefficient"), ("frame_preemphasis", "coefficient"))
 
@@ -21,6 +22,16 @@ def centrings(recipe: Recipe) -> Candidates:
     total = sum(replace(recipe.framing, center=True).margins)
     for center in ((0, total), (total, 0)):
         yield from variants(recipe.with_keys(FRAMING, center=center), "padding", "dropped frame")
+
+
+def frame_masks(recipe: Recipe) -> list[Recipe]:
+    """Mask the frames that start past the clip's end, or those that the clip alone would not give."""
+    if "valid_frames" in recipe:
+        return []
+    framing = recipe.framing
+    hop = framing.hop_length
+    masks = dict.fromkeys([Valid(hop, hop), Valid(hop + sum(framing.margins) - framing.frame.length, hop)])
+    return [recipe.with_stage("valid_frames", mask) for mask in masks]
 
 
 def windows(recipe: Recipe) -> list[Recipe]:

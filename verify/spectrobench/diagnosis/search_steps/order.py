@@ -25,6 +25,7 @@ from spectrobench.diagnosis.search_steps.floors import (
     log_epsilon,
     offsets_behind_a_normalisation,
     power_epsilon,
+    replaced_zeros,
 )
 from spectrobench.diagnosis.search_steps.frames import (
     centrings,
@@ -80,7 +81,7 @@ STEPS: dict[Aspect, list[list[Step]]] = {
         [clamp_below_the_peak, floor_of_empty_bands],
     ],
     Aspect.QUIET_CELLS: [
-        [log_epsilon, energy_floor],
+        [replaced_zeros, log_epsilon, energy_floor],
         [clamp_below_the_peak, deviation_epsilon],
         [power_epsilon, offsets_behind_a_normalisation, all_numbers],
         [both_epsilons],

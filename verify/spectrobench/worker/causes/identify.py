@@ -10,6 +10,7 @@ from spectrobench.diagnosis.frame_measurement import falling_silent, longest_run
 from spectrobench.diagnosis.identification import from_nothing
 from spectrobench.diagnosis.observations import noise
 from spectrobench.diagnosis.recipe import Recipe
+from spectrobench.diagnosis.search_steps.frames import frame_masks
 from spectrobench.diagnosis.suite_text import written_front_end
 from spectrobench.errors import ProgramCrashed, Unsupported
 from spectrobench.results.messages import Calling, Identify, Identity, MeasuredStage, Message, Started
@@ -124,8 +125,8 @@ def _told_from_its_lookalikes(case: Case, recipe: Recipe, takes_one_clip: bool) 
         recipes += [each.with_keys("below_peak", over="batch") for each in recipes]
     if "power" not in recipe and recipe.framing.frame_length:
         recipes += [each.with_keys("fourier", align="left") for each in recipes]
-    if not case.ragged:
-        return case, _best_of(case, recipes)
+    if not case.ragged:  # code that pads a clip itself may mask the frames that read that padding
+        return case, _best_of(case, _with_masked_frames(recipes) if recipe["clip_padding"].multiple else recipes)
     if case.implementation.kind.is_python or "valid_frames" in recipe:
         return case, _best_of(case, _with_each_mask(recipes))
 
@@ -147,10 +148,8 @@ def _best_of(case: Case, recipes: list[Recipe]) -> Recipe:
 
 def _with_each_mask(recipes: list[Recipe]) -> list[Recipe]:
     """List the recipes, and then those that also mask the samples or the frames past a clip's length."""
-    framing = recipes[0].framing
-    recipes = recipes + [each.with_stage("valid", Valid()) for each in recipes]
-    if "valid_frames" not in recipes[0]:
-        hop = framing.hop_length
-        masks = dict.fromkeys([Valid(hop, hop), Valid(hop + sum(framing.margins) - framing.frame.length, hop)])
-        recipes += [each.with_stage("valid_frames", mask) for each in recipes for mask in masks]
-    return recipes
+    return _with_masked_frames(recipes + [each.with_stage("valid", Valid()) for each in recipes])
+
+
+def _with_masked_frames(recipes: list[Recipe]) -> list[Recipe]:
+    return recipes + [masked for each in recipes for masked in frame_masks(each)]
