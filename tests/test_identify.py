@@ -169,6 +169,18 @@ ODD_LIBRARY = """
         return y
     def one_more_when_short(x):
         return spectra(np.pad(x, (0, 48 * (len(x) < 7000))))
+    def energy_in_the_first_bin(x):
+        frames = np.lib.stride_tricks.sliding_window_view(x, 128)[::48]
+        frames = frames - frames.mean(1, keepdims=True)
+        power = abs(np.fft.rfft(frames * np.hanning(128))) ** 2
+        power[:, 0] = np.square(frames).sum(1)
+        return np.log(np.maximum(power, 2.0**-23))
+    def last_frame_masked(x):
+        y = np.log(spectra(np.pad(x, 64)) + 1e-3)
+        y[len(x) // 48 :] = 0
+        return y
+    def shrinking_window(x):
+        return scipy.signal.stft(x, nperseg=128)[2]
     def stacked(x):
         y = np.log(spectra(x) + 1e-9)
         return y[: len(y) // 3 * 3].reshape(-1, 195)
@@ -203,6 +215,9 @@ def printed_for(folder, name, expect=0):
         ("cepstra", "frame_energy: {floor: 0, at_zero: 2.220446049250313e-16}"),
         ("fixed_length", "pad: {to: 90020}"),
         ("masked", "valid: {add: -80, per: 48}"),
+        ("energy_in_the_first_bin", "join_energy: {overwrite: true}"),
+        ("last_frame_masked", "valid: {per: 48}"),
+        ("shrinking_window", "check: shapes"),
         ("stacked", "stack: {count: 3}"),
         ("by_shape", "It also takes (1, samples), but then gives another result"),
         ("crashing_on_silence", "check: levels"),

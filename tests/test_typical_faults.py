@@ -86,6 +86,7 @@ def spoiled(change):
         (lambda y: np.multiply(y[..., 3:-3], 2, out=y[..., 3:-3]),
          "away from the clip's ends it is 2 times the right value"),
         (lambda y: np.square(y[:, 4], out=y[:, 4]), "only band 4 is wrong"),
+        (lambda y: np.add(y[:, 4] / 10, 100, out=y[:, 4]), "only band 4 is wrong"),
         (lambda y: np.square(y, out=y), None),
     ],
 )  # fmt: skip

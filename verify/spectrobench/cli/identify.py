@@ -248,12 +248,17 @@ def _shows_a_wrong_chain(verdict: Verdict) -> bool:
     step = verdict.failure.stopped_in
     if step and (step not in CHECKS or CHECKS[step].is_about_the_timed_call):
         return True
+    failed = [check for check in verdict.checks if check.status == "fail"]
+    # Wrong framing gives wrong shapes in many checks. One check alone has met a defect at sizes of its own.
+    shapes_differ = sum(any(each.kind == "malformed" for each in check.failures) for check in failed) > 1
     values_differ = {}
-    for check in (each for each in verdict.checks if each.status == "fail"):
+    for check in failed:
         definition = CHECKS[check.name]
         if definition.is_about_the_timed_call and definition.timed_quantity != "gradient":
             return True
-        mismatches = [each for each in check.failures if each.kind == "malformed" or each.quantity == "value"]
+        mismatches = [
+            each for each in check.failures if (shapes_differ if each.kind == "malformed" else each.quantity == "value")
+        ]
         values_differ[definition] = {each.probe_id for each in mismatches if not each.is_not_finite}
     counted = {each: probes for each, probes in values_differ.items() if each.fails_under_another_chain and probes}
     is_a_wrong_floor = sum(each.is_diagnosed for each in counted) > 1  # at some level, and in quiet cells as well

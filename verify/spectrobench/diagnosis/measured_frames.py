@@ -70,7 +70,8 @@ class MeasuredFrames:
         for framed in self.framed(recipe):
             yield from variants(framed, "periodic window")
             yield from variants(framed, "padding") if framed.framing.center not in NAMED_CENTRINGS else ()
-            yield from frame_masks(framed) if framed["clip_padding"].multiple else ()
+            if framed["clip_padding"].multiple or self.padding_value is not None:
+                yield from frame_masks(framed)
             is_usual = framed.framing.center in NAMED_CENTRINGS or framed.framing.window_start == 0
             if (
                 is_usual

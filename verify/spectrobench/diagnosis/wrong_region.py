@@ -9,6 +9,7 @@ from spectrobench.stages import Array, Port
 NOTICEABLE = 0.02  # an error below this fraction of the worst one does not count as part of the wrong region
 MOST_OF_THE_ERROR = 0.6  # a description must cover this fraction of the squared error
 LEFT_OVER = 0.01  # a description holds where it leaves at most this fraction of the error
+SAME_VALUE = 1e-5  # relative
 MOST_RUNS = 3  # of neighbouring positions that are listed
 
 
@@ -55,7 +56,9 @@ def _along_one_axis(name: str, found: Array, right: Array) -> Iterator[str]:
     if is_wrong.all():
         return
     value = found[worst, 0]
-    holds = where(np.full(found.shape, value))
+    # Beside a large error, values that merely vary little would pass for a constant.
+    is_constant = np.isclose(found, value, rtol=SAME_VALUE, atol=0).all(axis=1, keepdims=True)
+    holds = where(np.where(is_constant, found, right) if value else np.zeros(found.shape))
     if holds is not None and (value == 0 or found[holds].size > 1):
         verbs = ("is", "holds") if holds.sum() == 1 else ("are", "hold")
         yield f"{_listed(name, holds)} {_holding(value, *verbs)}"

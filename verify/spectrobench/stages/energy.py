@@ -75,7 +75,7 @@ class JoinEnergy(Stage):
     place: Literal["first", "last"] = "first"
     overwrite: bool = False
 
-    takes = ("bands", "coefficients")
+    takes = ("spectrum", "bands", "coefficients")
     joins_branch = True
     reach = Reach.FRAME
 

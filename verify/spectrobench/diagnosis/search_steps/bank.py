@@ -4,18 +4,9 @@ import itertools
 import math
 from collections.abc import Iterator
 
-from spectrobench.diagnosis.conventions import (
-    BAND_COUNTS,
-    SAMPLE_RATES,
-    variants,
-)
+from spectrobench.diagnosis.conventions import BAND_COUNTS, SAMPLE_RATES, variants
 from spectrobench.diagnosis.recipe import FRAMING, Recipe
-from spectrobench.diagnosis.search_steps.candidates import (
-    BAND_EDGES,
-    Candidates,
-    ToFit,
-    varied,
-)
+from spectrobench.diagnosis.search_steps.candidates import BAND_EDGES, Candidates, ToFit, varied
 
 
 def _scales(recipe: Recipe) -> list[Recipe]:

@@ -3,11 +3,7 @@
 import itertools
 import math
 
-from spectrobench.diagnosis.conventions import (
-    CONVENTIONS,
-    EPSILONS,
-    variants,
-)
+from spectrobench.diagnosis.conventions import CONVENTIONS, EPSILONS, variants
 from spectrobench.diagnosis.recipe import Change, Recipe
 from spectrobench.diagnosis.search_steps.candidates import (
     FLOORS,
@@ -22,9 +18,7 @@ from spectrobench.diagnosis.search_steps.candidates import (
     varied,
 )
 from spectrobench.diagnosis.search_steps.energy import ENERGY_ROLES
-from spectrobench.diagnosis.search_steps.gains import (
-    offsets,
-)
+from spectrobench.diagnosis.search_steps.gains import offsets
 
 
 def clamp_below_the_peak(recipe: Recipe) -> Candidates:

@@ -3,11 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from spectrobench.diagnosis.conventions import (
-    CONVENTIONS,
-    PLAIN_WINDOW,
-    variants,
-)
+from spectrobench.diagnosis.conventions import CONVENTIONS, PLAIN_WINDOW, variants
 from spectrobench.diagnosis.number_fitting import Number
 from spectrobench.diagnosis.recipe import FRAMING, Recipe
 from spectrobench.diagnosis.search_steps.candidates import BAND_EDGES, PEAK_RANGE, Candidates, ToFit, in_use, varied
@@ -25,13 +21,13 @@ def centrings(recipe: Recipe) -> Candidates:
 
 
 def frame_masks(recipe: Recipe) -> list[Recipe]:
-    """Mask the frames that start past the clip's end, or those that the clip alone would not give."""
+    """Keep one frame for each whole hop of the clip, or one more, or the frames that the clip alone would give."""
     if "valid_frames" in recipe:
         return []
     framing = recipe.framing
     hop = framing.hop_length
-    masks = dict.fromkeys([Valid(hop, hop), Valid(hop + sum(framing.margins) - framing.frame.length, hop)])
-    return [recipe.with_stage("valid_frames", mask) for mask in masks]
+    additions = dict.fromkeys([hop, hop + sum(framing.margins) - framing.frame.length, 0])
+    return [recipe.with_stage("valid_frames", Valid(add, hop)) for add in additions]
 
 
 def windows(recipe: Recipe) -> list[Recipe]:

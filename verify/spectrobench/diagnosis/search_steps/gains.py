@@ -3,9 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from spectrobench.diagnosis.conventions import (
-    variants,
-)
+from spectrobench.diagnosis.conventions import variants
 from spectrobench.diagnosis.recipe import Recipe
 from spectrobench.diagnosis.search_steps.candidates import (
     INPUT_SCALE,

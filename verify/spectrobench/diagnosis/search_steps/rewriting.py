@@ -3,14 +3,9 @@
 import math
 
 from spectrobench.diagnosis.recipe import Recipe
-from spectrobench.diagnosis.search_steps.candidates import (
-    Candidates,
-)
+from spectrobench.diagnosis.search_steps.candidates import Candidates
 from spectrobench.diagnosis.search_steps.floors import all_numbers
-from spectrobench.diagnosis.search_steps.gains import (
-    logarithms,
-    with_the_clamp_of,
-)
+from spectrobench.diagnosis.search_steps.gains import logarithms, with_the_clamp_of
 
 
 def without_offsets(recipe: Recipe) -> Candidates:
