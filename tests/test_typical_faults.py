@@ -8,6 +8,7 @@ from spectrobench.diagnosis.failing_lengths import rule_of_lengths
 from spectrobench.diagnosis.wrong_region import what_it_holds
 from spectrobench.report import failures
 from spectrobench.stages import Port
+from spectrobench.worker.causes.simple_causes import is_scrambled
 from spectrobench.worker.checks.failure_data import locate
 from typical_faults import FAULTS, NORMALISED, PEAKED
 
@@ -63,6 +64,11 @@ def test_ragged_rows_differ_in_their_count_of_frames(seed):
     case = make_case("typical_faults:power", NORMALISED, {}, input=signal)
     fewest, most = sorted(map(case.transform.frames, case.signals.lengths))
     assert fewest < 0.7 * most
+
+
+def test_constant_error_with_some_rounding_on_it_is_not_taken_for_rounding():
+    before, after = np.random.default_rng(0).standard_normal((2, 1000))
+    assert is_scrambled(before, after) and not is_scrambled(1 + 1e-6 * before, 1 + 1e-6 * after)
 
 
 def spoiled(change):

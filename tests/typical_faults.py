@@ -200,3 +200,85 @@ def default_hop_and_a_dead_bin(x):
 @fault("more than 65,536 samples")
 def table_for_short_clips(x):
     return power(x * torch.ones(2**16)[: x.shape[-1]])
+
+
+def stft(x):
+    z = torch.stft(x.reshape(-1, x.shape[-1]), 256, 64, window=window(x), return_complex=True)
+    return z.reshape(*x.shape[:-1], *z.shape[1:])
+
+
+LOGGED = [{"stft": SMALL}, "power", {"mel": BANDS}, {"log": {"offset": 1e-6}}]
+BANK = torchaudio.functional.melscale_fbanks(129, 0, 8000, 24, 16000)
+
+
+@fault("the peak of each frame", transform=PEAKED)
+def peak_of_each_frame(x):
+    level = mel(power(x)[..., :-1]).clamp(min=1e-10).log()
+    return torch.maximum(level, level.amax(-2, keepdim=True) - 18)
+
+
+@fault("the first frame is dropped, and not the last", transform=PEAKED)
+def first_frame_dropped(x):
+    return peaked(power(x)[..., 1:])
+
+
+@fault("padded to 256 points", params={"n_fft": 200, "hop_length": 64, "pad_mode": "constant"})
+def first_bins_of_a_padded_fft(x):
+    z = torch.fft.rfft(F.pad(x, (100, 100)).unfold(-1, 200, 64) * window(x, 200), 256)[..., :101].mT
+    return z.real**2 + z.imag**2
+
+
+@fault("|re| + |im|", params=SMALL | {"power": 1})
+def sum_of_the_parts(x):
+    return stft(x).real.abs() + stft(x).imag.abs()
+
+
+@fault("the real part alone")
+def real_part_alone(x):
+    return stft(x).real ** 2
+
+
+@fault("frame by frame, and then reshaped")
+def reshaped(x):
+    return power(x).mT.reshape(power(x).shape)
+
+
+@fault("the window lies at the start of each frame", params=SMALL | {"win_length": 192})
+def window_at_the_start(x):
+    frames = F.pad(x.reshape(-1, x.shape[-1]), (128, 128), "reflect").reshape(*x.shape[:-1], -1).unfold(-1, 256, 64)
+    return torch.fft.rfft(frames * F.pad(window(x, 192), (0, 64))).abs().square().mT
+
+
+@fault("subtracts the previous result", transform=["preemphasis", {"stft": SMALL}, "power"],
+       declares={"arrays": "numpy"})  # fmt: skip
+def preemphasis_in_place(x):
+    x = x.copy()
+    for index in range(1, x.shape[-1]):
+        x[..., index] -= 0.97 * x[..., index - 1]
+    return power(torch.from_numpy(x)).numpy()
+
+
+@fault("`log` before `mel`", transform=LOGGED)
+def log_before_the_bank(x):
+    return mel((power(x) + 1e-6).log())
+
+
+@fault("read as (bands, bins)", transform=LOGGED)
+def bank_read_by_rows(x):
+    return (BANK.to(x.dtype).reshape(24, 129) @ power(x) + 1e-6).log()
+
+
+@fault("one bin too high", transform=LOGGED)
+def bank_off_by_one(x):
+    return (BANK.to(x.dtype).roll(1, 0).T @ power(x) + 1e-6).log()
+
+
+@fault("cut off above 9.21034", transform=LOGGED)
+def clamped_from_above(x):
+    return (mel(power(x)) + 1e-6).clamp(max=1e4).log()
+
+
+@fault("not beside other clips", transform=[*LOGGED, "normalize"])
+def mean_over_the_batch(x):
+    level = (mel(power(x)) + 1e-6).log()
+    return level - level.reshape(-1, *level.shape[-2:]).mean((0, 2))[:, None]

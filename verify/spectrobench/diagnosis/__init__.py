@@ -2,8 +2,8 @@
 
 Start with `conventions.py`, the table of the ways in which real implementations differ. Two searches try them:
 `chain_search.py` where the result has frames, and `loss_search.py` for a loss or an inverse. `suite_text.py` puts what
-they find into the keys of the user's suite. Where no convention explains a result, `relations.py` and
-`first_wrong_stage.py` measure how it is wrong.
+they find into the keys of the user's suite. Where no convention explains a result, `mistakes.py` tries those that
+nobody means, and `relations.py` and `first_wrong_stage.py` measure how it is wrong.
 
 The folder has a few words of its own:
 

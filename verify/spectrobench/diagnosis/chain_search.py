@@ -222,17 +222,22 @@ def _observed_at_one_length(box: Box, samples: int, window: int, hop: int, secon
     return Observations(box, samples, samples, seconds)
 
 
-def near(box: Box, expected: Recipe, seconds: float, only_length: int | None = None) -> Search:
-    """Search from the expected recipe. `only_length` is for a box that takes clips of just one length."""
-    deadline = time.process_time() + seconds
+def observed_as_expected(box: Box, expected: Recipe, seconds: float, only_length: int | None = None) -> Observations:
+    """Observe the box on clips that suit the expected frames."""
     window = expected.framing.frame.length
     hop = expected.framing.hop_length
     if not only_length:
-        seen = Observations(box, *_clip_lengths(window, hop), seconds)
-    elif expected["clip_padding"].to:  # a shorter clip would be padded again
-        seen = Observations(box, only_length, only_length, seconds)
-    else:
-        seen = _observed_at_one_length(box, only_length, window, hop, seconds)
+        return Observations(box, *_clip_lengths(window, hop), seconds)
+    if expected["clip_padding"].to:  # a shorter clip would be padded again
+        return Observations(box, only_length, only_length, seconds)
+    return _observed_at_one_length(box, only_length, window, hop, seconds)
+
+
+def near(box: Box, expected: Recipe, seconds: float, only_length: int | None = None) -> Search:
+    """Search from the expected recipe. `only_length` is for a box that takes clips of just one length."""
+    deadline = time.process_time() + seconds
+    window, hop = expected.framing.frame.length, expected.framing.hop_length
+    seen = observed_as_expected(box, expected, seconds, only_length)
     start = _of_the_observed_kind(expected, seen)
     other_rates = partial(bank_for_another_rate, expected)
 

@@ -104,7 +104,7 @@ def _measure_curve(stage: Stage, given: Array, found: Array, right: Array) -> st
         return None
     order = np.argsort(given, axis=None)
     errors = (found - right).flat[order]
-    if np.abs(np.diff(errors)).mean() > UNEXPLAINED_FRACTION * np.abs(errors).mean():
+    if np.abs(np.diff(errors)).mean() > UNEXPLAINED_FRACTION * np.abs(errors - errors.mean()).mean():
         return None
     middle = order[len(order) // 2]
     return f": it turns {given.flat[middle]:.6g} into {found.flat[middle]:.6g}, where {right.flat[middle]:.6g} is right"
@@ -141,7 +141,7 @@ def how_the_bank_differs(found: Array, right: Array) -> str:
     low, shift, high = np.nanquantile(centroid_shifts, [0.25, 0.5, 0.75])
     if low * high > 0 and abs(shift) > 1e-4:
         typically = "" if abs(high - low) < abs(shift) / 2 else "typically "
-        return f", its peaks lying {typically}{100 * abs(shift):.2g}% {'high' if shift > 0 else 'low'}"
+        return f", its peaks lying {typically}{float(f'{100 * abs(shift):.2g}'):g}% {'high' if shift > 0 else 'low'}"
     if low < -1e-3 and high > 1e-3:
         return f", with some of its peaks at least {-low:.1%} low, and others at least {high:.1%} high"
     return (

@@ -34,7 +34,10 @@ def _centring(found: Recipe, expected: Recipe) -> Iterator[str]:
     before, after = found.framing.margins
     if found.framing.center == expected.framing.center:
         return
-    if expected.framing.center and not (before and after):
+    late = found.framing.window_start - expected.framing.window_start
+    if late and 2 * late == expected.framing.win_length - expected.framing.frame.length:
+        yield "the window lies at the start of each frame, and not in its middle"
+    elif expected.framing.center and not (before and after):
         side = "right" if after else "left"
         where = f" (all {before + after:,} samples of padding are at the {side})" if before or after else ""
         yield f"frames are not centred{where}"
@@ -52,6 +55,8 @@ def _order_of_stages(found: Recipe, expected: Recipe) -> Iterator[str]:
         which = "last" if expected["dropped_frames"].right else "first"
         step = "peak is taken" if "below_peak" in found else "normalisation"
         yield f"the {which} frame is dropped after the {step}, and not before"
+    if found["dropped_frames"].left < 0 and expected["dropped_frames"].right < 0 == found["dropped_frames"].right:
+        yield "the first frame is dropped, and not the last"
     if has_moved("preemphasis", to="padded_preemphasis"):
         yield "the pre-emphasis comes after the padding, and not before"
 

@@ -42,6 +42,7 @@ def candidates(found: Array, right: Array, port: Port, hop: int) -> Iterator[Rel
         yield Relation("is wrong in its last frame alone", _with_the_right_last_frame, says_only_where=True)
         yield Relation(f"has its {port.axes[0]}s in reverse order", lambda found, _: found[..., ::-1, :])
         yield from _scaled_bands(found, right, port.axes[0])
+        yield from _reshaped(port.axes[0])
 
 
 def counted(count: int, unit: str) -> str:
@@ -100,6 +101,20 @@ def _shifted(steps: int, unit: str) -> Iterator[Relation]:
     text = f"is shifted: it comes {counted(steps, unit) if steps > 1 else f'1 {unit}'}"
     yield Relation(f"{text} late", lambda found, right: _join(found[..., steps:], right[..., -steps:]))
     yield Relation(f"{text} early", lambda found, right: _join(right[..., :steps], found[..., :-steps]))
+
+
+def _reshaped(axis: str) -> Iterator[Relation]:
+    """A reshape in place of a transpose keeps all numbers, and their order in memory."""
+
+    def by_frame(found: Array, _: Array) -> Array:
+        return found.reshape(*found.shape[:-2], found.shape[-1], -1).swapaxes(-1, -2)
+
+    def by_band(found: Array, _: Array) -> Array:
+        return found.swapaxes(-1, -2).reshape(found.shape)
+
+    text = "has the right numbers in the wrong order: they were laid out {0} by {0}, and then reshaped, not transposed"
+    yield Relation(text.format("frame"), by_frame)
+    yield Relation(text.format(axis), by_band)
 
 
 def _scaled_bands(found: Array, right: Array, axis: str) -> Iterator[Relation]:

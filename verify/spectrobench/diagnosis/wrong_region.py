@@ -47,16 +47,17 @@ def _along_one_axis(name: str, found: Array, right: Array) -> Iterator[str]:
     errors = np.linalg.norm(found - right, axis=1)
     is_wrong = errors >= NOTICEABLE * errors.max()
     worst = int(errors.argmax())
+    sizes = np.linalg.norm(right, axis=1)  # beside a huge error, any description would leave little
 
     def where(model: Array) -> Array | None:
         """Return the wrong positions at which the model gives what was found, if they have most of the error."""
-        holds = is_wrong & (np.linalg.norm(found - model, axis=1) <= LEFT_OVER * errors)
+        holds = is_wrong & (np.linalg.norm(found - model, axis=1) <= LEFT_OVER * np.minimum(errors, sizes))
         return holds if np.square(errors[holds]).sum() >= MOST_OF_THE_ERROR * np.square(errors).sum() else None
 
     if is_wrong.all():
         return
     value = found[worst, 0]
-    # Beside a large error, values that merely vary little would pass for a constant.
+    # Values that merely vary little, such as an energy in place of a bin, are no constant.
     is_constant = np.isclose(found, value, rtol=SAME_VALUE, atol=0).all(axis=1, keepdims=True)
     holds = where(np.where(is_constant, found, right) if value else np.zeros(found.shape))
     if holds is not None and (value == 0 or found[holds].size > 1):

@@ -29,6 +29,7 @@ from spectrobench.worker.causes.black_box import (
 from spectrobench.worker.causes.front_end_conventions import (
     beside_other_conventions,
     conventions_of_a_front_end,
+    mistake_of_a_front_end,
     swapped_axes,
 )
 from spectrobench.worker.causes.integer_audio import integer_audio
@@ -67,6 +68,14 @@ def diagnose(task: Diagnose) -> Diagnosis:
     def first_of(*steps: Callable[[Diagnose], Diagnosis | None]) -> Diagnosis | None:
         return next(filter(None, map(attempt, steps)), None)
 
+    def convention_or_mistake(task: Diagnose) -> Diagnosis | None:
+        """A convention may mend one check by chance. A mistake that explains the others too is then the cause."""
+        convention = attempt(conventions_of_a_front_end)
+        explained = set(convention.explains) if convention else set()
+        if VALUE_CHECK in explained or explained.issuperset(name for name in task.failed if CHECKS[name].is_diagnosed):
+            return convention
+        return attempt(mistake_of_a_front_end) or convention
+
     with np.errstate(all="ignore"):
         found = first_of(undeclared_stream, offline_function, shared_object)
         if found:
@@ -80,7 +89,7 @@ def diagnose(task: Diagnose) -> Diagnosis:
                     stream_causes.lost_end,
                     integer_audio,
                     padding_that_counts,
-                    conventions_of_a_front_end,
+                    convention_or_mistake,
                     stream_causes.wrong_end,
                     lost_terms,
                     conventions_without_frames,
@@ -148,7 +157,7 @@ def _cause_of_a_wrong_value(case: Case) -> str | None:
     trial = Trial(Workload(case))
     if simple_causes.is_transposed(trial):
         return swapped_axes(in_the_other_layout(case))
-    if cause := simple_causes.first_that_holds(trial, "value"):
+    if cause := simple_causes.first_that_holds(trial, "value") or simple_causes.coupled_rows(trial):
         return cause
     if expected := recipe_of(case.transform):
         return first_wrong_stage(CaseBox(replace(case, mode=PLAIN), CALL_SECONDS), expected)

@@ -10,6 +10,7 @@ from spectrobench.diagnosis import chain_search
 from spectrobench.diagnosis.conventions import Aspect
 from spectrobench.diagnosis.first_wrong_stage import first_wrong_stage
 from spectrobench.diagnosis.frame_measurement import measure_frames
+from spectrobench.diagnosis.mistakes import matching_mistake
 from spectrobench.diagnosis.plain_words import differences_in_words, measured_differences
 from spectrobench.diagnosis.recipe import Recipe, recipe_of
 from spectrobench.diagnosis.suite_text import suite_keys
@@ -126,6 +127,18 @@ def _has_swapped_axes(case: Case) -> bool:
 
 def swapped_axes(corrected: Case) -> str:
     return f"its last two axes are swapped: declare `layout: {corrected.implementation.convention.layout}`"
+
+
+def mistake_of_a_front_end(task: Diagnose) -> Diagnosis | None:
+    case = replace(own_part(task.case), mode=PLAIN)
+    expected = recipe_of(case.transform)
+    explains = tuple(name for name in failed_by_the_chain(task) if CHECKS[name].is_diagnosed)
+    if not expected or not set(explains) - {GRADIENT_CHECK}:
+        return None
+    box = CaseBox(case, CALL_SECONDS)
+    seen = chain_search.observed_as_expected(box, expected, CALL_SECONDS, box.only_length)
+    cause = matching_mistake(box, seen, expected)
+    return Diagnosis(cause, explains) if cause else None
 
 
 def beside_other_conventions(task: Diagnose) -> Diagnosis | None:

@@ -12,7 +12,7 @@ from spectrobench.stages import Array
 from spectrobench.suite.case import Case
 from spectrobench.suite.checks import CHECKS, Tier
 from spectrobench.worker.causes.black_box import own_trial
-from spectrobench.worker.causes.simple_causes import NUDGE, SYSTEMATIC_CORRELATION, half_precision
+from spectrobench.worker.causes.simple_causes import NUDGE, half_precision, is_scrambled
 from spectrobench.worker.causes.variations import without_network
 from spectrobench.worker.checks.asking import ask
 from spectrobench.worker.checks.failure_data import CheckWithData
@@ -73,13 +73,12 @@ def rounding(task: Diagnose) -> Diagnosis | None:
     error = float(np.linalg.norm(first))
     if not result.error / 30 < error < trial.case.mode.ceiling * 10:  # it is not the check's failure, or far too large
         return None
-    is_scrambled = first.size > 100 and abs(np.corrcoef(first, nudged)[0, 1]) < SYSTEMATIC_CORRELATION
     growths = list(_growths(errors, trial, x, error))
     terms = max((each.terms for each in growths), default=0)
     in_float64 = _error_in_float64(errors, case, x)
     shrinks = in_float64 * ROUNDING_SHRINKS_BY < error
     accumulates = terms > 0 and (shrinks or error < WORST_ACCUMULATION * terms * np.finfo(np.float32).eps)
-    if not (is_scrambled or accumulates):
+    if not (is_scrambled(first, nudged) or accumulates):
         return None
 
     cause = "the error behaves like rounding" + (f" (it is {in_float64:.0e} in float64)" if shrinks else "")

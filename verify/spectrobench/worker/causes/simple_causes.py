@@ -82,6 +82,17 @@ def relation(trial: Trial, quantity: str) -> str | None:
     return None
 
 
+def coupled_rows(trial: Trial) -> str | None:
+    """Find that a clip is right beside copies of itself, and so is wrong because of the other rows."""
+    if len(trial.x) < 2 or trial.case.ragged or trial.transform.takes_whole_batches:
+        return None
+    copies = np.repeat(trial.x[:1], len(trial.x), axis=0)
+    beside_copies, beside_others = (_result(trial, "value", x) for x in (copies, trial.x))
+    if np.array_equal(beside_copies, beside_others) or not _passes(trial.expected(copies), "value", beside_copies):
+        return None
+    return "a clip is right in a batch of its own copies, but not beside other clips. Look for a step that mixes rows"
+
+
 def wrong_region(trial: Trial) -> str | None:
     """Say what the wrong part of the value holds."""
     found = _result(trial, "value", trial.x)
@@ -126,9 +137,15 @@ def half_precision(trial: Trial, quantity: str) -> str | None:
     nudged_errors = (nudged_difference / scale).real.ravel()
     typical_error = np.median(np.abs(errors))
     nearest = next((mode for mode in HALF_PRECISIONS if mode.eps / 50 < typical_error < mode.eps / 2), None)
-    if nearest and found.size > 100 and np.corrcoef(errors, nudged_errors)[0, 1] < SYSTEMATIC_CORRELATION:
+    if nearest and is_scrambled(errors, nudged_errors):
         return f"its precision is near that of {nearest.name}: the error is of that size, and changes as rounding does"
     return None
+
+
+def is_scrambled(errors: Array, after_the_nudge: Array) -> bool:
+    """Tell whether the errors changed as those of rounding do. Their mean counts, since an offset is no rounding."""
+    correlation = np.vdot(errors, after_the_nudge) / np.linalg.norm(errors) / np.linalg.norm(after_the_nudge)
+    return bool(errors.size > 100 and abs(correlation) < SYSTEMATIC_CORRELATION)
 
 
 def _rounded(array: Array, dtype: str) -> Array:
