@@ -282,3 +282,19 @@ def clamped_from_above(x):
 def mean_over_the_batch(x):
     level = (mel(power(x)) + 1e-6).log()
     return level - level.reshape(-1, *level.shape[-2:]).mean((0, 2))[:, None]
+
+
+@fault("scales each clip to a peak of 1", transform=LOGGED)
+def normalised_audio(x):
+    return (mel(power(x / x.abs().amax(-1, keepdim=True).clamp(min=1e-30))) + 1e-6).log()
+
+
+@fault("spectrum lies one bin too high")
+def bins_off_by_one(x):
+    return power(x).roll(1, -2)
+
+
+@fault("packs the last bin")
+def packed_nyquist(x):
+    p = power(x)
+    return torch.cat([p[..., :1, :] + p[..., -1:, :], p[..., 1:-1, :], 0 * p[..., -1:, :]], -2)

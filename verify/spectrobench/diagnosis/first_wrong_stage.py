@@ -118,6 +118,9 @@ def _measure_matrix(stage: Stage, given: Array, found: Array, right: Array) -> s
     matrix = np.linalg.solve(gram + 1e-13 * np.diag(gram.diagonal()) + 1e-30 * np.eye(len(gram)), given.T @ found)
     if not _explains(given @ matrix, found, stage.forward(given)):
         return None
+    factors = (given @ matrix).sum(axis=1) / stage.forward(given).sum(axis=1)
+    if _error(given @ matrix, np.median(factors) * stage.forward(given)) < EXACT:  # any earlier stage could give that
+        return None
     return how_the_bank_differs(matrix, stage.table) if isinstance(stage, Mel) else ""
 
 

@@ -24,6 +24,13 @@ _MAGNITUDES: dict[str, Callable[[Array], Array]] = {
     "|re| + |im|": lambda z: np.abs(z.real) + np.abs(z.imag),
     "re + im": lambda z: z.real + z.imag,
 }
+_MOVES: dict[str, Callable[[Array], Array]] = {
+    "its spectrum lies one bin too high": lambda z: np.roll(z, 1, axis=1),
+    "its spectrum lies one bin too low": lambda z: np.roll(z, -1, axis=1),
+    "its FFT packs the last bin into the imaginary part of the first, and that is not unpacked": lambda z: np.hstack(
+        [z[:, :1] + 1j * z[:, -1:], z[:, 1:-1], 0 * z[:, -1:]]
+    ),
+}
 
 
 def matching_mistake(box: Box, seen: Observations, expected: Recipe) -> str | None:
@@ -32,9 +39,22 @@ def matching_mistake(box: Box, seen: Observations, expected: Recipe) -> str | No
     very_loud = box(100 * LOUD * noise(seen.samples))
     if not aspect or not np.isfinite(very_loud).all():  # any recipe that overflows too would match
         return None
-    kinds = (_magnitude, _padded_fft, _bank, _preemphasis, _peak, _order, _left_out)
+    kinds = (_normalised_audio, _magnitude, _padded_fft, _bank, _moved_bins, _preemphasis, _peak, _order, _left_out)
     mistakes = itertools.chain(*(kind(expected) for kind in kinds), _ceiling(expected, very_loud))
     return next((sentence for sentence, recipe in mistakes if seen.misfit(recipe, aspect) == 0), None)
+
+
+@dataclass(frozen=True)
+class _ToUnitLevel(Affine):
+    level: str = ""
+
+    def forward(self, x: Array) -> Array:
+        return x / ((np.abs(x).max() if self.level == "a peak" else np.sqrt(np.square(x).mean())) or 1.0)
+
+
+def _normalised_audio(recipe: Recipe) -> Mistakes:
+    for level in ("a peak", "an RMS"):
+        yield f"it first scales each clip to {level} of 1", Recipe((("", _ToUnitLevel(level=level)), *recipe.entries))
 
 
 @dataclass(frozen=True)
@@ -68,6 +88,19 @@ def _padded_fft(recipe: Recipe) -> Mistakes:
         yield sentence, recipe.with_stage("fourier", _FirstBins(**recipe["fourier"].keys, padded_to=padded))
 
 
+@dataclass(frozen=True)
+class _MovedBins(Fourier):
+    move: str = ""
+
+    def forward(self, x: Array) -> Array:
+        return _MOVES[self.move](super().forward(x))
+
+
+def _moved_bins(recipe: Recipe) -> Mistakes:
+    for move in _MOVES:
+        yield move, recipe.with_stage("fourier", _MovedBins(**recipe["fourier"].keys, move=move))
+
+
 def _bank(recipe: Recipe) -> Mistakes:
     role = next((role for role in ("mel", "bank") if role in recipe), None)
     if not role:
@@ -77,8 +110,8 @@ def _bank(recipe: Recipe) -> Mistakes:
     tables = {
         "is stored as (bins, bands), but read as (bands, bins)": table.reshape(bands, bins).T,
         "is stored as (bands, bins), but read as (bins, bands)": table.T.reshape(bins, bands),
-        "lies one bin too high": np.pad(table[:-1], ((1, 0), (0, 0))),
-        "lies one bin too low": np.pad(table[1:], ((0, 1), (0, 0))),
+        "lies one bin too high against its spectrum": np.pad(table[:-1], ((1, 0), (0, 0))),
+        "lies one bin too low against its spectrum": np.pad(table[1:], ((0, 1), (0, 0))),
     }
     for words, other in tables.items():
         yield f"its bank {words}", recipe.with_stage(role, Bank(file=ArrayFile.of("", other)))
