@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 
 from perf.common import show, timed
-from perf.survey_libraries import LIBRARIES, Library
+from perf.survey_libraries import HELD_OUT, LIBRARIES, Library
 from spectrobench.diagnosis.observations import wandering_noise
 from spectrobench.suite.case import Case
 from spectrobench.suite.load import load
@@ -109,7 +109,7 @@ def main() -> None:
                 folder = (options.out or Path(scratch)) / library.name.replace(" ", "_")
                 folder.mkdir(parents=True, exist_ok=True)
                 findings.append(survey(library, folder))
-    held_out = [each for each in findings if each.library.is_held_out]
+    held_out = [each for each in findings if each.library in HELD_OUT]
     tuned_on = [each for each in findings if each not in held_out]
     show(
         ["Front ends", "Fit", "In 60 s"],

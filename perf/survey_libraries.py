@@ -9,7 +9,6 @@ class Library:
     distribution: str  # whose version is reported
     arguments: str  # a keyword is written as NAME=VALUE, and one for each call as @NAME=VALUE
     rate: int = 16000
-    is_held_out: bool = False  # it was first run after the search had been written
 
     @property
     def command_line(self) -> list[str]:
@@ -22,18 +21,16 @@ class Library:
         return words
 
 
-def _transformers(model: str, more: str = "", rate: int = 16000, is_held_out: bool = False) -> Library:
+def _transformers(model: str, more: str = "", rate: int = 16000) -> Library:
     arguments = f"transformers:{model}FeatureExtractor {more}"
-    return Library(f"transformers {model}", "transformers", arguments, rate, is_held_out)
+    return Library(f"transformers {model}", "transformers", arguments, rate)
 
 
-def _onnx_asr(model: str, is_held_out: bool = False) -> Library:
-    return Library(
-        f"onnx-asr {model}", "onnx-asr", f"onnx_asr:preprocessors/data/{model}.onnx", is_held_out=is_held_out
-    )
+def _onnx_asr(model: str) -> Library:
+    return Library(f"onnx-asr {model}", "onnx-asr", f"onnx_asr:preprocessors/data/{model}.onnx")
 
 
-LIBRARIES = [
+TUNED_ON = [
     Library("torchaudio MelSpectrogram", "torchaudio", "torchaudio.transforms:MelSpectrogram n_mels=80"),
     Library("torchaudio MFCC", "torchaudio", "torchaudio.transforms:MFCC"),
     Library("torchaudio Kaldi fbank", "torchaudio", "torchaudio.compliance.kaldi:fbank --function num_mel_bins=80"),
@@ -67,17 +64,47 @@ LIBRARIES = [
     _onnx_asr("nemo80"),
     _onnx_asr("kaldi"),
     _onnx_asr("gigaam_v2"),
-    Library("torchaudio LFCC", "torchaudio", "torchaudio.transforms:LFCC", is_held_out=True),
-    Library("lhotse Wav2MFCC", "lhotse", "lhotse.features.kaldi.layers:Wav2MFCC", is_held_out=True),
-    Library(
-        "nnAudio Gammatonegram",
-        "nnAudio",
-        "nnAudio.features:Gammatonegram sr=16000 n_fft=512 hop_length=160",
-        is_held_out=True,
-    ),
-    Library("spafe mel_spectrogram", "spafe", "spafe.features.mfcc:mel_spectrogram --function", is_held_out=True),
-    _transformers("GraniteSpeech", is_held_out=True),
-    _transformers("UnivNet", rate=24000, is_held_out=True),
-    _transformers("Lasr", is_held_out=True),
-    _onnx_asr("wespeaker", is_held_out=True),
+    Library("torchaudio LFCC", "torchaudio", "torchaudio.transforms:LFCC"),
+    Library("lhotse Wav2MFCC", "lhotse", "lhotse.features.kaldi.layers:Wav2MFCC"),
+    Library("nnAudio Gammatonegram", "nnAudio", "nnAudio.features:Gammatonegram sr=16000 n_fft=512 hop_length=160"),
+    Library("spafe mel_spectrogram", "spafe", "spafe.features.mfcc:mel_spectrogram --function"),
+    _transformers("GraniteSpeech"),
+    _transformers("UnivNet", rate=24000),
+    _transformers("Lasr"),
+    _onnx_asr("wespeaker"),
+    Library("SciPy spectrogram", "scipy", "scipy.signal:spectrogram --function fs=16000"),
+    Library("librosa mfcc", "librosa", "librosa.feature:mfcc --function sr=16000"),
+    Library("python_speech_features mfcc", "python_speech_features", "python_speech_features:mfcc --function"),
+    Library("SpeechBrain MFCC", "speechbrain", "speechbrain.lobes.features:MFCC deltas=false context=false"),
+    _transformers("Clvp", rate=22050),
+    _transformers("Gemma4Audio"),
+    _transformers("VoxtralRealtime"),
+    _transformers("Qwen3ASR"),
+    _transformers("Inkling"),
+    Library("torchaudio Kaldi spectrogram", "torchaudio", "torchaudio.compliance.kaldi:spectrogram --function"),
+    Library("lhotse Wav2LogSpec", "lhotse", "lhotse.features.kaldi.layers:Wav2LogSpec"),
+    Library("nnAudio MFCC", "nnAudio", "nnAudio.features:MFCC sr=16000 n_fft=512 hop_length=160"),
+    Library("spafe lfcc", "spafe", "spafe.features.lfcc:lfcc --function"),
+    Library("speechpy mfcc", "speechpy", "speechpy.feature:mfcc --function sampling_frequency=16000"),
+    Library("SciPy stft", "scipy", "scipy.signal:stft --function fs=16000"),
+    Library("librosa stft", "librosa", "librosa:stft --function"),
+    _transformers("CohereAsr", "dither=0"),
+    _transformers("NemotronAsrStreaming"),
+    _transformers("FunAsrNano"),
+    _transformers("GraniteSpeech5"),
+    _onnx_asr("gigaam_v3"),
 ]
+# These were chosen after the search was last changed for a library. Move one up if the search is changed for it.
+HELD_OUT = [
+    Library("torchaudio Kaldi mfcc", "torchaudio", "torchaudio.compliance.kaldi:mfcc --function use_energy=true"),
+    Library("lhotse Wav2Spec", "lhotse", "lhotse.features.kaldi.layers:Wav2Spec"),
+    Library("nnAudio STFT", "nnAudio", "nnAudio.features:STFT n_fft=512 hop_length=160 output_format=Magnitude"),
+    Library("spafe mfcc", "spafe", "spafe.features.mfcc:mfcc --function"),
+    Library("python_speech_features fbank", "python_speech_features", "python_speech_features:fbank --function"),
+    Library("sonopy power_spec", "sonopy", "sonopy:power_spec --function window_stride=[400,160]"),
+    _transformers("Clap", "truncation=rand_trunc", rate=48000),
+    _transformers("MossTranscribeDiarize"),
+    _transformers("Dots3Note"),
+    _onnx_asr("nemo128"),
+]
+LIBRARIES = TUNED_ON + HELD_OUT
