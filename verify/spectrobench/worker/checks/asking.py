@@ -12,6 +12,7 @@ from spectrobench.results.messages import FirstRun, Message, Proof, Remarks, Sta
 from spectrobench.suite.case import Case
 from spectrobench.suite.checks import ALL, CHECK_OF_QUANTITY, CHECKS, CheckDefinition, RunsOn, Tier, in_tier
 from spectrobench.suite.modes import PLAIN
+from spectrobench.transforms.parallel import cores
 from spectrobench.worker import heap
 from spectrobench.worker.checks.blame import is_deliberate, stops_the_case
 from spectrobench.worker.checks.evidence import evidence
@@ -88,8 +89,9 @@ def verify(case: Case, send: Send, shared_folder: Path | None = None) -> Proof |
     at_the_timed_shape = list(itertools.takewhile(lambda check: check.runs_on is not RunsOn.FRONT_END, checks))
     with trial.subject.compiling_quickly():
         _ask_all(at_the_timed_shape, trial, send)
-        heap.return_freed_memory()
-        send(FirstRun(first_run))  # the large arrays are gone, so another process has room beside this one
+        if cores() > 1:  # only then can another process of this case run beside this one, and need the room
+            heap.return_freed_memory()
+        send(FirstRun(first_run))
         _ask_all(checks[len(at_the_timed_shape) :], trial, send)
     send(Remarks(tuple(trial.subject.remarks)))  # some show only once it has been called
     return Proof(first_run, frozenset(trial.checksums), strict_mode, reference)
