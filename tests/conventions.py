@@ -40,6 +40,11 @@ def with_a_channel(x, n_fft):
     return plain(channel, n_fft)[:, None]
 
 
+def with_the_channel_last(x, n_fft):
+    (channel,) = x.unbind(2)
+    return plain(channel, n_fft)
+
+
 def in_numpy(*, y, options):
     assert isinstance(y, np.ndarray)
     assert options == {"sizes": [128, 160], "rate": 16000, "name": "a b", "gain": 1.0, "norm": None}

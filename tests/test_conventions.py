@@ -18,6 +18,7 @@ NEEDS = {
     "in_a_tuple": {"select": "1"},
     "first_clip_alone": {"one_clip": True},
     "with_a_channel": {"channel_axis": True},
+    "with_the_channel_last": {"channel_axis": "last"},
     "in_numpy": {"arrays": "numpy", "keywords": {"options": OPTIONS}},
 }
 

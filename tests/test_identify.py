@@ -163,6 +163,17 @@ ODD_LIBRARY = """
         return y
     def fixed_length(x):
         return spectra(np.pad(np.pad(x, (0, 90_020))[:90_020], 64, "reflect"))
+    def cut_at_random(x):
+        start = np.random.randint(max(0, len(x) - 96_000) + 1)
+        x = np.pad(np.pad(x, (0, 96_000))[start : start + 96_000], 512, "reflect")
+        return abs(np.fft.rfft(np.lib.stride_tricks.sliding_window_view(x, 1024)[::960] * np.hanning(1024)))
+    def repeated(x):
+        return spectra(np.resize(x, 90_000))
+    def without_the_first_sample(x):
+        return spectra(np.pad(x[1:] - 0.97 * x[:-1], 64, "reflect"))
+    def channel_last(x):
+        _, _, channels = x.shape
+        return np.stack([spectra(row[:, 0]) for row in x])
     def masked(x):
         y = np.log(spectra(np.pad(x, (0, -len(x) % 100))) + 1e-3)
         y[max(0, (len(x) - 80) // 48) :] = 0
@@ -214,6 +225,9 @@ def printed_for(folder, name, expect=0):
         ("long_tails", "odd_bank_2.npy"),
         ("cepstra", "frame_energy: {floor: 0, at_zero: 2.220446049250313e-16}"),
         ("fixed_length", "pad: {to: 90020}"),
+        ("cut_at_random", "hop_length: 960"),
+        ("without_the_first_sample", "pad: {left: -1}"),
+        ("channel_last", "channel_axis: last"),
         ("masked", "valid: {add: -80, per: 48}"),
         ("energy_in_the_first_bin", "join_energy: {overwrite: true}"),
         ("last_frame_masked", "valid: {per: 48}"),
@@ -236,6 +250,12 @@ def test_untouched_suite_of_an_odd_library_passes(folder, name, said):
 def test_other_count_of_frames_is_no_refusal_of_other_shapes(folder):
     text, _ = printed_for(folder, "one_more_when_short", expect=1)
     assert "NO FIT" in text and "unsupported: [other_shapes" not in text.partition("version: 1")[2]
+
+
+@pytest.mark.slow
+def test_code_that_repeats_a_clip_is_told_what_to_turn_off(folder):
+    _, said = printed_for(folder, "repeated", expect=2)
+    assert "1,873 frames, and they do not end in padding" in said
 
 
 @pytest.mark.slow

@@ -153,6 +153,8 @@ def test_missing_runtime_is_named_with_the_command_that_installs_it(entry, packa
         ({"factory": "a:b", "onnx": "a.onnx"}, "give exactly one of: factory, function, onnx, command"),
         ({"factory": "a:b", "one_clip": "flatten"}, "should be true, false or flat"),
         ({"factory": "a:b", "one_clip": "flat", "channel_axis": True}, "with no other axis"),
+        ({"factory": "a:b", "channel_axis": "end"}, "should be true, false or last"),
+        ({"onnx": "a.onnx", "channel_axis": "last"}, "a model says itself where its channel lies"),
         ({"factory": "a:b", "call_keywords": {"hop": "$hop"}}, r"call_keywords.hop: \$hop is not in params"),
         ({"factory": "a:b", "arrays": "onnx"}, "should be 'torch', 'numpy' or 'jax'"),
         ({"onnx": "a.onnx", "keywords": {}}, "a model is not built"),

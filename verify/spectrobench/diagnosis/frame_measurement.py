@@ -38,7 +38,7 @@ def measure_frames(box: Box) -> MeasuredFrames:
             growths.append(next_length_with_more_frames(count, growths[-1]))
         audio_multiple = math.gcd(*(length - 1 for length in growths))
         added = 8 * LONGEST_FRAME
-        hop = _hop_of_padded_audio(box, growths[0], added / (count(growths[0] + added) - count(growths[0])))
+        hop = hop_near(box, growths[0], added / (count(growths[0] + added) - count(growths[0])))
         step = 1
     counts = tuple((length, count(length)) for growth in growths for length in (growth - 1, growth))
 
@@ -53,7 +53,7 @@ def measure_frames(box: Box) -> MeasuredFrames:
     return MeasuredFrames(inner_hop, counts, first, last, step, audio_multiple, stack, value)
 
 
-def _hop_of_padded_audio(box: Box, samples: int, about: float) -> int:
+def hop_near(box: Box, samples: int, about: float) -> int:
     """Find the delay near the estimate that moves the frames by one."""
     x = LOUD / 30 * noise(samples)
     y = box(x)

@@ -13,7 +13,7 @@ from spectrobench.diagnosis.band_levels import linked_stage
 from spectrobench.diagnosis.chain_search import USUAL_FLOOR, Search, observed
 from spectrobench.diagnosis.conventions import PLAIN_WINDOW, Aspect
 from spectrobench.diagnosis.first_wrong_stage import how_the_bank_differs, how_the_window_differs
-from spectrobench.diagnosis.frame_measurement import measure_frames, measure_frames_at
+from spectrobench.diagnosis.frame_measurement import hop_near, measure_frames, measure_frames_at
 from spectrobench.diagnosis.measured_bank import AnyBank, with_measured_bank, with_measured_gains
 from spectrobench.diagnosis.measured_frames import MeasuredFrames
 from spectrobench.diagnosis.measured_window import WindowFit
@@ -33,6 +33,10 @@ FIRST_SEARCH_SECONDS = 8.0
 LATER_SEARCH_SECONDS = 4.0
 FAR_OFF_MISFIT = 10.0  # errors of about 1% of how much a band varies. A chain that is further off says nothing
 WINDOW_ROUNDS = 3
+NO_PADDING = (
+    "its result does not grow with the clip: it has {:,} frames, and they do not end in padding. "
+    "If it repeats, cuts or stretches a clip to one length, turn that off with --keyword"
+)
 
 Progress = Callable[[str], None]
 
@@ -57,12 +61,14 @@ def from_nothing(box: Box, rate: int, only_length: int | None, progress: Progres
     frames = len(short)
     count_of_short, count_of_long = map(_frames_before_the_padding, (short, long))
     if not count_of_short < count_of_long < frames - 1:
-        raise Unsupported("its result does not grow with the clip")
+        raise Unsupported(NO_PADDING.format(frames))
     silence = box(np.zeros(SHORT_SAMPLES))
     if (short[-1] == short[-1, 0]).all() and not np.array_equal(silence[0], silence[-1]):
         found = _with_padded_features(box, rate, Pad(value=float(f"{short[-1, 0]:.8g}"), to=frames), progress)
     else:
-        found = _with_padded_audio(box, rate, frames, round(EXTRA_SAMPLES / (count_of_long - count_of_short)), progress)
+        estimate = EXTRA_SAMPLES / (count_of_long - count_of_short)
+        hop = hop_near(lambda x: box(x)[:count_of_long], SHORT_SAMPLES + EXTRA_SAMPLES, estimate)
+        found = _with_padded_audio(box, rate, frames, hop, progress)
     return replace(found, facts=(*found.facts, f"every clip gives {frames:,} frames"))
 
 
@@ -101,6 +107,8 @@ def _where_a_clip_is_cut(box: Box, frames: int, hop: int) -> int:
     clip = noise(frames * hop)
     whole = box(clip)
     lengths = range(len(clip) - hop, len(clip))
+    if any(not np.array_equal(box(clip), whole) for _ in range(3)):  # it cuts at random, most likely to whole hops
+        return lengths.start
     return lengths.start + bisect.bisect_left(lengths, True, key=lambda each: np.array_equal(box(clip[:each]), whole))
 
 

@@ -10,7 +10,7 @@ from spectrobench.diagnosis.conventions import variants
 from spectrobench.diagnosis.observations import Counts
 from spectrobench.diagnosis.recipe import NAMED_CENTRINGS, Framing, Recipe
 from spectrobench.diagnosis.search_steps.candidates import Candidates
-from spectrobench.diagnosis.search_steps.frames import frame_masks, windows
+from spectrobench.diagnosis.search_steps.frames import frame_masks, windows, with_preemphasis_of_the_clip
 from spectrobench.stages import Frame, Pad, Stack, Stage, lengths_through
 
 UNNOTICED_FRACTION = 1 / 250  # of a window, at each end, may be too small for an impulse there to be noticed
@@ -24,6 +24,7 @@ class Ends:
     dropped_frames: Pad | None = None
     frame_padding: Pad | None = None
     stack: Stack | None = None
+    dropped_samples: Pad | None = None
 
     def applied_to(self, recipe: Recipe) -> Recipe:
         for role, stage in vars(self).items():
@@ -32,7 +33,7 @@ class Ends:
 
     def count(self, samples: int, padding: int, frame: Frame) -> int:
         """Count the frames of the result, if the centring adds this much in all."""
-        stages: list[Stage | None] = [self.clip_padding, Pad(right=padding), frame]
+        stages: list[Stage | None] = [self.clip_padding, self.dropped_samples, Pad(right=padding), frame]
         stages += [self.dropped_frames, self.frame_padding, self.stack]
         return lengths_through(filter(None, stages), samples)[-1]
 
@@ -72,6 +73,8 @@ class MeasuredFrames:
             yield from variants(framed, "padding") if framed.framing.center not in NAMED_CENTRINGS else ()
             if framed["clip_padding"].multiple or self.padding_value is not None:
                 yield from frame_masks(framed)
+            if "dropped_samples" in framed:
+                yield from variants(with_preemphasis_of_the_clip(framed), "periodic window", "padding")
             is_usual = framed.framing.center in NAMED_CENTRINGS or framed.framing.window_start == 0
             if (
                 is_usual
@@ -121,6 +124,8 @@ class MeasuredFrames:
                         yield framing, ends
                     elif framing.window_start in starts and framing.center and missing > 0 and not ends.clip_padding:
                         yield framing, replace(ends, clip_padding=Pad(right=missing))  # zeros follow the clip
+                    elif framing.window_start + 1 in starts and framing.center and missing == -1:
+                        yield framing, replace(ends, dropped_samples=Pad(left=-1))  # as x[1:] - c * x[:-1] does
                 if has_the_recipes_size and uncentred.frame.length == length and not ends.dropped_frames:
                     for start in starts:
                         right = min((padding + start for padding in paddings), key=abs)

@@ -19,6 +19,7 @@ ROLES: dict[str, Stage] = {
     "clip_mean": stages.Normalize("clip"),
     "input_scale": stages.Affine(),
     "preemphasis": stages.Preemphasis(),
+    "dropped_samples": Pad(),
     "valid": stages.Valid(),
     "centring": Pad(),
     "padded_preemphasis": stages.Preemphasis(),
@@ -321,6 +322,8 @@ def _role(stage: Stage, following: Stage | None) -> str:
         return "dropped_frames" if stage.is_local else "frame_padding"
     if isinstance(stage, Pad) and isinstance(following, Frame) and not (stage.to or stage.multiple or stage.value):
         return "centring"
+    if isinstance(stage, Pad) and stage.left < 0:
+        return "dropped_samples"
     if isinstance(stage, stages.Affine) and isinstance(following, stages.Log) and stage.given.is_framed:
         return "power_scale"
     if stage.branch and stage.given.kind == "spectrum":

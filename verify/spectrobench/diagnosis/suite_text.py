@@ -30,6 +30,7 @@ _ALWAYS_WRITTEN = ("n_fft", "hop_length", "sample_rate", "n_mels")
 _PLACES = {
     "input_scale": "first",
     "clip_mean": "first",
+    "dropped_samples": "after any pre-emphasis",
     "centring": "before `frame`",
     "padded_preemphasis": "between the padding and `frame`",
     "frame_mean": "after `frame`",

@@ -36,7 +36,7 @@ class CallingConvention:
     layout: str = "bands_frames"
     select: int | str | None = None
     one_clip: bool | Literal["flat"] = False
-    channel_axis: bool = False
+    channel_axis: bool | Literal["last"] = False
     arrays: str = "torch"
     stream: bool = False
 

@@ -137,13 +137,16 @@ def _factory(value: str) -> str:
     return value
 
 
-def _one_clip(value: Any, as_flag: Callable[[Any], bool]) -> bool | str:
-    if _word(value) == "flat":
-        return "flat"
-    try:
-        return as_flag(value)
-    except ValidationError:
-        raise ValueError("should be true, false or flat") from None
+def _flag_or(word: str) -> WrapValidator:
+    def validate(value: Any, as_flag: Callable[[Any], bool]) -> bool | str:
+        if _word(value) == word:
+            return word
+        try:
+            return as_flag(value)
+        except ValidationError:
+            raise ValueError(f"should be true, false or {word}") from None
+
+    return WrapValidator(validate, json_schema_input_type=bool | Literal[word])
 
 
 def _name(value: str) -> str:
@@ -218,7 +221,8 @@ Text = Annotated[str, AfterValidator(_text)]
 Name = Annotated[str, AfterValidator(_name)]
 Factory = Annotated[str, AfterValidator(_factory), Field(examples=["mylib.features:build_mel"])]
 DeviceName = Annotated[str, AfterValidator(device_name), Field(examples=["cpu", "cuda", "cuda:1", "mps"])]
-OneClip = Annotated[bool, WrapValidator(_one_clip, json_schema_input_type=bool | Literal["flat"])]
+OneClip = Annotated[bool, _flag_or("flat")]
+ChannelAxis = Annotated[bool, _flag_or("last")]
 Dtype = Annotated[Literal["float32", "float64"], Word]
 ModeName = Annotated[str, one_of(MODES), Word]
 NameOrChain = Annotated[Any, BeforeValidator(_name_or_chain)]

@@ -59,6 +59,8 @@ def _check_keys(implementation: ImplementationSection, entry: Location) -> None:
         raise BadValue((*entry, "unsupported"), "only a stream has chunks. Add `stream: true`, or remove other_chunks.")
     if implementation.one_clip == "flat" and implementation.channel_axis:
         raise BadValue((*entry, "channel_axis"), "`one_clip: flat` passes (samples,), with no other axis. Remove one.")
+    if implementation.onnx and implementation.channel_axis == "last":
+        raise BadValue((*entry, "channel_axis"), "a model says itself where its channel lies. Remove it.")
 
 
 def check_rates(case: Case, stated: int | None, recorded: int | None) -> None:

@@ -87,7 +87,7 @@ class ImplementationSection(Section):
     layout: Annotated[Literal["bands_frames", "frames_bands"], Word] = "bands_frames"
     select: Annotated[int | str | None, BeforeValidator(fields.plain)] = None
     one_clip: fields.OneClip = False
-    channel_axis: bool = False
+    channel_axis: fields.ChannelAxis = False
     arrays: Annotated[str, fields.one_of(ARRAYS), Word] = "torch"
     stream: bool = Field(default=False, description="Each call takes the next chunk.")
     peak_over: Annotated[PeakOver | None, Word] = None

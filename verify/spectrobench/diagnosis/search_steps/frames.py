@@ -52,9 +52,18 @@ def unusual_exponent_or_window(recipe: Recipe) -> Candidates:
         yield ToFit([plain.with_keys("window", name="hann")], (("window", "exponent"),))
 
 
+def _coefficient(recipe: Recipe) -> float:
+    return float(recipe["preemphasis" if "preemphasis" in recipe else "frame_preemphasis"].coefficient)
+
+
+def with_preemphasis_of_the_clip(recipe: Recipe) -> Recipe:
+    unfiltered = recipe.without("padded_preemphasis", "frame_preemphasis")
+    return unfiltered.with_keys("preemphasis", coefficient=_coefficient(recipe))
+
+
 def filters(recipe: Recipe) -> Iterator[Recipe]:
     """Try pre-emphasis, before or after framing, together with a removed mean, since one can pass for another."""
-    coefficient = recipe["preemphasis" if "preemphasis" in recipe else "frame_preemphasis"].coefficient
+    coefficient = _coefficient(recipe)
     plain = recipe.without("preemphasis", "padded_preemphasis", "frame_preemphasis", "clip_mean", "frame_mean")
     for unfiltered in (plain, plain.with_keys("frame_mean"), plain.with_keys("clip_mean")):
         for name in ("pre-emphasis of the clip", "pre-emphasis of each frame"):

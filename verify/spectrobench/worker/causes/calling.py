@@ -76,9 +76,8 @@ def _compared_with_other_shapes(case: Case, before_call: BeforeCall) -> tuple[Ca
     results = {}
     for one_clip in (case.implementation.convention.one_clip, "flat", True):
         with contextlib.suppress(Exception):
-            other = called_with(
-                case, one_clip=one_clip, channel_axis=case.implementation.convention.channel_axis and one_clip != "flat"
-            )
+            channel_axis = False if one_clip == "flat" else case.implementation.convention.channel_axis
+            other = called_with(case, one_clip=one_clip, channel_axis=channel_axis)
             before_call(_name_of_its_call(other))
             y = output_of(Workload(other), clip).squeeze()
             if y.ndim == 2:
@@ -133,14 +132,22 @@ def _ways_to_call(case: Case) -> Iterator[Case]:
     """Yield the case with each way of calling Python code, the plainest first.
 
     `flat` comes before (1, samples), since code for one clip may take that shape too, and treat it as one sample.
+    (batch, samples, 1) comes after all others, since most code would take each sample there for a clip.
     """
-    for arrays in ("torch", "jax", "numpy"):
-        if arrays == "jax" and "jax" not in sys.modules:  # by now, JAX code has imported it
-            continue
+    for arrays in _kinds_of_array():
         for one_clip, channel_axis, ragged in itertools.product((False, "flat", True), (False, True), (False, True)):
             if not (one_clip == "flat" and channel_axis):
                 candidate = called_with(case, arrays=arrays, one_clip=one_clip, channel_axis=channel_axis)
                 yield replace(candidate, ragged=ragged)
+    for arrays in _kinds_of_array():
+        yield called_with(case, arrays=arrays, channel_axis="last")
+
+
+def _kinds_of_array() -> Iterator[str]:
+    yield "torch"
+    if "jax" in sys.modules:  # by now, JAX code has imported it
+        yield "jax"
+    yield "numpy"
 
 
 def _with_its_output_selected(case: Case) -> Case:

@@ -180,7 +180,8 @@ class Subject(ABC):
             else:
                 arguments.append(x.new_full(x.shape[:1], x.shape[1], dtype=torch.long))
         if self.convention.channel_axis:
-            arguments = [each[:, None] if each.ndim > 1 else each for each in arguments]
+            axis = -1 if self.convention.channel_axis == "last" else 1
+            arguments = [each.unsqueeze(axis) if each.ndim > 1 else each for each in arguments]
         if not self.convention.one_clip:
             return [arguments]
         is_flat = self.convention.one_clip == "flat"
@@ -272,7 +273,7 @@ class Subject(ABC):
         """Say why an input of another rank than (batch, samples) means nothing to the subject, if that is so."""
         reasons = {
             "it is called with one clip at a time": self.convention.one_clip,
-            "it is called with (batch, 1, samples)": self.convention.channel_axis,
+            "it is called with an axis for the channel": self.convention.channel_axis,
             "a ragged batch has one length a row": self.case.ragged,
             "its peak spans one batch": self.case.has_coupled_clips,
             "a loss is taken over one batch": self.transform.has_target,
