@@ -93,6 +93,21 @@ TUNED_ON = [
     _transformers("FunAsrNano"),
     _transformers("GraniteSpeech5"),
     _onnx_asr("gigaam_v3"),
+    Library(
+        "torchvggish",
+        "torchvggish",
+        "torchvggish.mel_features:log_mel_spectrogram --function audio_sample_rate=16000 log_offset=0.01 "
+        "num_mel_bins=64 lower_edge_hertz=125 upper_edge_hertz=7500",
+    ),
+    Library("audioflux mel_spectrogram", "audioflux", "audioflux:mel_spectrogram --function", 32000),
+    Library("s3tokenizer", "s3tokenizer", "s3tokenizer:log_mel_spectrogram --function"),
+    Library("beat-this", "beat-this", "beat_this.preprocessing:LogMelSpect", 22050),
+    Library(
+        "transformers Clap, padded with zeros",
+        "transformers",
+        "transformers:ClapFeatureExtractor truncation=rand_trunc padding=pad",
+        48000,
+    ),
 ]
 # These were chosen after the search was last changed for a library. Move one up if the search is changed for it.
 HELD_OUT = [

@@ -174,6 +174,30 @@ ODD_LIBRARY = """
     def channel_last(x):
         _, _, channels = x.shape
         return np.stack([spectra(row[:, 0]) for row in x])
+    def bands(x):
+        return spectra(x) @ librosa.filters.mel(sr=8000, n_fft=128, n_mels=20, dtype=float).T
+    def below_the_peak(x):
+        return (librosa.power_to_db(bands(x), ref=np.max) + 80) / 80
+    def without_c0(x):
+        return scipy.fft.dct(np.log(bands(x) + 1e-6), norm="ortho")[:, 1:13]
+    def standardised_audio(x):
+        return np.log(bands((x - x.mean()) / np.sqrt(x.var() + 1e-7)) + 1e-6)
+    def standardised_log1p(x):
+        y = np.log1p(np.sqrt(spectra(x)))
+        return (y - y.mean()) / (y.std() + 1e-5)
+    def reflected_first_sample(x):
+        x = np.pad(x, (1, 0), "reflect")
+        return bands(np.pad(x[1:] - 0.97 * x[:-1], 64, "reflect"))
+    def without_the_last_bin(x):
+        return np.log(np.sqrt(spectra(x))[:, :-1] + 1e-6)
+    def own_bank_centred(x):
+        y = own_bank(x)
+        return y - y.mean(0)
+    def own_bank_stacked(x):
+        y = own_bank(x)
+        return y[: len(y) // 2 * 2].reshape(-1, 18)
+    def own_window_complex(x):
+        return np.fft.rfft(np.lib.stride_tricks.sliding_window_view(x, 128)[::48] * scipy.signal.windows.cosine(128))
     def masked(x):
         y = np.log(spectra(np.pad(x, (0, -len(x) % 100))) + 1e-3)
         y[max(0, (len(x) - 80) // 48) :] = 0
@@ -228,6 +252,15 @@ def printed_for(folder, name, expect=0):
         ("cut_at_random", "hop_length: 960"),
         ("without_the_first_sample", "pad: {left: -1}"),
         ("channel_last", "channel_axis: last"),
+        ("below_the_peak", "subtract: true"),
+        ("without_c0", "dct: {n_coefficients: 12, first: 1}"),
+        ("standardised_audio", "normalize: {over: clip, std: true, eps_inside: 1e-7}"),
+        ("standardised_log1p", "log: {offset: 1}"),
+        ("reflected_first_sample", "pad: {left: 1, mode: reflect}"),
+        ("without_the_last_bin", "It only keeps bins 0 to 63, of 65"),
+        ("own_bank_centred", "log: {offset: 1e-9}"),
+        ("own_bank_stacked", "odd_bank_2.npy"),
+        ("own_window_complex", "odd_window.npy"),
         ("masked", "valid: {add: -80, per: 48}"),
         ("energy_in_the_first_bin", "join_energy: {overwrite: true}"),
         ("last_frame_masked", "valid: {per: 48}"),

@@ -7,11 +7,13 @@ import typing
 
 import numpy as np
 import pytest
+import scipy.fft
 import torch
 
 from differences import assert_derivatives_match_differences, error
 from helpers import make_case
 from spectrobench.builtin import FrontEnd
+from spectrobench.errors import SuiteError
 from spectrobench.stages import (
     STAGES,
     WAVEFORM,
@@ -207,3 +209,22 @@ def test_framed_clip_never_exists_whole_before_a_whole_clip_stage(monkeypatch):
 def test_stage_that_cannot_take_its_port_is_refused():
     with pytest.raises(ValueError, match="mel takes spectrum, but is given frames"):
         Chain.of([Frame(), Mel()])
+
+
+def cepstra(**keys):
+    return make_case(None, [{"frame": {"length": 16, "hop": 16}}, {"dct": keys}], {}).transform
+
+
+def test_dct_may_start_past_coefficient_0_and_lifters_each_by_its_own_index():
+    x = np.random.default_rng(0).normal(size=48)
+    right = scipy.fft.dct(x.reshape(3, 16), norm="ortho") * (1 + 11 * np.sin(np.pi * np.arange(16) / 22))
+    found = cepstra(n_coefficients=12, first=1, lifter=22).oracle().evaluate(x)["value"]
+    np.testing.assert_allclose(found, right[:, 1:13].T)
+
+
+@pytest.mark.parametrize(
+    ("keys", "said"), [({"first": 5}, "past 15"), ({"first": 1, "htk_compat": True}, "Remove one")]
+)
+def test_dct_that_cannot_start_there_is_refused(keys, said):
+    with pytest.raises(SuiteError, match=said):
+        cepstra(n_coefficients=12, **keys)

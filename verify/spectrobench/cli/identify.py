@@ -16,7 +16,7 @@ from spectrobench.cli.templates import filled
 from spectrobench.errors import Exit, NotMeasured, SpectrobenchError
 from spectrobench.project.project import Project
 from spectrobench.report import failures
-from spectrobench.results import Imported, Sources, Verdict
+from spectrobench.results import Check, Imported, Sources, Verdict
 from spectrobench.results.check import features_shown_missing
 from spectrobench.results.messages import Calling, Identify, Identity, MeasuredStage, ProgressEvent, Started
 from spectrobench.suite import document
@@ -36,7 +36,7 @@ MOST_CRASHES = 16  # of the code, each on one way of calling it or one clip of t
 BATCH = 4
 LEAST_SAMPLES = 32_000
 BENCHMARK = "identified"
-TOO_COARSE = "perhaps no fault of the code: a measured file can be too coarse for quiet cells. Try the code's own table"
+TOO_COARSE = "perhaps no fault of the code: a measured file can be too coarse for quiet audio. Try the code's own table"
 
 
 @dataclass(frozen=True)
@@ -231,8 +231,8 @@ def _known_issues(draft: Draft, verdict: Verdict) -> Iterator[dict[str, object]]
         if check.status == "fail":
             probes = sorted(each.probe for each in check.failures)
             probe = probes if len(probes) > 1 else probes[0]
-            may_be_the_file = draft.has_measured_file and CHECKS[check.name].compares_each_cell
-            reason = TOO_COARSE if may_be_the_file else check.cause or check.probe
+            is_too_coarse = draft.has_measured_file and _is_about_quiet_audio(check)
+            reason = TOO_COARSE if is_too_coarse else check.cause or check.summary
             yield entry | {"check": check.name, "probe": probe, "reason": reason}
     if verdict.status == "error" and (step := verdict.failure.stopped_in):
         crash = str(verdict.reason).removesuffix(f" (in {step})")
@@ -241,6 +241,12 @@ def _known_issues(draft: Draft, verdict: Verdict) -> Iterator[dict[str, object]]
 
 def _has_only_a_wrong_gradient(verdict: Verdict) -> bool:
     return any(check.status == "fail" and CHECKS[check.name].stops_the_rest for check in verdict.checks)
+
+
+def _is_about_quiet_audio(check: Check) -> bool:
+    definition = CHECKS[check.name]
+    has_only_inexact_results = all(each.kind == "comparison" for each in check.failures)
+    return has_only_inexact_results and (definition.compares_each_cell or definition.shows_floors)
 
 
 def _shows_a_wrong_chain(verdict: Verdict) -> bool:

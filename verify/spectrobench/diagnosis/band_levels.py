@@ -14,6 +14,7 @@ from spectrobench.stages import Array, Stage
 
 TONE = 3.0  # the amplitude of a sweep over the noise's RMS. It shows small weights, which noise alone would hide
 REPEATED_FRAMES = 16  # that are played again twice as loud, to measure each band's slope
+LOUDER = 8  # a gain that is large enough to measure a slope well, and too small to meet a clamp below the peak
 SAME_SLOPE = 1e-3
 
 
@@ -52,6 +53,12 @@ class BandLevels:
         self._y = y[self.rows][:, self.is_live]
         self.nepers = self._y / slopes[self.is_live]
         self._is_linear = seen.is_linear
+        # A normalisation hides the gain of each band. How far the band lies above its floor still shows it.
+        heights = _heights_above_silence(box, LOUD * again, repeated, hop) if self.is_normalised else np.array(np.nan)
+        self.hides_gains = self.is_normalised and not np.isfinite(heights[self.is_live]).all()
+        self._zero = self.nepers.mean(axis=0)
+        if self.is_normalised and not self.hides_gains:
+            self._zero = (y[repeated] / slopes).mean(axis=0)[self.is_live] - heights[self.is_live]
 
     def through(self, recipe: Recipe, up_to: str) -> Array:
         """Return the input of the stage in this role, for the frames that were kept."""
@@ -81,14 +88,21 @@ class BandLevels:
         return best.with_keys("affine", scale=scales[best], shift=float(f"{recipe['affine'].shift:.1g}"))
 
     def bands(self, recipe: Recipe) -> Array:
-        """Return what the recipe's bank must give, if its gains are plain. Those of a normalised band are arbitrary."""
+        """Return what the recipe's bank must give, if its gains are plain. A normalised result leaves a factor open."""
         exponent = recipe["power"].exponent
         if self.is_normalised:
-            return np.exp(exponent * (self.nepers - self.nepers.mean(axis=0)))
+            return np.exp(exponent * (self.nepers - self._zero))
         if self._is_linear:
             return np.exp(self._y / recipe["compression"].exponent)
         affine = recipe["affine"]
         return np.exp((self._y - affine.shift) / affine.scale / recipe["log"].factor)
+
+
+def _heights_above_silence(box: Box, clip: Array, frames: slice, hop: int) -> Array:
+    """Return by how many nepers each band lies above its value in silence, on average over these frames of the clip."""
+    y = box(np.concatenate([clip, LOUDER * clip, 0 * clip]))
+    plain, louder, silent = (y[part * len(clip) // hop :][frames].mean(axis=0) for part in range(3))
+    return math.log(LOUDER) * (plain - silent) / (louder - plain)
 
 
 def stages_before(recipe: Recipe, role: str) -> tuple[Stage, ...]:

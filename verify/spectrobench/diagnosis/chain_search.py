@@ -21,8 +21,7 @@ from spectrobench.diagnosis.recipe import FRAMING, ROLES, Change, Recipe
 from spectrobench.diagnosis.search_steps.bank import bank_for_another_rate
 from spectrobench.diagnosis.search_steps.candidates import Step, ToFit
 from spectrobench.diagnosis.search_steps.energy import with_any_energy, with_width
-from spectrobench.diagnosis.search_steps.gains import normalisation
-from spectrobench.diagnosis.search_steps.order import SIMPLIFYING_STEPS, STEPS
+from spectrobench.diagnosis.search_steps.order import HIDING_THE_LEVEL, SIMPLIFYING_STEPS, STEPS
 from spectrobench.diagnosis.search_steps.rewriting import scale_of_the_power
 from spectrobench.errors import Unsupported
 from spectrobench.stages import Array, Pad
@@ -99,7 +98,7 @@ class Search:
         for step in group:
             if self._fits(aspect):
                 break
-            if step is not normalisation or self._seen.ignores_level:
+            if step not in HIDING_THE_LEVEL or self._seen.ignores_level:
                 self._take(step, aspect)
         return self.best != before
 
@@ -117,6 +116,8 @@ class Search:
             return
         to_beat = self._cost(self.best, aspect) - DIGIT_PRICE / 2
         cheap_lower_bound = self._seen.misfit(candidate, min(aspect, Aspect.OFFSET))
+        if aspect is Aspect.QUIET_CELLS and self.fit_when_loud and cheap_lower_bound > HOPELESS_MISFIT:
+            return  # a constant would match all the quiet clips, which are many
         if cheap_lower_bound < to_beat and self._cost(candidate, aspect) < to_beat:
             self.best = candidate
 

@@ -105,6 +105,7 @@ _TABLE = (
     Convention("mean of the clip", "clip_mean", SHAPE, [None, ROLES["clip_mean"]], is_for_losses=False),
     Convention("pre-emphasis of the clip", "preemphasis", SHAPE, _PREEMPHASES, is_for_losses=False),
     Convention("pre-emphasis of each frame", "frame_preemphasis", SHAPE, _PREEMPHASES, is_for_losses=False),
+    Convention("first coefficient", "dct", SHAPE, _each(first=(0, 1)), is_rare=True, is_for_losses=False),
     Convention("base of the log", "log", GAIN, _each(base=(math.e, 10.0, 2.0), gain=(1.0,))),
     # In a loss, the weight of a term says the same.
     Convention("decibels", "log", GAIN, _each(base=(10.0,), gain=(10.0, 20.0)), is_for_losses=False),

@@ -24,7 +24,7 @@ from spectrobench.diagnosis.search_steps.energy import with_any_energy
 from spectrobench.diagnosis.search_steps.frames import windows
 from spectrobench.diagnosis.suite_text import written_stage
 from spectrobench.errors import Unsupported
-from spectrobench.stages import Array, Dct, Fourier, Log, Mel, Pad, Power
+from spectrobench.stages import Array, ArrayFile, Bank, Dct, Fourier, Log, Mel, Pad, Power
 
 SHORT_SAMPLES = 16_000
 EXTRA_SAMPLES = 64_000  # a multiple of the usual hops
@@ -132,16 +132,19 @@ class _Identifier:
             is_likeliest = origin is guesses[0][0]
             search = self._search(origin, starts, FIRST_SEARCH_SECONDS if is_likeliest else LATER_SEARCH_SECONDS)
             if search.fitted_aspect and (search.fitted_aspect >= Aspect.OFFSET or "mel" not in search.best):
-                return self._with_gains_of_the_bins(search, {})
+                return self._with_gains_of_the_bins(search, _guessed_bank(search.best))
             start = search.best if _is_plausible(search.best) else _plainest(origin, starts)
             if (is_likeliest or "mel" in origin) and (found := self._by_measuring(origin, start)):
                 return found
             searches.append(search)
             if search.fitted_aspect:
                 break
+        if (self.measured.stack or self.seen.is_complex) and (found := self._through_a_plainer_result()):
+            return found
         nearest = min(searches, key=lambda search: search.shape_misfit, default=None)
-        is_near = nearest is not None and nearest.shape_misfit < FAR_OFF_MISFIT
-        return Identified(nearest.best if nearest and is_near else None, self._facts())
+        if nearest is None or not nearest.shape_misfit < FAR_OFF_MISFIT:
+            return Identified(None, self._facts())
+        return Identified(nearest.best, self._facts(), _guessed_bank(nearest.best))
 
     def _search(self, origin: Recipe, starts: list[Recipe], seconds: float) -> Search:
         """A measured bank or window belongs to one framing, so then no other is tried."""
@@ -162,6 +165,25 @@ class _Identifier:
             with contextlib.suppress(OutOfTime, Unsupported, ValueError):
                 if found := measure(origin, nearest):
                     return found
+        return None
+
+    def _through_a_plainer_result(self) -> Identified | None:
+        """Measure a bank or a window on the first frame of each stack, or on the magnitudes of a complex result."""
+        stack, is_complex = self.measured.stack, self.seen.is_complex
+        if self.only_length:
+            return None
+
+        def plainer(x: Array) -> Array:
+            y = self.box(x)[:, : self.seen.bands // (stack.count if stack else 1)]
+            return np.abs(y) if is_complex else y
+
+        with contextlib.suppress(Unsupported):
+            found = _Identifier(plainer, self.rate, measure_frames(plainer), self.progress).run()
+            if found.recipe and found.differences:
+                recipe = found.recipe.without("power") if is_complex else found.recipe
+                recipe = recipe.with_keys(FRAMING, hop_length=self.measured.hop).with_stage("stack", stack)
+                search = self._search(recipe, [recipe, *self.measured.framed(recipe)], LATER_SEARCH_SECONDS)
+                return Identified(search.best, self._facts(), found.differences) if search.fitted_aspect else None
         return None
 
     def _with_a_measured_bank(self, origin: Recipe, nearest: Recipe) -> Identified | None:
@@ -205,7 +227,7 @@ class _Identifier:
 
     def _finished(self, measured: Recipe, with_formulas: Recipe) -> Identified | None:
         """Find the ends and floors of a recipe that has measured stages."""
-        search = self._search(measured, [measured], LATER_SEARCH_SECONDS)
+        search = self._search(measured, [measured, *self.measured.framed(measured)], LATER_SEARCH_SECONDS)
         if search.fitted_aspect is None:
             return None
         recipe = search.best
@@ -258,9 +280,26 @@ def _plainest(origin: Recipe, starts: list[Recipe]) -> Recipe:
 def _nearest_bank(recipe: Recipe, formula: Mel) -> str:
     """Say how the measured bank differs from the formula, under whichever norm lies nearer."""
     stage = linked_stage(recipe, "bank")
+    if kept := _kept_bins_in_words(stage.table):
+        return kept
     formulas = [replace(formula, given=stage.given, norm=norm) for norm in (None, "slaney")]
     nearest = min(formulas, key=lambda each: np.abs(each.table - stage.table).sum() / each.table.sum())
     return f"It differs from `{written_stage(nearest)}`{how_the_bank_differs(stage.table, nearest.table)}"
+
+
+def _guessed_bank(recipe: Recipe) -> dict[str, str]:
+    """Describe the bank of a first guess that leaves out a bin. It has to be saved like a measured one."""
+    kept = _kept_bins_in_words(recipe["bank"].file.values) if "bank" in recipe else None
+    return {"bank": kept} if kept else {}
+
+
+def _kept_bins_in_words(table: Array) -> str | None:
+    """Describe a bank that only passes on a run of bins. Return None for any other."""
+    bins, bands = table.shape
+    first = int(table[:, 0].argmax())
+    if not np.allclose(table, np.eye(bins, bands, -first), rtol=0, atol=1e-4):
+        return None
+    return f"It only keeps bins {first:,} to {first + bands - 1:,}, of {bins:,}"
 
 
 def _gains_in_words(gains: Array) -> str:
@@ -299,6 +338,12 @@ def _first_guesses(seen: Observations, measured: MeasuredFrames, rate: int) -> l
     if not seen.is_linear:
         cepstra = bands.with_stage("dct", Dct(width)).with_keys("mel", n_mels=max(40, width))
         with_fft_sizes.append((cepstra, rounded_up))
+        if seen.ignores_level:  # only coefficient 0 follows the level
+            with_fft_sizes.append((cepstra.with_keys("dct", first=1), rounded_up))
+    if 2 * width >= measured.extent and not seen.is_complex:  # a network may want an even count of bins
+        for kept in (np.s_[:-1], np.s_[1:]):
+            selection = Bank(ArrayFile.of("", np.eye(width + 1)[:, kept]))
+            with_fft_sizes.append((bins.with_stage("bank", selection), 2 * width))
 
     shape_misfit = functools.partial(seen.misfit, aspect=Aspect.SHAPE)
     seen.allow(math.inf)

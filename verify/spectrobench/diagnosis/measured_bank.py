@@ -70,8 +70,10 @@ def with_measured_bank(box: Box, seen: Observations, recipe: Recipe) -> Recipe:
     for column, band in enumerate(np.flatnonzero(levels.is_live)):
         is_used = np.convolve(np.abs(rough[:, column]) > SIGNIFICANT * errors[:, column], np.ones(5), "same") > 0
         table[:, band] = _weights_of_one_band(power, bands[:, column], is_used)
-    if levels.is_normalised:  # any gain of a band gives the same result, so it takes that of the formula
+    if levels.hides_gains:  # any gain of a band gives the same result, so it takes that of the formula
         table *= np.nan_to_num(formula.sum(axis=0) / table.sum(axis=0), posinf=0) + (formula.sum(axis=0) == 0)
+    elif levels.is_normalised:  # it was measured in units of the floor, which is most likely a power of ten
+        table /= 10 ** np.round(np.log10(table.max()))
     return recipe.without("mel").with_stage("bank", Bank(ArrayFile.of("", table)))
 
 

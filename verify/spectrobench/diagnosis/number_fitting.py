@@ -59,8 +59,8 @@ def rounded(seen: Comparer, aspect: Aspect, recipe: Recipe, free: Sequence[Numbe
         for value in _short_forms(getattr(recipe[role], key), key):
             candidate = _with_number(recipe, role, key, value)
             if misfit_of(seen.residuals(candidate, aspect), FINE) <= allowed:
-                recipe = candidate
                 break
+        recipe = candidate  # if none fits as well, the longest: further digits only follow the rounding errors
     return recipe
 
 

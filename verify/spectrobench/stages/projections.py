@@ -10,7 +10,7 @@ import numpy as np
 
 from spectrobench.stages.array_file import ArrayFile, File
 from spectrobench.stages.port import Array, Port, Reach
-from spectrobench.stages.stage import FRAMED, Amount, Count, Positive, Problems, Stage
+from spectrobench.stages.stage import FRAMED, Amount, Count, Positive, Problems, Stage, Whole
 
 Corners = Literal["exact", "round", "floor", "floor_n_plus_1"]
 
@@ -166,13 +166,14 @@ class Bank(Projection):
 class Dct(Projection):
     """y[k] = 2 sum_n x[n] cos(pi k (n + 1/2) / N), scaled to be orthonormal, times 1 + (Q/2) sin(pi k / Q)
 
-    With `htk_compat`, y[0] comes last and is sqrt(2) times as large.
+    k starts at `first`. With `htk_compat`, y[0] comes last and is sqrt(2) times as large.
     """
 
     n_coefficients: Count = 13
     norm: Literal["ortho"] | None = "ortho"
     lifter: Amount = 0.0
     htk_compat: bool = False
+    first: Whole = 0
 
     takes = FRAMED
     required = ("n_coefficients",)
@@ -189,11 +190,15 @@ class Dct(Projection):
     def problems(self) -> Problems:
         if self.n_coefficients > self.given.width:
             yield "n_coefficients", f"{self.given.width} bands give no {self.n_coefficients} coefficients. Lower it."
+        elif self.first + self.n_coefficients > self.given.width:
+            yield "first", f"{self.given.width} bands give no coefficient past {self.given.width - 1}. Lower it."
+        if self.first and self.htk_compat:
+            yield "first", "`htk_compat` moves coefficient 0, which this leaves out. Remove one."
 
     @cached_property
     def table(self) -> Array:
         bands = self.given.width
-        k = np.arange(self.n_coefficients)
+        k = self.first + np.arange(self.n_coefficients)
         angles = np.pi / bands * np.outer(np.arange(bands) + 0.5, k)
         scale = np.sqrt(np.where(k, 2, 1) / bands) if self.norm else 2.0
         if self.lifter:

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from collections.abc import Iterator
 
 from spectrobench.diagnosis.conventions import CONVENTIONS, EPSILONS, variants
 from spectrobench.diagnosis.recipe import Change, Recipe
@@ -57,6 +58,25 @@ def log_epsilon(recipe: Recipe) -> Candidates:
     return _fitted_epsilon(recipe, "epsilon of the log")
 
 
+def epsilon_of_either_power(recipe: Recipe) -> Candidates:
+    for each in _with_either_power(recipe):
+        yield from log_epsilon(each)
+
+
+def log1p(recipe: Recipe) -> Candidates:
+    """An offset of 1 shows in single bins even of a loud clip."""
+    return [each.with_keys("log", offset=1.0, floor=0.0) for each in _with_either_power(recipe)]
+
+
+def _with_either_power(recipe: Recipe) -> Iterator[Recipe]:
+    """Without a bank, only an epsilon tells the log of a power from twice that of a magnitude."""
+    if "log" not in recipe or "power" not in recipe or "mel" in recipe:
+        return
+    for each in variants(recipe.with_keys("power", add=0.0, floor=0.0), "exponent"):
+        gain = recipe["log"].gain * recipe["power"].exponent / each["power"].exponent
+        yield each if recipe["normalize"].std else each.with_keys("log", gain=gain)
+
+
 def replaced_zeros(recipe: Recipe) -> Candidates:
     """Some NumPy libraries have no floor, and put a machine epsilon in place of each exact zero."""
     if "log" not in recipe:
@@ -74,6 +94,13 @@ def power_epsilon(recipe: Recipe) -> Candidates:
 
 def deviation_epsilon(recipe: Recipe) -> Candidates:
     return _fitted_epsilon(recipe, "epsilon of the deviation") if recipe["normalize"].std else ()
+
+
+def epsilon_of_standardised_audio(recipe: Recipe) -> Candidates:
+    if recipe["clip_mean"].std:
+        bare = recipe.with_keys("clip_mean", eps_inside=0.0, eps_outside=0.0)
+        for key in ("eps_inside", "eps_outside"):
+            yield ToFit(varied(bare, "clip_mean", key, EPSILONS), (("clip_mean", key),))
 
 
 def both_epsilons(recipe: Recipe) -> Candidates:

@@ -7,7 +7,7 @@ from spectrobench.diagnosis.conventions import CONVENTIONS, PLAIN_WINDOW, varian
 from spectrobench.diagnosis.number_fitting import Number
 from spectrobench.diagnosis.recipe import FRAMING, Recipe
 from spectrobench.diagnosis.search_steps.candidates import BAND_EDGES, PEAK_RANGE, Candidates, ToFit, in_use, varied
-from spectrobench.stages import Valid
+from spectrobench.stages import Pad, Valid
 
 PREEMPHASES: tuple[Number, ...] = (("preemphasis", "coefficient"), ("frame_preemphasis", "coefficient"))
 
@@ -76,6 +76,15 @@ def preemphasis_after_the_padding(recipe: Recipe) -> Candidates:
     if "preemphasis" in recipe and "centring" in recipe:
         moved = recipe.without("preemphasis").with_stage("padded_preemphasis", recipe["preemphasis"])
         yield from variants(moved, "padding")
+
+
+def sample_before_the_preemphasis(recipe: Recipe) -> Candidates:
+    """A convolution may read the sample before the clip from a reflection, and a roll reads it from the clip's end."""
+    if "clip_padding" in recipe or not {"preemphasis", "frame_preemphasis"} & set(recipe.roles):
+        return
+    shortened = with_preemphasis_of_the_clip(recipe).with_stage("dropped_samples", Pad(left=-1))
+    for mode in ("reflect", "circular"):
+        yield from variants(shortened.with_keys("clip_padding", left=1, mode=mode), "padding")
 
 
 def filters_with_what_they_hide(recipe: Recipe) -> Candidates:

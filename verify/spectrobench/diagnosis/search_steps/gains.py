@@ -1,10 +1,11 @@
 """The steps that vary what multiplies or shifts the logarithm."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import replace
 
 from spectrobench.diagnosis.conventions import variants
-from spectrobench.diagnosis.recipe import Recipe
+from spectrobench.diagnosis.recipe import Change, Recipe
 from spectrobench.diagnosis.search_steps.candidates import (
     INPUT_SCALE,
     OUTPUT_SCALE,
@@ -79,6 +80,31 @@ def normalisation(recipe: Recipe) -> Candidates:
             yield start.with_stage("normalize", Normalize(over))
             for ddof in (0, 1):
                 yield start.with_stage("normalize", replace(with_std, over=over, std=True, ddof=ddof))
+
+
+def subtracted_peak(recipe: Recipe) -> Candidates:
+    """Decibels below the clip's peak ignore its level too. The bank's norm decides which cell is the peak."""
+    if "log" not in recipe:
+        return
+    decibels_80 = 4 * abs(recipe["log"].factor) * math.log(10) * recipe["power"].exponent
+    clamp = recipe["below_peak"].range if "below_peak" in recipe else float(f"{decibels_80:.12g}")
+    plain = recipe.without("input_scale", "normalize")
+    if plain["clip_mean"].std:
+        plain = plain.with_stage("clip_mean", Normalize("clip"))
+    yield from _with_each_offset(plain.with_keys("below_peak", range=clamp, subtract=True))
+
+
+def standardised_audio(recipe: Recipe) -> Candidates:
+    """Audio that is scaled to a variance of 1 hides its level as well. Its epsilon is fitted later."""
+    if "clip_mean" in recipe and not recipe["clip_mean"].std:  # a removed mean has shown in the shape
+        plain = recipe.without("input_scale").with_changes([Change("below_peak", "subtract", False)])
+        yield from _with_each_offset(plain.with_keys("clip_mean", std=True, eps_inside=1e-7))
+
+
+def _with_each_offset(recipe: Recipe) -> Candidates:
+    for normed in variants(recipe.with_keys("window", normalized=False), "mel norm"):
+        yield normed.without("affine")
+        yield ToFit([normed.with_keys("affine")], (OUTPUT_SHIFT if "log" in recipe else OUTPUT_SCALE,))
 
 
 def offsets(recipe: Recipe) -> Candidates:

@@ -21,7 +21,10 @@ from spectrobench.diagnosis.search_steps.floors import (
     both_epsilons,
     clamp_below_the_peak,
     deviation_epsilon,
+    epsilon_of_either_power,
+    epsilon_of_standardised_audio,
     floor_of_empty_bands,
+    log1p,
     log_epsilon,
     offsets_behind_a_normalisation,
     power_epsilon,
@@ -34,6 +37,7 @@ from spectrobench.diagnosis.search_steps.frames import (
     numbers_of_the_shape,
     preemphasis_after_the_padding,
     preemphasis_coefficient,
+    sample_before_the_preemphasis,
     unusual_exponent_or_window,
     window_length,
     windows,
@@ -45,6 +49,8 @@ from spectrobench.diagnosis.search_steps.gains import (
     numbers_of_the_gain,
     numbers_of_the_offset,
     offsets,
+    standardised_audio,
+    subtracted_peak,
 )
 from spectrobench.diagnosis.search_steps.rewriting import moved_gains, without_offsets
 
@@ -62,8 +68,8 @@ def _from_the_table(aspect: Aspect, rare: bool = False) -> list[Step]:
 STEPS: dict[Aspect, list[list[Step]]] = {
     Aspect.SHAPE: [
         [centrings, *_from_the_table(Aspect.SHAPE), banks, windows, filters, band_counts],
-        [place_of_the_energy, energy_floor, preemphasis_after_the_padding, usual_banks],
-        [preemphasis_coefficient, band_edges],
+        [place_of_the_energy, energy_floor, preemphasis_after_the_padding, sample_before_the_preemphasis, usual_banks],
+        [preemphasis_coefficient, log1p, band_edges],
         [numbers_of_the_shape, normalisation, clamp_below_the_peak, edges_on_whole_bins],
         [triangles_or_fft_size, band_counts_with_their_edges],
         [filters_with_what_they_hide],
@@ -76,12 +82,13 @@ STEPS: dict[Aspect, list[list[Step]]] = {
         [clamp_below_the_peak],
     ],
     Aspect.OFFSET: [
-        [offsets, normalisation, *_from_the_table(Aspect.OFFSET)],
+        [offsets, normalisation, standardised_audio, subtracted_peak, *_from_the_table(Aspect.OFFSET)],
         [numbers_of_the_offset],
         [clamp_below_the_peak, floor_of_empty_bands],
     ],
     Aspect.QUIET_CELLS: [
-        [replaced_zeros, log_epsilon, energy_floor],
+        [standardised_audio],  # on one loud clip, a subtracted peak and a shift can pass for it
+        [replaced_zeros, epsilon_of_standardised_audio, log_epsilon, energy_floor, epsilon_of_either_power],
         [clamp_below_the_peak, deviation_epsilon],
         [power_epsilon, offsets_behind_a_normalisation, all_numbers],
         [both_epsilons],
@@ -90,6 +97,9 @@ STEPS: dict[Aspect, list[list[Step]]] = {
 }
 for _aspect, _groups in STEPS.items():
     _groups.append(_from_the_table(_aspect, rare=True))
+
+# These are taken only if the result does not change with the clip's level.
+HIDING_THE_LEVEL = (normalisation, subtracted_peak, standardised_audio)
 
 # Once a recipe fits, these may find a simpler way to write it. A second gain can move only after the first has.
 SIMPLIFYING_STEPS: list[Step] = [offsets, without_offsets, moved_gains, moved_gains, all_numbers]
