@@ -143,6 +143,9 @@ def test_what_cannot_be_identified_says_why(beside_the_tests, arguments, said):
 
 ODD_LIBRARY = """
     import os, warnings, librosa, numpy as np, scipy.fft, scipy.signal
+    def pad(x, *how):
+        assert x.ndim == 1  # padding each axis of a batch would take gigabytes
+        return np.pad(x, *how)
     def spectra(x, window=np.hanning(128)):
         return abs(np.fft.rfft(np.lib.stride_tricks.sliding_window_view(x, 128)[::48] * window)) ** 2
     def own_bank(x):
@@ -162,15 +165,15 @@ ODD_LIBRARY = """
         y[:, 0] = np.log(np.where(energy == 0, 2.0**-52, energy))
         return y
     def fixed_length(x):
-        return spectra(np.pad(np.pad(x, (0, 90_020))[:90_020], 64, "reflect"))
+        return spectra(pad(pad(x, (0, 90_020))[:90_020], 64, "reflect"))
     def cut_at_random(x):
         start = np.random.randint(max(0, len(x) - 96_000) + 1)
-        x = np.pad(np.pad(x, (0, 96_000))[start : start + 96_000], 512, "reflect")
+        x = pad(pad(x, (0, 96_000))[start : start + 96_000], 512, "reflect")
         return abs(np.fft.rfft(np.lib.stride_tricks.sliding_window_view(x, 1024)[::960] * np.hanning(1024)))
     def repeated(x):
         return spectra(np.resize(x, 90_000))
     def without_the_first_sample(x):
-        return spectra(np.pad(x[1:] - 0.97 * x[:-1], 64, "reflect"))
+        return spectra(pad(x[1:] - 0.97 * x[:-1], 64, "reflect"))
     def channel_last(x):
         _, _, channels = x.shape
         return np.stack([spectra(row[:, 0]) for row in x])
@@ -186,8 +189,8 @@ ODD_LIBRARY = """
         y = np.log1p(np.sqrt(spectra(x)))
         return (y - y.mean()) / (y.std() + 1e-5)
     def reflected_first_sample(x):
-        x = np.pad(x, (1, 0), "reflect")
-        return bands(np.pad(x[1:] - 0.97 * x[:-1], 64, "reflect"))
+        x = pad(x, (1, 0), "reflect")
+        return bands(pad(x[1:] - 0.97 * x[:-1], 64, "reflect"))
     def without_the_last_bin(x):
         return np.log(np.sqrt(spectra(x))[:, :-1] + 1e-6)
     def own_bank_centred(x):
@@ -199,11 +202,11 @@ ODD_LIBRARY = """
     def own_window_complex(x):
         return np.fft.rfft(np.lib.stride_tricks.sliding_window_view(x, 128)[::48] * scipy.signal.windows.cosine(128))
     def masked(x):
-        y = np.log(spectra(np.pad(x, (0, -len(x) % 100))) + 1e-3)
+        y = np.log(spectra(pad(x, (0, -len(x) % 100))) + 1e-3)
         y[max(0, (len(x) - 80) // 48) :] = 0
         return y
     def one_more_when_short(x):
-        return spectra(np.pad(x, (0, 48 * (len(x) < 7000))))
+        return spectra(pad(x, (0, 48 * (len(x) < 7000))))
     def energy_in_the_first_bin(x):
         frames = np.lib.stride_tricks.sliding_window_view(x, 128)[::48]
         frames = frames - frames.mean(1, keepdims=True)
@@ -211,7 +214,7 @@ ODD_LIBRARY = """
         power[:, 0] = np.square(frames).sum(1)
         return np.log(np.maximum(power, 2.0**-23))
     def last_frame_masked(x):
-        y = np.log(spectra(np.pad(x, 64)) + 1e-3)
+        y = np.log(spectra(pad(x, 64)) + 1e-3)
         y[len(x) // 48 :] = 0
         return y
     def shrinking_window(x):
