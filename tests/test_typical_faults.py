@@ -4,13 +4,17 @@ import numpy as np
 import pytest
 
 from helpers import check_only, make_case, make_suite
+from spectrobench.diagnosis.chain_search import observed_as_expected
 from spectrobench.diagnosis.failing_lengths import rule_of_lengths
+from spectrobench.diagnosis.mistakes import matching_mistake
+from spectrobench.diagnosis.observations import noise
+from spectrobench.diagnosis.recipe import recipe_of
 from spectrobench.diagnosis.wrong_region import what_it_holds
 from spectrobench.report import failures
 from spectrobench.stages import Port
 from spectrobench.worker.causes.simple_causes import is_scrambled
 from spectrobench.worker.checks.failure_data import locate
-from typical_faults import FAULTS, NORMALISED, PEAKED
+from typical_faults import FAULTS, LOGGED, NORMALISED, PEAKED
 
 
 def verdict_of(isolated, name, **settings):
@@ -69,6 +73,18 @@ def test_ragged_rows_differ_in_their_count_of_frames(seed):
 def test_constant_error_with_some_rounding_on_it_is_not_taken_for_rounding():
     before, after = np.random.default_rng(0).standard_normal((2, 1000))
     assert is_scrambled(before, after) and not is_scrambled(1 + 1e-6 * before, 1 + 1e-6 * after)
+
+
+def test_upper_limit_is_not_blamed_for_a_clip_that_stays_below_it():
+    chain = make_case(None, LOGGED, {}).transform
+    oracle, expected = chain.oracle(), recipe_of(chain)
+
+    def box(x):
+        return np.minimum(oracle.evaluate(x)["value"].T, 15)
+
+    seen = observed_as_expected(box, expected, 100)
+    assert matching_mistake(box, seen, expected, 300 * noise(4000)) == "its result is cut off above 15"
+    assert matching_mistake(box, seen, expected, noise(4000)) is None
 
 
 def spoiled(change):

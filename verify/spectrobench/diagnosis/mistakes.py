@@ -12,7 +12,7 @@ import numpy as np
 
 from spectrobench.diagnosis.band_levels import linked_stage
 from spectrobench.diagnosis.conventions import Aspect
-from spectrobench.diagnosis.observations import LOUD, Box, Observations, noise
+from spectrobench.diagnosis.observations import LOUD, Box, Clips, Observations, noise
 from spectrobench.diagnosis.recipe import Recipe
 from spectrobench.stages import Affine, Array, ArrayFile, Bank, BelowPeak, Fourier, Power, Preemphasis
 
@@ -33,15 +33,26 @@ _MOVES: dict[str, Callable[[Array], Array]] = {
 }
 
 
-def matching_mistake(box: Box, seen: Observations, expected: Recipe) -> str | None:
-    """Name a mistake with which the recipe gives what was seen: on a loud clip, or at all levels if that was right."""
+def matching_mistake(box: Box, seen: Observations, expected: Recipe, failing_clip: Array | None) -> str | None:
+    """Name a mistake with which the recipe gives what was seen: on a loud clip, or at all levels if that was right.
+
+    A mistake that leaves the failing clip's result as it is may be real, but is not the cause of that failure.
+    """
     aspect = next((each for each in (Aspect.OFFSET, Aspect.QUIET_CELLS) if seen.misfit(expected, each)), None)
     very_loud = box(100 * LOUD * noise(seen.samples))
     if not aspect or not np.isfinite(very_loud).all():  # any recipe that overflows too would match
         return None
     kinds = (_normalised_audio, _magnitude, _padded_fft, _bank, _moved_bins, _preemphasis, _peak, _order, _left_out)
     mistakes = itertools.chain(*(kind(expected) for kind in kinds), _ceiling(expected, very_loud))
-    return next((sentence for sentence, recipe in mistakes if seen.misfit(recipe, aspect) == 0), None)
+    for sentence, recipe in mistakes:
+        if seen.misfit(recipe, aspect) == 0 and (failing_clip is None or _differ_on(failing_clip, recipe, expected)):
+            return sentence
+    return None
+
+
+def _differ_on(clip: Array, first: Recipe, second: Recipe) -> bool:
+    clips = Clips([clip])
+    return not np.array_equal(clips.through(first.stages), clips.through(second.stages))
 
 
 @dataclass(frozen=True)

@@ -33,6 +33,8 @@ from spectrobench.worker.causes.black_box import (
 )
 from spectrobench.worker.causes.variations import in_the_other_layout, own_part, without_backward
 
+MOST_COMPARED_SAMPLES = 2**18  # of the timed clip, which is framed whole to see whether a mistake changes its result
+
 
 class _Candidate(NamedTuple):
     recipe: Recipe
@@ -137,7 +139,8 @@ def mistake_of_a_front_end(task: Diagnose) -> Diagnosis | None:
         return None
     box = CaseBox(case, CALL_SECONDS)
     seen = chain_search.observed_as_expected(box, expected, CALL_SECONDS, box.only_length)
-    cause = matching_mistake(box, seen, expected)
+    failing_clip = case.signals.audio(0)[0, :MOST_COMPARED_SAMPLES] if VALUE_CHECK in explains else None
+    cause = matching_mistake(box, seen, expected, failing_clip)
     return Diagnosis(cause, explains) if cause else None
 
 
