@@ -53,12 +53,12 @@ class BandLevels:
         self._y = y[self.rows][:, self.is_live]
         self.nepers = self._y / slopes[self.is_live]
         self._is_linear = seen.is_linear
-        # A normalisation hides the gain of each band. How far the band lies above its floor still shows it.
-        heights = _heights_above_silence(box, LOUD * again, repeated, hop) if self.is_normalised else np.array(np.nan)
-        self.hides_gains = self.is_normalised and not np.isfinite(heights[self.is_live]).all()
-        self._zero = self.nepers.mean(axis=0)
-        if self.is_normalised and not self.hides_gains:
-            self._zero = (y[repeated] / slopes).mean(axis=0)[self.is_live] - heights[self.is_live]
+        self.hides_gains = False
+        if self.is_normalised:  # that hides the gain of each band, but its height above the floor still shows it
+            heights = _heights_above_silence(box, LOUD * again, repeated, hop)[self.is_live]
+            self.hides_gains = not np.isfinite(heights).all()
+            in_silence = (y[repeated] / slopes).mean(axis=0)[self.is_live] - heights
+            self._zero = self.nepers.mean(axis=0) if self.hides_gains else in_silence
 
     def through(self, recipe: Recipe, up_to: str) -> Array:
         """Return the input of the stage in this role, for the frames that were kept."""

@@ -2,29 +2,31 @@
 
 import bisect
 import contextlib
-import functools
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from spectrobench.diagnosis.band_levels import linked_stage
-from spectrobench.diagnosis.chain_search import USUAL_FLOOR, Search, observed
-from spectrobench.diagnosis.conventions import PLAIN_WINDOW, Aspect
-from spectrobench.diagnosis.first_wrong_stage import how_the_bank_differs, how_the_window_differs
+from spectrobench.diagnosis.chain_search import Search, observed
+from spectrobench.diagnosis.conventions import Aspect
+from spectrobench.diagnosis.first_guesses import first_guesses
 from spectrobench.diagnosis.frame_measurement import hop_near, measure_frames, measure_frames_at
 from spectrobench.diagnosis.measured_bank import AnyBank, with_measured_bank, with_measured_gains
 from spectrobench.diagnosis.measured_frames import MeasuredFrames
+from spectrobench.diagnosis.measured_in_words import (
+    bank_in_words,
+    gains_in_words,
+    guessed_bank_in_words,
+    window_in_words,
+)
 from spectrobench.diagnosis.measured_window import WindowFit
-from spectrobench.diagnosis.observations import Box, Observations, OutOfTime, noise
-from spectrobench.diagnosis.recipe import FRAMING, Framing, Recipe
-from spectrobench.diagnosis.search_steps.bank import banks, fft_sizes, usual_banks
+from spectrobench.diagnosis.observations import Box, OutOfTime, noise
+from spectrobench.diagnosis.recipe import FRAMING, Recipe
+from spectrobench.diagnosis.search_steps.bank import fft_sizes
 from spectrobench.diagnosis.search_steps.energy import with_any_energy
-from spectrobench.diagnosis.search_steps.frames import windows
-from spectrobench.diagnosis.suite_text import written_stage
 from spectrobench.errors import Unsupported
-from spectrobench.stages import Array, ArrayFile, Bank, Dct, Fourier, Log, Mel, Pad, Power
+from spectrobench.stages import Array, Pad
 
 SHORT_SAMPLES = 16_000
 EXTRA_SAMPLES = 64_000  # a multiple of the usual hops
@@ -126,13 +128,13 @@ class _Identifier:
     def run(self) -> Identified:
         self.progress("searching for the chain")
         searches: list[Search] = []
-        guesses = _first_guesses(self.seen, self.measured, self.rate)[:3]
+        guesses = first_guesses(self.seen, self.measured, self.rate)[:3]
         # A measured bank could stand in for no bank at all, so the guesses without one come first.
         for origin, starts in sorted(guesses, key=lambda guess: "mel" in guess[0]):
             is_likeliest = origin is guesses[0][0]
             search = self._search(origin, starts, FIRST_SEARCH_SECONDS if is_likeliest else LATER_SEARCH_SECONDS)
             if search.fitted_aspect and (search.fitted_aspect >= Aspect.OFFSET or "mel" not in search.best):
-                return self._with_gains_of_the_bins(search, _guessed_bank(search.best))
+                return self._with_gains_of_the_bins(search, guessed_bank_in_words(search.best))
             start = search.best if _is_plausible(search.best) else _plainest(origin, starts)
             if (is_likeliest or "mel" in origin) and (found := self._by_measuring(origin, start)):
                 return found
@@ -144,7 +146,7 @@ class _Identifier:
         nearest = min(searches, key=lambda search: search.shape_misfit, default=None)
         if nearest is None or not nearest.shape_misfit < FAR_OFF_MISFIT:
             return Identified(None, self._facts())
-        return Identified(nearest.best, self._facts(), _guessed_bank(nearest.best))
+        return Identified(nearest.best, self._facts(), guessed_bank_in_words(nearest.best))
 
     def _search(self, origin: Recipe, starts: list[Recipe], seconds: float) -> Search:
         """A measured bank or window belongs to one framing, so then no other is tried."""
@@ -174,7 +176,7 @@ class _Identifier:
             return None
 
         def plainer(x: Array) -> Array:
-            y = self.box(x)[:, : self.seen.bands // (stack.count if stack else 1)]
+            y = self.box(x)[:, : self.measured.width_of_one_frame(self.seen.bands)]
             return np.abs(y) if is_complex else y
 
         with contextlib.suppress(Unsupported):
@@ -233,9 +235,9 @@ class _Identifier:
         recipe = search.best
         differences = {}
         if "bank" in recipe:
-            differences["bank"] = _nearest_bank(recipe, with_formulas["mel"])
+            differences["bank"] = bank_in_words(recipe, with_formulas["mel"])
         if recipe["window"].file:
-            differences["window"] = _nearest_window(recipe, with_formulas)
+            differences["window"] = window_in_words(recipe, with_formulas)
         return self._with_gains_of_the_bins(search, differences)
 
     def _with_gains_of_the_bins(self, search: Search, differences: dict[str, str]) -> Identified:
@@ -248,12 +250,12 @@ class _Identifier:
                 search = self._search(weighted, [weighted], LATER_SEARCH_SECONDS)
                 if search.fitted_aspect and search.fitted_aspect >= Aspect.OFFSET:
                     recipe = search.best
-                    differences = differences | {"bank": _gains_in_words(recipe["bank"].file.values.diagonal())}
+                    differences = differences | {"bank": gains_in_words(recipe["bank"].file.values.diagonal())}
         return Identified(recipe, self._facts(), differences)
 
     def _facts(self) -> tuple[str, ...]:
         measured, seen = self.measured, self.seen
-        bands = seen.bands // measured.stack.count if measured.stack else seen.bands
+        bands = measured.width_of_one_frame(seen.bands)
         facts = [
             f"the hop is {measured.hop:,} samples",
             f"a frame reads about {measured.extent:,} samples, the first from sample {measured.first:,}",
@@ -275,87 +277,3 @@ def _is_plausible(recipe: Recipe) -> bool:
 
 def _plainest(origin: Recipe, starts: list[Recipe]) -> Recipe:
     return min(starts, key=lambda start: len(start.changes_from(origin)))
-
-
-def _nearest_bank(recipe: Recipe, formula: Mel) -> str:
-    """Say how the measured bank differs from the formula, under whichever norm lies nearer."""
-    stage = linked_stage(recipe, "bank")
-    if kept := _kept_bins_in_words(stage.table):
-        return kept
-    formulas = [replace(formula, given=stage.given, norm=norm) for norm in (None, "slaney")]
-    nearest = min(formulas, key=lambda each: np.abs(each.table - stage.table).sum() / each.table.sum())
-    return f"It differs from `{written_stage(nearest)}`{how_the_bank_differs(stage.table, nearest.table)}"
-
-
-def _guessed_bank(recipe: Recipe) -> dict[str, str]:
-    """Describe the bank of a first guess that leaves out a bin. It has to be saved like a measured one."""
-    kept = _kept_bins_in_words(recipe["bank"].file.values) if "bank" in recipe else None
-    return {"bank": kept} if kept else {}
-
-
-def _kept_bins_in_words(table: Array) -> str | None:
-    """Describe a bank that only passes on a run of bins. Return None for any other."""
-    bins, bands = table.shape
-    first = int(table[:, 0].argmax())
-    if not np.allclose(table, np.eye(bins, bands, -first), rtol=0, atol=1e-4):
-        return None
-    return f"It only keeps bins {first:,} to {first + bands - 1:,}, of {bins:,}"
-
-
-def _gains_in_words(gains: Array) -> str:
-    usual = float(np.median(gains))
-    if np.allclose(gains[1:-1], usual, rtol=1e-4, atol=0):  # as in a one-sided density
-        ends = f"the first by {gains[0] / usual:.3g} and the last by {gains[-1] / usual:.3g} times as much"
-        return f"It only weights the bins: by {usual:.6g}, but {ends}"
-    return f"It only weights the bins, by {gains.min():.3g} to {gains.max():.3g}"
-
-
-def _nearest_window(recipe: Recipe, with_formulas: Recipe) -> str:
-    stage = linked_stage(recipe, "window")
-    length = min(with_formulas.framing.win_length, stage.given.width)
-    plain = recipe.with_keys("window", **PLAIN_WINDOW, length=length if length < stage.given.width else None)
-    formulas = [linked_stage(each, "window") for each in windows(plain)]
-    nearest = min(formulas, key=lambda each: np.abs(each.table - stage.table / stage.table.max()).sum())
-    kind = f"a {'periodic' if nearest.periodic else 'symmetric'} {nearest.name} window of {length:,} samples"
-    power = f" to the power {nearest.exponent:g}" if nearest.exponent != 1 else ""
-    return f"It differs from {kind}{power}, {how_the_window_differs(stage.table, nearest.table)}"
-
-
-def _first_guesses(seen: Observations, measured: MeasuredFrames, rate: int) -> list[tuple[Recipe, list[Recipe]]]:
-    """Guess that the result holds bins, bands or cepstra. Return each origin with its starts, the likeliest first."""
-    width = seen.bands // measured.stack.count if measured.stack else seen.bands
-    bins = Recipe().with_stage("fourier", Fourier()).with_stage("stack", measured.stack)
-    bins = bins.with_stage("power", None if seen.is_complex else Power())
-    bins = bins.with_stage("log", None if seen.is_linear else Log())
-    bands = bins.with_stage("mel", Mel(rate, width, f_max=rate / 2))
-    rounded_up = 2 ** (measured.extent - 2).bit_length()
-    with_fft_sizes = [
-        (bins, 2 * width - 2),
-        (bins, 2 * width - 1),
-        (bands, rounded_up),
-        (bins.with_keys("fourier", onesided=False), width),
-    ]
-    if not seen.is_linear:
-        cepstra = bands.with_stage("dct", Dct(width)).with_keys("mel", n_mels=max(40, width))
-        with_fft_sizes.append((cepstra, rounded_up))
-        if seen.ignores_level:  # only coefficient 0 follows the level
-            with_fft_sizes.append((cepstra.with_keys("dct", first=1), rounded_up))
-    if 2 * width >= measured.extent and not seen.is_complex:  # a network may want an even count of bins
-        for kept in (np.s_[:-1], np.s_[1:]):
-            selection = Bank(ArrayFile.of("", np.eye(width + 1)[:, kept]))
-            with_fft_sizes.append((bins.with_stage("bank", selection), 2 * width))
-
-    shape_misfit = functools.partial(seen.misfit, aspect=Aspect.SHAPE)
-    seen.allow(math.inf)
-    guesses = []
-    for recipe, n_fft in with_fft_sizes:
-        origin = recipe.with_framing(Framing(n_fft, n_fft, measured.hop))
-        starts = measured.framed(origin.with_keys("log", floor=USUAL_FLOOR) if "log" in origin else origin)
-        if starts:
-            starts.sort(key=shape_misfit)
-            formulas = banks(starts[0])
-            # Behind a DCT, a wrong count of bands also hides the size of the FFT.
-            for nearest in {start.framing.n_fft: start for start in reversed(starts)}.values():
-                formulas += usual_banks(nearest)
-            guesses.append((origin, starts + formulas))
-    return sorted(guesses, key=lambda guess: min(map(shape_misfit, guess[1])))

@@ -58,6 +58,10 @@ class MeasuredFrames:
         """The count of frames grows once in this many samples."""
         return self.hop * self.step * (self.stack.in_time.hop if self.stack else 1)
 
+    def width_of_one_frame(self, width: int) -> int:
+        """Return how many of a result's values belong to each frame before any stacking."""
+        return width // self.stack.count if self.stack else width
+
     def with_most_padding(self, samples: int) -> int:
         """Lengthen a clip until its result has just grown, so that it shows the frames that are padded."""
         just_grown = self.counts[-1][0] + self.hop // 3

@@ -1,7 +1,6 @@
 """The steps that vary floors and epsilons."""
 
 import itertools
-import math
 from collections.abc import Iterator
 
 from spectrobench.diagnosis.conventions import CONVENTIONS, EPSILONS, variants
@@ -19,7 +18,7 @@ from spectrobench.diagnosis.search_steps.candidates import (
     varied,
 )
 from spectrobench.diagnosis.search_steps.energy import ENERGY_ROLES
-from spectrobench.diagnosis.search_steps.gains import offsets
+from spectrobench.diagnosis.search_steps.gains import offsets, one_decibel
 
 
 def clamp_below_the_peak(recipe: Recipe) -> Candidates:
@@ -27,8 +26,7 @@ def clamp_below_the_peak(recipe: Recipe) -> Candidates:
     if "log" not in recipe:
         return
     yield recipe.without("below_peak")
-    decibel = abs(recipe["log"].factor) * math.log(10) / 20 * recipe["power"].exponent
-    ranges = [decibel * each for each in (30, 45, 60, 80, 100, 130, 160)]
+    ranges = [one_decibel(recipe) * each for each in (30, 45, 60, 80, 100, 130, 160)]
     for normed in variants(recipe, "mel norm"):
         yield ToFit(varied(normed, *PEAK_RANGE, ranges), (PEAK_RANGE,))
 

@@ -21,6 +21,11 @@ def logarithms(recipe: Recipe) -> list[Recipe]:
     return variants(recipe, "base of the log") + variants(recipe, "decibels")
 
 
+def one_decibel(recipe: Recipe) -> float:
+    """Return by how much the logarithm's result changes when the audio is 1 dB louder."""
+    return abs(recipe["log"].factor) * math.log(10) / 20 * recipe["power"].exponent
+
+
 def with_the_clamp_of(original: Recipe, other_log: Recipe) -> Recipe:
     """Scale the range below the peak with the logarithm, so that it clamps the same cells as in the original."""
     if "below_peak" not in original:
@@ -86,8 +91,7 @@ def subtracted_peak(recipe: Recipe) -> Candidates:
     """Decibels below the clip's peak ignore its level too. The bank's norm decides which cell is the peak."""
     if "log" not in recipe:
         return
-    decibels_80 = 4 * abs(recipe["log"].factor) * math.log(10) * recipe["power"].exponent
-    clamp = recipe["below_peak"].range if "below_peak" in recipe else float(f"{decibels_80:.12g}")
+    clamp = recipe["below_peak"].range if "below_peak" in recipe else float(f"{80 * one_decibel(recipe):.12g}")
     plain = recipe.without("input_scale", "normalize")
     if plain["clip_mean"].std:
         plain = plain.with_stage("clip_mean", Normalize("clip"))
